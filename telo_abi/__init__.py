@@ -1,0 +1,1 @@
+"""Telo controllers in plain Python."""

@@ -1,0 +1,1 @@
+"""What a controller holds: its context, references, streams and logging."""

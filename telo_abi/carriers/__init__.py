@@ -1,0 +1,1 @@
+"""Carriers move envelopes between a kernel and the dispatcher."""

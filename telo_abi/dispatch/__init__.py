@@ -1,0 +1,1 @@
+"""The controller end of the protocol: the only place that knows what a message means."""

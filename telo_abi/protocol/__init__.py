@@ -1,0 +1,1 @@
+"""The message table, envelopes and framing: no I/O, no threads."""

@@ -1,0 +1,72 @@
+"""What a carrier and an end of the protocol promise each other.
+
+A payload is always the bytes of its typed frame, so both ends see the same on every carrier.
+"""
+
+from typing import Protocol
+
+VIOLATION = "ERR_CONTROLLER_PROTOCOL_VIOLATION"
+EXITED = "ERR_CONTROLLER_HOST_EXITED"
+INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE"
+
+MAX_ID = 2**53 - 1
+MAX_FRAME_LENGTH = 16 * 1024 * 1024
+MAX_CHUNK = 8 * 1024 * 1024
+MAX_FIRST_CREDIT = 64 * 1024 * 1024
+
+Chunk = bytes | memoryview
+
+
+class Severed(Exception):
+    """The carrier instance is terminal, for this recorded cause (§3.5)."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class Receiver(Protocol):
+    """Takes messages, from any thread and reentrantly. Each call raises `Severed` once terminal.
+
+    A message is validated, and applied or queued in order, before its call returns.
+    """
+
+    def request(
+        self, id: int, type: str, session: str | None, payload: bytes, lent: bool, /
+    ) -> bytes | None:
+        """Return the response payload, or None if it comes through the other side's `respond`.
+
+        With `lent` the work may run on the caller's thread; without it nothing waits for work.
+        """
+
+    def notify(
+        self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
+    ) -> None:
+        """`chunk` is None unless bytes ride beside the payload.
+
+        An `End` may keep the chunk it is given. A `Link` only borrows it for the call.
+        """
+
+    def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
+        """Answer a request that returned, or will return, None."""
+
+
+class Link(Receiver, Protocol):
+    """A carrier instance, as an end sees it. It is the authority on the first cause."""
+
+    def refuse(self, account: str, /) -> Severed:
+        """End the carrier instance over a refused message, and return the first cause.
+
+        Idempotent. It returns only once the peer has been told, by whichever thread was first.
+        """
+
+
+class End(Receiver, Protocol):
+    """The dispatcher or a kernel, as a carrier sees it."""
+
+    def sever(self, cause: Severed, /) -> None:
+        """The carrier instance has become terminal. Idempotent, and never waits."""

@@ -1,0 +1,22 @@
+"""The typed frame, in C. Failures raise `telo_abi.values.errors.FrameError`."""
+
+from collections.abc import Callable
+from typing import Any, final
+
+_Bytes = bytes | bytearray | memoryview
+# Asked for a stand-in for an object that the codec does not know. It refuses with `Unencodable`,
+# to which the codec adds the pointer; any other exception passes through unchanged.
+_Lower = Callable[[Any], Any]
+
+def decode(frame: _Bytes, /) -> Any: ...
+def encode(value: Any, lower: _Lower | None = None, /) -> bytes: ...
+def split_envelope(meta: _Bytes, /) -> tuple[int, str, str | None, bytes]:
+    """Return id, type, session and the payload's own bytes, unchanged."""
+
+@final
+class Shape:
+    """A compiled `telo_abi.protocol.shapes.Description`. A mismatch raises `ShapeError`."""
+
+    def __new__(cls, description: object, /) -> Shape: ...
+    def decode(self, frame: _Bytes, /) -> Any: ...
+    def encode(self, body: Any, lower: _Lower | None = None, /) -> bytes: ...
