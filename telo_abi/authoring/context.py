@@ -1,0 +1,339 @@
+"""`ctx`: everything that a controller can ask of its kernel."""
+
+import functools
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from datetime import datetime
+from typing import Any, TypeVar
+
+from telo_abi.authoring import effects
+from telo_abi.authoring.effects import Effect
+from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
+from telo_abi.authoring.fields import Module, expand
+from telo_abi.authoring.needs import Need
+from telo_abi.authoring.references import Ref, dispatch
+from telo_abi.authoring.regions import (
+    CancellationSource,
+    Hold,
+    Region,
+    Span,
+    Zone,
+    ZoneRegion,
+    with_context,
+)
+from telo_abi.authoring.schemas import Validator, as_json
+from telo_abi.authoring.tokens import CancellationToken
+from telo_abi.dispatch.chains import Chain
+from telo_abi.dispatch.errors import Body
+from telo_abi.dispatch.instances import Instance
+from telo_abi.dispatch.operations import Blocking, blocking, operation
+from telo_abi.dispatch.scopes import live_scope
+from telo_abi.dispatch.streams import Stream, reading
+from telo_abi.values import Secret, Timestamp
+
+T = TypeVar("T")
+_Manager = AbstractAsyncContextManager[T] | AbstractContextManager[T]
+
+
+def _given(**members: Any) -> Body:
+    return {name: value for name, value in members.items() if value is not None}
+
+
+class Context:
+    """One resource's door to the kernel. What is awaitable here is also on `.sync`, for threads."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+
+    @property
+    def sync(self) -> "_BlockingContext":
+        return _BlockingContext(self)
+
+    # What the resource was created with (§5.1).
+
+    @property
+    def kind(self) -> str:
+        return str(self._instance.handle["ref"]["kind"])
+
+    @property
+    def name(self) -> str:
+        return str(self._instance.handle["ref"]["name"])
+
+    @property
+    def manifest(self) -> Any:
+        """The resource's whole document, with a placeholder where an expression stands."""
+        return self._instance.creation["manifest"]
+
+    @property
+    def owner_prefix(self) -> str:
+        return str(self._instance.creation["ownerPrefix"])
+
+    @property
+    def entry_url(self) -> str | None:
+        return self._instance.creation.get("entryUrl")
+
+    @property
+    def module(self) -> Module:
+        module = self._instance.creation["module"]
+        return Module(module["name"], *map(module.get, ("source", "alias", "controllerModule")))
+
+    @property
+    def input_type(self) -> Any:
+        return self._instance.creation.get("inputType")
+
+    @property
+    def output_type(self) -> Any:
+        return self._instance.creation.get("outputType")
+
+    # The current call (§6.2).
+
+    @property
+    def token(self) -> CancellationToken:
+        return CancellationToken(live_scope(self._instance))
+
+    def _of_call(self, member: str) -> Any:
+        return (live_scope(self._instance).context or {}).get(member)
+
+    @property
+    def invocation_id(self) -> int | None:
+        id: int | None = self._of_call("invocationId")
+        return id
+
+    @property
+    def trace_id(self) -> str | None:
+        id: str | None = self._of_call("traceId")
+        return id
+
+    # Effects, holds, status and events (§5.4, §5.5).
+
+    @operation
+    async def enter(self, manager: _Manager[T], reason: str | None = None) -> T:
+        """Enter a context manager, which exits when the resource is torn down."""
+        value: T = (await effects.enter(self._instance, manager, reason)).value
+        return value
+
+    @operation
+    async def effect(self, manager: _Manager[T], reason: str | None = None) -> Effect[T]:
+        """Like `enter`, but it can be disposed early."""
+        return await effects.enter(self._instance, manager, reason)
+
+    @operation
+    async def defer(self, undo: Callable[[], Any], reason: str | None = None) -> Effect[None]:
+        """Call a function, sync or async, when the resource is torn down."""
+        return await effects.defer(self._instance, undo, reason)
+
+    @operation
+    async def perform(self, chain: Chain) -> Any:
+        """Run a chain now, and return its last step's result."""
+        return await effects.perform(self._instance, chain)
+
+    def hold(self, reason: str | None = None) -> Region[None]:
+        """Keep the application running while the block does."""
+        return Hold(self._instance, reason)
+
+    @operation
+    async def set_status(self, status: Any) -> None:
+        """Replace the resource's observed state."""
+        await self._instance.ask_async("Status.Set", {"status": status})
+
+    @operation
+    async def emit(self, event: str, payload: Any = None) -> None:
+        await self._instance.ask_async("Event.Emit", _given(event=event, payload=payload))
+
+    # Dispatch (§6).
+
+    @operation
+    async def invoke(self, kind: str, name: str, inputs: Any = None, *, returns: Any = None) -> Any:
+        """Invoke a resource by name. `returns` is a type hint that converts the result."""
+        body = {"kind": kind, "name": name, "inputs": {} if inputs is None else inputs}
+        return await dispatch(self._instance, "Dispatch.Invoke", body, returns)
+
+    @operation
+    async def run(self, kind: str, name: str) -> None:
+        """Run a runnable, or start a service, by name."""
+        await dispatch(self._instance, "Dispatch.Run", {"kind": kind, "name": name}, None)
+
+    @operation
+    async def detach(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+        """Start a function, sync or async, that outlives this call and is drained at teardown."""
+        if not callable(work):
+            raise TypeError("ctx.detach takes a function and its arguments; do not call it")
+        await effects.detach(self._instance, functools.partial(work, *args, **kwargs))
+
+    def cancellation(
+        self, *, timeout: float | None = None, deadline: Timestamp | datetime | None = None
+    ) -> CancellationSource:
+        """A block that can be cancelled by itself, along with what it dispatches."""
+        return CancellationSource(self._instance, timeout, deadline)
+
+    def span(
+        self,
+        label: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        *,
+        traceparent: str | None = None,
+        tracestate: str | None = None,
+    ) -> Span:
+        """Trace a block. Pass an inbound request's W3C headers as they arrived."""
+        inbound = _given(traceparent=traceparent, tracestate=tracestate) if traceparent else None
+        return Span(self._instance, _given(label=label, attributes=attributes, inbound=inbound))
+
+    # Zones (§6.4).
+
+    def zone(self, slot: str) -> Region[Zone]:
+        """Open the zone that this slot of the manifest declares, around a block."""
+        return ZoneRegion(self._instance, slot)
+
+    def _ask_in_call(self, type: str, **body: Any) -> Body:
+        return self._instance.ask(type, with_context(self._instance, "context", body))
+
+    def require_zone(self, field: str) -> Zone:
+        return Zone(self._ask_in_call("Zone.Require", field=field)["entry"])
+
+    def find_zone(self, field: str) -> Zone | None:
+        entry = self._ask_in_call("Zone.Find", field=field).get("entry")
+        return None if entry is None else Zone(entry)
+
+    def zones_on(self, resource: Ref) -> list[Zone]:
+        """The open zones keyed on a resource, innermost first."""
+        answer = self._ask_in_call("Zone.List", correlatedOn=resource._resolve()["target"])
+        return [Zone(entry) for entry in answer["entries"]]
+
+    def zones(self) -> list[Zone]:
+        """Every open zone with its attributes, innermost first."""
+        return [Zone(**each) for each in self._ask_in_call("Zone.Attributes")["zones"]]
+
+    # References, schemas, expressions and needs (§7).
+
+    def resolve(self, value: Any, *, expects: str | None = None) -> Ref:
+        """The live resource that a reference slot's value names."""
+        ref = Ref(self._instance, value, expects)
+        ref._resolve()
+        return ref
+
+    @operation
+    async def ensure(self, value: Any, *, name: str | None = None) -> Ref:
+        """A reference for a slot's value. An inline definition is registered, as `name`."""
+        body = {"value": value, **_given(resourceName=name)}
+        return Ref(self._instance, (await self._instance.ask_async("Ref.Ensure", body))["ref"])
+
+    def declaration(self, name: str, *, alias: str | None = None) -> Any:
+        """The manifest that a name was declared with, or None. It need not be built yet."""
+        return self._instance.ask("Ref.Declaration", _given(name=name, alias=alias)).get("manifest")
+
+    def validate(self, value: Any, schema: Any) -> None:
+        """Raise `ERR_INPUT_INVALID` unless the value satisfies the JSON Schema."""
+        self._instance.ask("Schema.Validate", {"value": value, "schema": as_json(schema)})
+
+    @operation
+    async def compile_schema(self, schema: Any) -> Validator:
+        answer = await self._instance.ask_async("Schema.Compile", {"schema": as_json(schema)})
+        return Validator(self._instance, answer["validator"])
+
+    def resolve_schema(self, type: Any) -> Any:
+        """The JSON Schema of a named, referenced or inline type."""
+        return self._instance.ask("Schema.Resolve", {"type": as_json(type)})["schema"]
+
+    def decode(self, value: Any, schema: Any) -> Any:
+        """Read a value from outside Telo, such as a request's body, as its schema declares it."""
+        body = {"value": value, "schema": as_json(schema)}
+        return self._instance.ask("Value.Decode", body)["value"]
+
+    def expand(self, pointer: str, /, **scope: Any) -> Any:
+        """Evaluate what stands at a JSON Pointer in the manifest, with these names in scope."""
+        return expand(self._instance, pointer, scope)
+
+    def need(self, pointer: str) -> Need:
+        need = Need(self._instance, pointer)
+        need._resolve()
+        return need
+
+    # Host facilities (§3.6, §9).
+
+    @property
+    def log(self) -> logging.Logger:
+        """A logger for this resource, even on a thread that the author started."""
+        return self._instance.log.logger
+
+    @functools.cached_property
+    def stdin(self) -> Stream:
+        return reading(self._instance.standard_input(), self._instance)
+
+    @property
+    def stdout(self) -> Writer:
+        return Writer(self._instance, lambda: self._instance.standard_output("stdout"))
+
+    @property
+    def stderr(self) -> Writer:
+        return Writer(self._instance, lambda: self._instance.standard_output("stderr"))
+
+    def env(self, name: str, default: str | None = None) -> str | None:
+        value: str | None = self._instance.ask("Env.Read", {"name": name}).get("value", default)
+        return value
+
+    async def _locate(self, type: str, **body: str) -> File:
+        return File((await self._instance.ask_async(type, body))["uri"])
+
+    @operation
+    async def module_file(self, relative: str) -> File:
+        """A file of the module that declared this resource."""
+        return await self._locate("Module.File", relative=relative)
+
+    @operation
+    async def controller_file(self, relative: str) -> File:
+        """A file that ships with this controller's module."""
+        return await self._locate("Module.ControllerFile", relative=relative)
+
+    @operation
+    async def native_file(self, name: str) -> File:
+        """The file that a `native:` entry names for this platform."""
+        return await self._locate("Native.File", name=name)
+
+    @operation
+    async def run_manifest(
+        self,
+        source: str,
+        *,
+        variables: Mapping[str, Any] | None = None,
+        secrets: Mapping[str, Any] | None = None,
+        ports: Mapping[str, int] | None = None,
+        env: Mapping[str, str | None] | None = None,
+    ) -> Child:
+        """Start a child manifest. Its inputs go by the names that it declares."""
+        revealed = secrets and {
+            name: value.reveal() if isinstance(value, Secret) else value
+            for name, value in secrets.items()
+        }
+        maps = _given(variables=variables, secrets=revealed, ports=ports)
+        inputs = {name: dict(each) for name, each in maps.items()}
+        body = _given(source=source, inputs=inputs or None, env=None if env is None else dict(env))
+        run = await self._instance.dispatcher.children.start(self._instance, body)
+        return Child(self._instance, run)
+
+    @operation
+    async def check_manifest(self, source: str, *, desugar_imports: bool | None = None) -> Analysis:
+        """Analyse a manifest without running it."""
+        body = _given(source=source, desugarImports=desugar_imports)
+        answer = await self._instance.ask_async("Runtime.Check", body)
+        diagnostics = [Diagnostic(**each) for each in answer["diagnostics"]]
+        return Analysis(diagnostics, answer.get("loadError") or None)
+
+
+class _BlockingContext(Blocking):
+    enter = blocking(Context.enter)
+    effect = blocking(Context.effect)
+    defer = blocking(Context.defer)
+    perform = blocking(Context.perform)
+    set_status = blocking(Context.set_status)
+    emit = blocking(Context.emit)
+    invoke = blocking(Context.invoke)
+    run = blocking(Context.run)
+    detach = blocking(Context.detach)
+    ensure = blocking(Context.ensure)
+    compile_schema = blocking(Context.compile_schema)
+    module_file = blocking(Context.module_file)
+    controller_file = blocking(Context.controller_file)
+    native_file = blocking(Context.native_file)
+    run_manifest = blocking(Context.run_manifest)
+    check_manifest = blocking(Context.check_manifest)

@@ -1,0 +1,130 @@
+"""What the hosting runtime offers: output channels, child manifests and files (§3.6, §9)."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from telo_abi.dispatch.channels import Outbound
+from telo_abi.dispatch.children import Run
+from telo_abi.dispatch.instances import Instance
+from telo_abi.dispatch.operations import Blocking, blocking, operation
+from telo_abi.dispatch.scopes import live_scope
+from telo_abi.dispatch.streams import Stream, reading
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+
+class Writer:
+    """The writing end of a channel. A write waits for the reader's credit."""
+
+    def __init__(self, instance: Instance, channel: Callable[[], Outbound]) -> None:
+        self._instance = instance
+        self._channel = channel
+
+    @property
+    def sync(self) -> "_BlockingWriter":
+        return _BlockingWriter(self)
+
+    @operation
+    async def write(self, data: bytes | bytearray | memoryview | str) -> None:
+        """Text is written as UTF-8. Raises `BrokenPipeError` once the reader has left."""
+        await self._channel().write(data, live_scope(self._instance).token)
+
+    def close(self) -> None:
+        channel = self._channel()
+        channel.open()
+        channel.finish()
+
+
+class _BlockingWriter(Blocking):
+    write = blocking(Writer.write)
+
+
+class Child:
+    """A running child manifest. Read or close its outputs: it waits for their credit."""
+
+    def __init__(self, instance: Instance, run: Run) -> None:
+        stdin = run.stdin
+        assert stdin is not None
+        self.stdin = Writer(instance, lambda: stdin)
+        self.stdout: Stream = reading(run.outputs["stdout"], instance)
+        self.stderr: Stream = reading(run.outputs["stderr"], instance)
+        self._instance = instance
+        self._run = run
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._run.exit_code
+
+    @property
+    def sync(self) -> "_BlockingChild":
+        return _BlockingChild(self)
+
+    @operation
+    async def started(self) -> bool:
+        """Wait until its boot targets have been dispatched. False if it exited first."""
+        await self._run.wait(live_scope(self._instance).token, for_exit=False)
+        return self._run.started
+
+    @operation
+    async def wait(self) -> int:
+        """Wait for it to finish, and return its exit code."""
+        await self._run.wait(live_scope(self._instance).token, for_exit=True)
+        assert self._run.exit_code is not None
+        return self._run.exit_code
+
+    @operation
+    async def cancel(self, reason: str | None = None) -> None:
+        """Stop it, and wait until it has been torn down."""
+        body = {"run": self._run.id} if reason is None else {"run": self._run.id, "reason": reason}
+        await self._instance.ask_async("Runtime.Cancel", body, shield=True)
+
+
+class _BlockingChild(Blocking):
+    started = blocking(Child.started)
+    wait = blocking(Child.wait)
+    cancel = blocking(Child.cancel)
+
+
+class Diagnostic(NamedTuple):
+    """One finding of the kernel's analyzer."""
+
+    code: str
+    message: str
+    severity: str
+    source: str | None = None
+    line: int | None = None
+    column: int | None = None
+    resource: str | None = None
+    path: str | None = None
+    fix: dict[str, Any] | None = None
+
+
+class Analysis(NamedTuple):
+    """`load_error` is set only when the manifest could not be loaded at all."""
+
+    diagnostics: list[Diagnostic]
+    load_error: str | None
+
+
+class File:
+    """A file that the kernel has located. `open` and `pathlib.Path` accept a local one."""
+
+    def __init__(self, uri: str) -> None:
+        self.uri = uri
+
+    @property
+    def path(self) -> "Path":
+        from pathlib import Path
+        from urllib.parse import unquote, urlsplit
+
+        parts = urlsplit(self.uri)
+        if parts.scheme != "file" or parts.netloc not in ("", "localhost"):
+            raise ValueError(f"{self.uri} is not a local file; read it from `.uri`")
+        return Path(unquote(parts.path, errors="surrogateescape"))
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"File({self.uri!r})"

@@ -1,0 +1,62 @@
+"""Cancellation, as a thread sees it."""
+
+import threading
+from collections.abc import Callable
+
+from telo_abi.dispatch.scopes import CURRENT, Scope
+from telo_abi.dispatch.waiting import cancellation, forbid_on_loop
+
+
+class CancellationToken:
+    """One call's token. It can be handed to any thread, and reading it costs no message."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._token = scope.token
+
+    @property
+    def cancelled(self) -> bool:
+        if self._token.cancelled:
+            self._token.told.add(threading.get_ident())
+        return self._token.cancelled
+
+    @property
+    def reason(self) -> str | None:
+        return self._token.reason
+
+    def raise_if_cancelled(self) -> None:
+        if self._token.cancelled:
+            raise cancellation(self._token)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Sleep until it is cancelled, or for `timeout` seconds. True if it is cancelled."""
+        forbid_on_loop("`token.wait()`", "`await asyncio.sleep(...)`, which cancellation wakes")
+        tripped = threading.Event()
+
+        def wake(reason: str | None) -> None:
+            tripped.set()
+
+        self._token.subscribe(wake)
+        tripped.wait(timeout)
+        self._token.unsubscribe(wake)
+        return self.cancelled
+
+    def on_cancel(self, callback: Callable[[], object]) -> Callable[[], None]:
+        """Call back, on another thread, if the call is cancelled. Returns what withdraws it."""
+        instance = self._scope.instance
+        workers = instance.dispatcher.workers
+
+        def run() -> None:
+            outer = CURRENT.set(self._scope)
+            try:
+                callback()
+            except BaseException as error:
+                instance.log.report("a cancellation callback failed", error)
+            finally:
+                CURRENT.reset(outer)
+
+        def tripped(reason: str | None) -> None:
+            workers.submit(workers.control, run)
+
+        self._token.subscribe(tripped)
+        return lambda: self._token.unsubscribe(tripped)

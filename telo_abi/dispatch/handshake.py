@@ -1,0 +1,48 @@
+"""Session.Hello and Session.Open: the two requests that arrive in no open session (§4)."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from telo_abi.dispatch.errors import Body, Violation
+from telo_abi.dispatch.sessions import Session
+from telo_abi.protocol.link import INCOMPATIBLE
+from telo_abi.protocol.messages import GENERATION
+from telo_abi.protocol.version import VERSION
+
+if TYPE_CHECKING:
+    from telo_abi.dispatch.dispatcher import Dispatcher
+
+
+def _mismatch(generation: int) -> Body:
+    message = (
+        f"the kernel speaks generation {generation} of the controller protocol,"
+        f" and telo-abi {VERSION} speaks generation {GENERATION}"
+    )
+    return {"error": {"code": INCOMPATIBLE, "message": message}}
+
+
+def hello(dispatcher: "Dispatcher", session: str | None, body: Body) -> Body:
+    if session is not None:
+        raise Violation("it precedes every session, so its session must be null")
+    dispatcher.generation = body["generation"]
+    if body["generation"] != GENERATION:
+        return _mismatch(body["generation"])
+    runtime = {"name": "python", "version": ".".join(map(str, sys.version_info[:3]))}
+    return {"ok": {"generation": GENERATION, "controller": {"telo": VERSION, "runtime": runtime}}}
+
+
+def open_session(dispatcher: "Dispatcher", id: str | None, body: Body) -> Body:
+    if dispatcher.generation is None:
+        raise Violation("Session.Hello must come first")
+    if id != body["session"]:
+        raise Violation(f"its envelope names session {id!r}, and its body {body['session']!r}")
+    if dispatcher.generation != GENERATION:
+        return _mismatch(dispatcher.generation)
+    session = Session(dispatcher, body["session"])
+    if dispatcher.sessions.setdefault(session.id, session) is not session:
+        raise Violation(f"session {id!r} is open already")
+    dispatcher.children.note_opened(session)
+    return {"ok": {}}
+
+
+HANDSHAKES = {"Session.Hello": hello, "Session.Open": open_session}

@@ -1,0 +1,166 @@
+"""Waiting, in a task or in a thread, from one definition.
+
+An operation is a coroutine that awaits only `Waiter`s. In a task they suspend it; under
+`run_blocking` they block the thread, so the coroutine runs to its end in one step.
+"""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from telo_abi.dispatch import workers
+from telo_abi.dispatch.errors import Cancelled
+from telo_abi.dispatch.tokens import Token
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+
+# Our event loops, by their threads' ids, each with its way of being called from another thread.
+LOOP_THREADS: dict[int, Callable[..., None]] = {}
+
+# Guards every waiter's outcome: the first to settle it wins.
+_lock = threading.Lock()
+_INTERRUPTED = Cancelled()
+
+
+class _Mode(threading.local):
+    blocking = False
+
+
+mode = _Mode()
+
+
+def running_loop() -> "asyncio.AbstractEventLoop | None":
+    """The loop on which a wait here would suspend. Never imports asyncio."""
+    find = getattr(sys.modules.get("asyncio.events"), "_get_running_loop", None)
+    return None if find is None or mode.blocking else find()
+
+
+def cancellation(token: Token) -> BaseException:
+    """What to raise here for a tripped token."""
+    if running_loop() is None:
+        token.told.add(threading.get_ident())
+        return Cancelled(token.account)
+    import asyncio
+
+    token.told.add(asyncio.current_task())
+    return asyncio.CancelledError(token.account)
+
+
+def forbid_on_loop(what: str, instead: str) -> None:
+    """Law 6: the loop's thread cannot wait for work that may need the loop."""
+    if threading.get_ident() in LOOP_THREADS:
+        raise RuntimeError(
+            f"{what} would block the event loop, and could wait for ever; write {instead}"
+        )
+
+
+def run_blocking(operation: Coroutine[Any, Any, T], what: str, instead: str) -> T:
+    outer, mode.blocking = mode.blocking, True
+    try:
+        forbid_on_loop(what, instead)
+        operation.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    finally:
+        mode.blocking = outer
+        operation.close()
+    raise RuntimeError(f"{what} met something that needs an event loop; write {instead}")
+
+
+class Waiter:
+    """One outcome, settled from any thread and awaited by one task or thread."""
+
+    done = False
+    value: Any = None
+    error: BaseException | None = None
+    _wake: Callable[[], object] | None = None
+
+    def settle(self, value: Any = None, error: BaseException | None = None) -> bool:
+        """False if it was settled already, which includes being abandoned by its waiter."""
+        with _lock:
+            if self.done:
+                return False
+            self.value, self.error, self.done = value, error, True
+            wake = self._wake
+        if wake is not None:
+            wake()
+        return True
+
+    def abandon(self) -> bool:
+        """Stop waiting. True if a value had arrived, which is then the caller's to give back."""
+        return not self.settle(error=_INTERRUPTED) and self.error is None
+
+    def _interrupt(self, reason: str | None) -> None:
+        self.settle(error=_INTERRUPTED)
+
+    def _arm(self, wake: Callable[[], object]) -> bool:
+        with _lock:
+            self._wake = wake
+            return not self.done
+
+    async def wait(self, token: Token | None = None) -> Any:
+        """The value. A token that trips ends the wait (law 3)."""
+        if not self.done:
+            if token is not None:
+                token.subscribe(self._interrupt)
+            try:
+                loop = running_loop()
+                if loop is None:
+                    self.block(serve_inverses=True)
+                else:
+                    await self._suspend(loop)
+            finally:
+                if token is not None:
+                    token.unsubscribe(self._interrupt)
+        if self.error is _INTERRUPTED and token is not None:
+            raise cancellation(token)
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+    async def _suspend(self, loop: "asyncio.AbstractEventLoop") -> None:
+        future = loop.create_future()
+        post = LOOP_THREADS.get(threading.get_ident()) or functools.partial(_post, loop)
+        if self._arm(functools.partial(post, _resolve, future)):
+            await future
+
+    def block(self, *, serve_inverses: bool = False) -> None:
+        worker = workers.here.worker
+        if worker is None:
+            self._sleep()
+            return
+        worker.pool.park(worker)
+        try:
+            if not (serve_inverses and worker.pins):
+                self._sleep()
+            elif self._arm(worker.wake):
+                # What we wait for may itself be waiting for an inverse that only we can run.
+                while not self.done:
+                    worker.run(worker.inbox.get())
+        finally:
+            worker.pool.resume(worker)
+
+    def _sleep(self) -> None:
+        gate = threading.Lock()
+        gate.acquire()
+        if self._arm(gate.release):
+            gate.acquire()
+
+
+def _resolve(future: "asyncio.Future[None]") -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+def _post(loop: "asyncio.AbstractEventLoop", callback: Callable[..., None], *args: Any) -> None:
+    """Wake a loop that the author runs, which may have closed since."""
+    try:
+        loop.call_soon_threadsafe(callback, *args)
+    except RuntimeError:
+        return
