@@ -1,1 +1,57 @@
-"""Telo controllers in plain Python."""
+"""Telo controllers in plain Python. The names here and `telo_abi.testing` are the public API."""
+
+from telo_abi.authoring.context import Context
+from telo_abi.authoring.effects import Effect
+from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
+from telo_abi.authoring.fields import Accessor, Expr, Module, Text
+from telo_abi.authoring.needs import Need
+from telo_abi.authoring.references import Ref
+from telo_abi.authoring.regions import CancellationSource, Span, Zone
+from telo_abi.authoring.schemas import Issue, Validator, Verdict
+from telo_abi.authoring.sinks import BatchSink
+from telo_abi.authoring.tokens import CancellationToken
+from telo_abi.dispatch.chains import Chain
+from telo_abi.dispatch.errors import Cancelled, Error, Suspended
+from telo_abi.dispatch.marks import controller, function
+from telo_abi.dispatch.streams import Stream
+from telo_abi.protocol.version import VERSION
+from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url
+
+__version__ = VERSION
+
+__all__ = [
+    "Accessor",
+    "Analysis",
+    "BatchSink",
+    "CancellationSource",
+    "CancellationToken",
+    "Cancelled",
+    "Chain",
+    "Child",
+    "Context",
+    "Diagnostic",
+    "Duration",
+    "Effect",
+    "Error",
+    "Expr",
+    "File",
+    "Issue",
+    "Map",
+    "Module",
+    "Need",
+    "Ref",
+    "Secret",
+    "Span",
+    "Stream",
+    "Suspended",
+    "Text",
+    "Timestamp",
+    "UInt",
+    "Url",
+    "Validator",
+    "Verdict",
+    "Writer",
+    "Zone",
+    "controller",
+    "function",
+]

@@ -10,6 +10,9 @@ _Lower = Callable[[Any], Any]
 
 def decode(frame: _Bytes, /) -> Any: ...
 def encode(value: Any, lower: _Lower | None = None, /) -> bytes: ...
+def decode_tagged(tag: bytes, text: bytes, /) -> Any:
+    """Raises LookupError for an unknown tag, and ValueError for a bad payload."""
+
 def split_envelope(meta: _Bytes, /) -> tuple[int, str, str | None, bytes]:
     """Return id, type, session and the payload's own bytes, unchanged."""
 

@@ -1,5 +1,7 @@
 """Why a value could not be read, written or converted."""
 
+from collections.abc import Iterable
+
 UNDECODABLE = "ERR_TYPED_FRAME_UNDECODABLE"
 UNENCODABLE = "ERR_TYPED_FRAME_UNENCODABLE"
 INPUT_INVALID = "ERR_INPUT_INVALID"
@@ -24,3 +26,10 @@ class ShapeError(FrameError):
 
 class Unencodable(Exception):
     """A `lower` hook's refusal of an object: its text says why, and what to send instead."""
+
+
+def pointer_of(steps: Iterable[object]) -> str:
+    """The JSON Pointer through these keys and indices. A lone surrogate shows as U+FFFD."""
+    names = (str(step).lower() if isinstance(step, bool) else str(step) for step in steps)
+    pointer = "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
+    return pointer.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

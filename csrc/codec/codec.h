@@ -1,0 +1,162 @@
+/* The typed frame. Nothing here recurses on a value's depth: the calling thread's stack may be tiny. */
+#ifndef TELO_CODEC_H
+#define TELO_CODEC_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "../common/envelope.h"
+
+#define MAX_NESTING 512
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#ifndef Py_BEGIN_CRITICAL_SECTION
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#endif
+
+/* What the codec takes from the Python half of telo_abi.values. */
+typedef struct {
+    PyObject *FrameError, *ShapeError, *Unencodable;
+    PyObject *UInt, *Timestamp, *Duration, *Url, *Map;
+    PyObject *from_pairs, *explain;
+} Imports;
+extern Imports imports;
+
+/* Raises `type(code, reason, pointer)`. It takes over `reason`; `steps` is a list, innermost first, or NULL. */
+void raise_at(PyObject *type, const char *code, PyObject *reason, PyObject *steps);
+
+/* Doubles the room of an array that began in `first`, which is not from the heap. */
+bool grow(void *array, size_t *room, size_t item_size, const void *first);
+
+/* numbers.c */
+void numbers_init(void);
+uint8_t *write_digits(uint8_t *out, uint64_t value);
+/* A finite double other than -0, as ECMAScript prints it. Needs 48 bytes of room. */
+uint8_t *write_double(uint8_t *out, double value);
+/* A JSON number in terminated text. NULL if there is none, or with an exception. */
+const uint8_t *read_double(const uint8_t *at, double *value);
+
+/* tags.c. `read_tagged` raises LookupError for an unknown tag, and ValueError for a bad payload. */
+PyObject *read_tagged(Span tag, Span text);
+uint8_t *write_base64(uint8_t *out, Span data);
+
+/* decode.c. `*height` is the value's nesting, which the caller limits. */
+PyObject *decode_frame(PyObject *frame, int *height);
+void pin_key(PyObject *interned);
+
+/* writer.c and encode.c */
+typedef struct {
+    PyObject *key, *value;
+    Span order;      /* the key's UTF-8 or, in a tagged map, its frame */
+    PyObject *frame; /* owns `order` in a tagged map */
+} Member;
+
+typedef struct {
+    uint8_t *start, *at, *end;
+    PyObject *spilled; /* the bytes object that holds the text, once `first_text` is full */
+    PyObject *lower;
+    /* A refusal gathers its pointer as the writer unwinds. */
+    const char *code;
+    PyObject *fault_type, *reason, *steps;
+    Member *members;
+    size_t member_count, member_room;
+    Member first_members[24];
+    uint8_t first_text[1024];
+} Writer;
+
+void writer_start(Writer *writer, PyObject *lower);
+/* The frame or, unless `ok`, NULL with the refusal raised. */
+PyObject *writer_finish(Writer *writer, bool ok);
+bool writer_spill(Writer *writer, size_t wanted);
+/* These two return false. `writer_step` takes over `step`. */
+bool writer_refuse(Writer *writer, PyObject *type, const char *format, ...);
+bool writer_step(Writer *writer, PyObject *step);
+bool write_value(Writer *writer, PyObject *value);
+bool write_text(Writer *writer, Span text);
+bool wide_text_of(Writer *writer, PyObject *string, Span *text);
+/* Pushes a map's members in the frame's order. Drop them whether or not it succeeds. */
+bool push_members(Writer *writer, PyObject *map, bool *tagged);
+void drop_members(Writer *writer, size_t first);
+
+static inline bool reserve(Writer *writer, size_t wanted) {
+    return likely((size_t)(writer->end - writer->at) >= wanted) || writer_spill(writer, wanted);
+}
+
+static inline bool put(Writer *writer, const void *text, size_t len) {
+    if (!reserve(writer, len)) return false;
+    memcpy(writer->at, text, len);
+    writer->at += len;
+    return true;
+}
+#define PUT(writer, literal) put(writer, literal, sizeof literal - 1)
+
+/* A string's UTF-8, which lasts as long as the string. */
+static inline bool utf8_for(Writer *writer, PyObject *string, Span *text) {
+    if (unlikely(!PyUnicode_IS_COMPACT_ASCII(string))) return wide_text_of(writer, string, text);
+    *text = (Span){(const uint8_t *)((PyASCIIObject *)string + 1), (size_t)PyUnicode_GET_LENGTH(string)};
+    return true;
+}
+
+#define TAG(name) "{\"$telo\":\"" name "\",\"value\":"
+#define TAG_MAP TAG("map") "[["
+
+/* All that comes between the previous member's value, if this is a `later` one, and this one's. */
+static inline bool write_key(Writer *writer, const Member *member, bool tagged, bool later) {
+    if (tagged)
+        return (!later || PUT(writer, "],[")) && put(writer, member->order.ptr, member->order.len) && PUT(writer, ",");
+    return (!later || PUT(writer, ",")) && write_text(writer, member->order) && PUT(writer, ":");
+}
+
+/* A new reference to an item of a list or tuple, or NULL past its end: another thread may be changing it. */
+static inline PyObject *item_of(PyObject *sequence, Py_ssize_t index) {
+#ifdef Py_GIL_DISABLED
+    if (PyList_Check(sequence)) {
+        PyObject *item = index < PyList_GET_SIZE(sequence) ? PyList_GetItemRef(sequence, index) : NULL;
+        if (!item) PyErr_Clear();
+        return item;
+    }
+#endif
+    return index < Py_SIZE(sequence) ? Py_NewRef(PySequence_Fast_ITEMS(sequence)[index]) : NULL;
+}
+
+/* Sixteen bytes at a time, in the compiler's portable vectors. Both targets are little-endian. */
+typedef uint8_t Block __attribute__((vector_size(16)));
+
+static inline Block load_block(const uint8_t *at) {
+    Block block;
+    memcpy(&block, at, sizeof block);
+    return block;
+}
+
+/* One bit for each byte whose top bit is set. */
+static inline unsigned top_bits(Block block) {
+#ifdef __SSE2__
+    typedef char Chars __attribute__((vector_size(16)));
+    return (unsigned)__builtin_ia32_pmovmskb128((Chars)block);
+#else
+    uint64_t halves[2];
+    memcpy(halves, &block, sizeof halves);
+    for (int i = 0; i < 2; i++) halves[i] = (halves[i] & 0x8080808080808080u) * 0x0002040810204081u >> 56;
+    return (unsigned)(halves[0] | halves[1] << 8);
+#endif
+}
+
+/* The bytes that cannot stand for themselves in a JSON string. */
+static inline bool is_special(uint8_t byte) { return byte < 0x20 || byte == '"' || byte == '\\'; }
+static inline unsigned specials(Block block) {
+    return top_bits((Block)((block < 0x20) | (block == '"') | (block == '\\')));
+}
+
+/* forms.c */
+typedef struct {
+    const char *name, *expected;
+    bool (*holds)(Span text);
+} Form;
+const Form *form_named(const char *name);
+
+/* shape.c */
+extern PyTypeObject ShapeType;
+
+#endif
