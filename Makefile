@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
 VECTORS ?= ../shared/telo-6
-C_WARNINGS := -Wall -Wextra -Werror
+BIN := $(VENV)/bin
+C_FLAGS := -O2 -g -Wall -Wextra -pthread -Iinclude -Icsrc/kernel $(CFLAGS)
 C_SOURCES := $(wildcard csrc/*/*.c csrc/*/*.h csrc/*/*.py include/*.h)
+KERNEL := csrc/kernel/kernel.c csrc/kernel/library.c csrc/common/json.c
 
-.PHONY: setup test lint conformance clean
+.PHONY: setup demo test lint conformance clean
 .DEFAULT_GOAL := setup
 
 # The package is installed editable, so only a change to its C needs a rebuild.
@@ -14,24 +15,35 @@ setup: $(VENV)/built
 $(VENV)/tools: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "pip>=25.1" "setuptools>=77" "cffi>=2.0"
-	$(BIN)/python -m pip install --quiet --group dev
 	touch $@
 
 $(VENV)/built: $(VENV)/tools setup.py $(C_SOURCES)
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable .
 	touch $@
 
-test: setup
+# One of pyproject.toml's dependency groups.
+$(VENV)/group-%: $(VENV)/tools
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+build/kernel: examples/kernels/c/main.c $(C_SOURCES)
+	mkdir -p build
+	$(CC) $(C_FLAGS) $< $(KERNEL) -ldl -o $@
+
+demo: setup build/kernel
+	build/kernel "$$($(BIN)/telo-py bundle examples/hello.py -o build/hello)" word_count \
+	    '{"text": "It was the best of times, it was the worst of times", "top": 3}'
+
+test: setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q -n 2
 
-lint: setup
-	$(BIN)/python -m pip install --quiet --group lint
+lint: setup $(VENV)/group-dev $(VENV)/group-lint $(VENV)/group-examples
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-conformance: setup
+conformance: setup $(VENV)/group-dev
 	$(BIN)/telo-py conform "$(VECTORS)"
 	TELO_VECTORS="$(VECTORS)" $(BIN)/python -m pytest -q tests/upstream
 
