@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from telo_abi.dispatch.errors import TRUNCATED, Body, Error, Violation
 from telo_abi.dispatch.tokens import Token
 from telo_abi.dispatch.waiting import Waiter, cancellation
-from telo_abi.protocol.link import MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
+from telo_abi.protocol.link import INCOMPATIBLE, MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
 
 if TYPE_CHECKING:
     from telo_abi.dispatch.sessions import Session
@@ -23,6 +23,8 @@ _REMEMBERED = 4096
 
 class Channel:
     def __init__(self, session: "Session", id: str = "") -> None:
+        if not session.dispatcher.carries_channels:
+            raise Error(INCOMPATIBLE, "generation 3 has no Channel.Open, and so no streams")
         self.session = session
         self.id = id
         self.credit = 0

@@ -37,6 +37,9 @@ _ROUTES = {name: (MESSAGES[name], handler) for name, handler in HANDLERS.items()
 
 
 class Dispatcher(Exchange):
+    # A notification has no answer in which generation 3's adapter could refuse a channel.
+    carries_channels = True
+
     def __init__(
         self,
         catalog: Selector,
@@ -234,13 +237,13 @@ class Dispatcher(Exchange):
         if self.started_loop is not None:
             self.started_loop.stop()
 
-    def close(self, timeout: float) -> list[str]:
+    def close(self, timeout: float, cause: Severed | None = None) -> list[str]:
         """Sever, unwind within the timeout (law 8), and name what did not stop."""
         unwinding = self._unwinding
         if timeout > 0:
             # A little early, so that the last steps are over by the time we stop waiting.
             unwinding.deadline = time.monotonic() + timeout * 0.9
-        self.sever(Severed(EXITED, "the carrier instance was closed"))
+        self.sever(cause or Severed(EXITED, "the carrier instance was closed"))
         if timeout > 0:
             unwinding.finished.wait(timeout)
         return unwinding.stragglers()

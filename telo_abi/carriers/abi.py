@@ -1,0 +1,114 @@
+"""The ABI carrier. `_telo_abi` holds the slots; this joins each instance to a dispatcher."""
+
+import os
+import weakref
+from typing import Any, NoReturn
+
+from _telo_abi import ffi, lib
+
+from telo_abi.authoring.serving import serve
+from telo_abi.carriers import attach
+from telo_abi.carriers.signals import thread_starter
+from telo_abi.dispatch.dispatcher import Dispatcher
+from telo_abi.dispatch.errors import printable, summary
+from telo_abi.dispatch.sources import SourceError, load_source
+from telo_abi.protocol.link import VIOLATION, Severed
+from telo_abi.values._codec import decode, encode
+
+_native: dict[str, Any] = {}
+lib.telo_export(id(_native))
+ffi.def_extern(name="telo_in_python")(_native["deliver"])
+
+# Once closed, a dispatcher lasts only while something of it is still running.
+_dispatchers: weakref.WeakValueDictionary[int, Dispatcher] = weakref.WeakValueDictionary()
+
+
+def runtime_address() -> int:
+    return _address(ffi.addressof(lib, "telo_runtime"))
+
+
+def _address(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+def _fill(out: Any, content: bytes) -> None:
+    lib.telo_fill(out, content, len(content))
+
+
+class _Link:
+    def __init__(self, carrier: Any) -> None:
+        self._carrier = carrier
+        self.request, self.notify, self.respond = _native["senders"](_address(carrier), self._fault)
+
+    def _cause(self) -> Severed:
+        error = decode(ffi.string(lib.telo_cause(self._carrier)))["error"]
+        return Severed(error["code"], error["message"])
+
+    def refuse(self, account: str, /) -> Severed:
+        text = account.encode()
+        lib.telo_refuse(self._carrier, text, len(text))
+        return self._cause()
+
+    def _fault(self, type: str, status: int | None, out: bytes) -> NoReturn:
+        """A host slot did not succeed or, with no status, was not called."""
+        if status == lib.TELO_ERR:
+            lib.telo_record_cause(self._carrier, encode({"error": _kernels_cause(out)}))
+        elif status is not None:
+            self.refuse(f"the kernel's slot returned the status {status} for {type}")
+        raise self._cause()
+
+
+def _kernels_cause(out: bytes) -> dict[str, str]:
+    try:
+        error = decode(out)["error"]
+        return {"code": printable(error["code"]), "message": printable(error["message"])}
+    except (ValueError, LookupError, TypeError):
+        return {"code": VIOLATION, "message": "the kernel refused a message, and gave no cause"}
+
+
+def _source_of(bundle: Any) -> str:
+    return attach.SOURCES[os.fsdecode(ffi.string(bundle))]
+
+
+@ffi.def_extern()
+def telo_open_dispatcher(carrier: Any, bundle: Any, out: Any) -> bool:
+    try:
+        catalog = load_source(_source_of(bundle))
+        link: Any = _Link(carrier)
+        dispatcher = serve(catalog, link, attach.is_guest, thread_starter())
+    except BaseException as error:
+        why = error if isinstance(error, SourceError) else summary(error)
+        _fill(out, printable(f"{why}. Make the bundle again with `telo-py bundle`.").encode())
+        return False
+    _dispatchers[_address(carrier)] = dispatcher
+    receivers = (dispatcher.request, dispatcher.notify, dispatcher.respond, dispatcher.refuse)
+    _native["set_receivers"](_address(carrier), receivers)
+    return True
+
+
+@ffi.def_extern()
+def telo_close_dispatcher(carrier: Any, seconds: float, out: Any) -> bool:
+    dispatcher = _dispatchers.get(_address(carrier))
+    _native["set_receivers"](_address(carrier), None)
+    stragglers = [] if dispatcher is None else dispatcher.close(seconds, _Link(carrier)._cause())
+    _fill(out, printable("; ".join(stragglers)).encode())
+    return not stragglers
+
+
+@ffi.def_extern()
+def telo_serve3(
+    bundle: Any, slot: Any, handle: Any, input: Any, length: int, host: Any, out: Any
+) -> bool:
+    from telo_abi.carriers import telo3
+
+    def is_cancelled() -> bool:
+        return bool(host and host.is_cancelled and host.is_cancelled(host.ctx))
+
+    text = memoryview(ffi.buffer(input, length) if input else b"")
+    answer = telo3.call(
+        _source_of(bundle), ffi.string(slot).decode(), handle[0], text, is_cancelled
+    )
+    handle[0] = answer.handle
+    if answer.text is not None:
+        _fill(out, answer.text)
+    return answer.ok

@@ -1,0 +1,266 @@
+"""Generation 3's slots, mapped onto the same dispatcher.
+
+That kernel has no sessions, effects or logs, so this adapter plays those parts of a kernel itself.
+"""
+
+import functools
+import itertools
+import json
+import re
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from telo_abi.authoring.serving import serve
+from telo_abi.carriers import attach
+from telo_abi.carriers.plain import from_json, to_json
+from telo_abi.carriers.signals import thread_starter
+from telo_abi.dispatch.errors import INVALID, LIMIT, Body, Error, failure
+from telo_abi.dispatch.sources import SourceError, load_source
+from telo_abi.dispatch.waiting import Waiter
+from telo_abi.protocol.link import INCOMPATIBLE, MAX_FRAME_LENGTH, VIOLATION, Chunk, Severed
+from telo_abi.protocol.messages import GENERATION, MESSAGES
+from telo_abi.values._codec import encode
+
+_SESSION = "telo3"
+_POLL_SECONDS = 0.02
+_LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
+
+
+class Answer(NamedTuple):
+    ok: bool
+    text: bytes | None = None
+    handle: int = 0
+
+
+def _lacking(operation: str) -> Error:
+    return Error(
+        INCOMPATIBLE,
+        f"generation 3 has no {operation}; this controller needs a kernel that loads telo-6",
+    )
+
+
+class _Resource:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.effects: dict[str, str] = {}  # each effect's inverse, oldest first
+
+
+class _Adapter:
+    """The dispatcher's `Link`, and the kernel behind it."""
+
+    def __init__(self, source: str) -> None:
+        self._resources: dict[str, _Resource] = {}
+        self._pending: dict[int, Waiter] = {}
+        self._numbers = itertools.count(1)
+        self.dispatcher = serve(load_source(source), self, attach.is_guest, thread_starter())
+        self.dispatcher.carries_channels = False
+        kernel = {"telo": "0.0.0", "runtime": {"name": "telo-3", "version": "3"}}
+        self._ask("Session.Hello", generation=GENERATION, kernel=kernel)
+        self._ask("Session.Open", session=_SESSION)
+
+    def number(self) -> int:
+        return next(self._numbers)
+
+    def _ask(self, type: str, /, **body: Any) -> Body:
+        id, message = 2 * self.number(), MESSAGES[type]
+        payload = message.request.encode(body)
+        if len(payload) > MAX_FRAME_LENGTH - 256:
+            raise Error(LIMIT, "a message must fit 16 MiB")
+        waiter = self._pending[id] = Waiter()
+        session = None if type == "Session.Hello" else _SESSION
+        if (inline := self.dispatcher.request(id, type, session, payload, False)) is not None:
+            self.respond(id, type, session, inline)
+        waiter.block()
+        assert message.reply is not None
+        reply = message.reply.decode(waiter.value)
+        if "error" in reply:
+            raise Error(**reply["error"])
+        answer: Body = reply["ok"]
+        return answer
+
+    def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
+        self._pending.pop(id).settle(payload)
+
+    def refuse(self, account: str, /) -> Severed:
+        for id in self._pending.copy():
+            self.respond(id, "", None, encode({"error": {"code": VIOLATION, "message": account}}))
+        return Severed(VIOLATION, account)
+
+    def notify(
+        self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
+    ) -> None:
+        body = MESSAGES[type].request.decode(payload)
+        if type == "Log.Write":
+            name, level = self._resources[body["instance"]].name, (body["severity"] - 1) // 4
+            line = f"{_LEVELS[level]} {name}: {body['message']}"
+            if "attributes" in body:
+                line += " " + json.dumps(body["attributes"], default=str, ensure_ascii=False)
+            stack = body.get("error", {}).get("stack", "")
+            with suppress(OSError, AttributeError):
+                sys.stderr.write(f"{line}\n{stack}")
+
+    def request(
+        self, id: int, type: str, session: str | None, payload: bytes, lent: bool, /
+    ) -> bytes | None:
+        body = MESSAGES[type].request.decode(payload)
+        if type == "Effect.Register":
+            effect = f"e{self.number()}"
+            self._resources[body["instance"]].effects[effect] = body["inverse"]
+            return encode({"ok": {"effect": effect}})
+        if type not in ("Effect.Run", "Effect.Dispose"):
+            return encode({"error": failure(_lacking(type))})
+
+        def drive() -> None:
+            reply: Body = {"ok": {}}
+            try:
+                if type == "Effect.Run":
+                    self._perform(body["instance"], body["chain"])
+                else:
+                    self._revert(body["instance"], body["effect"])
+            except Error as error:
+                reply = {"error": failure(error)}
+            self.dispatcher.respond(id, type, session, encode(reply))
+
+        self.dispatcher.workers.submit(self.dispatcher.workers.lasting, drive)
+        return None
+
+    def _perform(self, instance: str, chain: Body | None) -> None:
+        for step in range(len(chain["steps"]) if chain else 0):
+            self._ask("Effect.Perform", instance=instance, chain=chain and chain["id"], step=step)
+
+    def _revert(self, instance: str, effect: str) -> None:
+        if (inverse := self._resources[instance].effects.pop(effect, None)) is not None:
+            self._ask("Effect.Revert", instance=instance, effect=effect, inverse=inverse)
+
+    def create(self, manifest: Any) -> int:
+        kind = manifest.get("kind") if isinstance(manifest, dict) else None
+        if not isinstance(kind, str):
+            raise Error(INVALID, "the manifest has no `kind`, by which its controller is chosen")
+        metadata = manifest.get("metadata")
+        name = str(metadata.get("name", "resource")) if isinstance(metadata, dict) else "resource"
+        *_, module, own = ["Self", *map(_identifier, kind.split("."))]
+        ref = {"kind": f"{module}.{own}", "name": _identifier(name)}
+        bound = self._ask("Controller.Bind", controller="pkg:telo/local/dylib", kind=ref["kind"])
+        if "invoke" not in bound["entryPoints"]:
+            raise _lacking(f"capability but Telo.Invocable, and {kind} has no `invoke`")
+        if "run" in bound["entryPoints"]:
+            raise _lacking(f"Controller.Run, so the `run` of {kind} would never start")
+        handle = self.number()
+        self._resources[str(handle)] = _Resource(name)
+        try:
+            self._ask(
+                "Controller.Create",
+                controller=bound["controller"],
+                instance={"id": str(handle), "ref": ref},
+                manifest=manifest,
+                ownerPrefix=name,
+                module={"name": module},
+            )
+        except BaseException as error:
+            if isinstance(error, Error) and error.code != LIMIT:
+                self.destroy(handle)
+            self._resources.pop(str(handle), None)
+            raise
+        try:
+            chain = self._ask("Controller.Init", instance=str(handle)).get("chain")
+            self._perform(str(handle), chain)
+        except Error:
+            with suppress(Error):
+                self.destroy(handle)
+            raise
+        return handle
+
+    def _instance(self, handle: int) -> str:
+        if str(handle) not in self._resources:
+            raise Error(INVALID, "that handle names no live instance")
+        return str(handle)
+
+    def invoke(self, handle: int, inputs: Any, source: str) -> Any:
+        context = {"cancellation": {"source": source}}
+        instance = self._instance(handle)
+        answer = self._ask("Controller.Invoke", instance=instance, inputs=inputs, context=context)
+        return answer.get("result")
+
+    def cancel(self, source: str) -> None:
+        signal = encode({"session": _SESSION, "source": source})
+        self.dispatcher.notify(2 * self.number(), "Cancellation.Signal", _SESSION, signal, None)
+
+    def snapshot(self, handle: int) -> Any:
+        return self._ask("Controller.Snapshot", instance=self._instance(handle))["state"]
+
+    def destroy(self, handle: int) -> None:
+        instance, errors = self._instance(handle), []
+        effects = self._resources[instance].effects
+        while effects:
+            try:
+                self._revert(instance, list(effects)[-1])
+            except Error as error:
+                errors.append(str(error))
+        try:
+            self._ask("Controller.Destroy", instance=instance)
+        finally:
+            del self._resources[instance]
+        if errors:
+            raise Error("ERR_EFFECT_RECOVERY_FAILED", "; ".join(errors))
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_]", "_", name)
+
+
+_lock = threading.Lock()  # guards the making of an adapter
+_adapter_for = functools.cache(_Adapter)
+
+
+def _serve(adapter: _Adapter, slot: str, handle: int, text: memoryview, source: str) -> Answer:
+    if len(text) > MAX_FRAME_LENGTH:
+        raise Error(LIMIT, "a message must fit 16 MiB")
+    if slot == "create":
+        return Answer(True, handle=adapter.create(from_json(bytes(text))))
+    if slot == "invoke":
+        return Answer(True, to_json(adapter.invoke(handle, from_json(bytes(text)), source)))
+    if slot == "snapshot":
+        return Answer(True, to_json(adapter.snapshot(handle)))
+    if slot == "destroy":
+        adapter.destroy(handle)
+    return Answer(True)
+
+
+def _failed(error: BaseException) -> Answer:
+    body = failure(Error(INVALID, str(error)) if isinstance(error, SourceError) else error)
+    try:
+        return Answer(False, to_json(body))
+    except Error:
+        return Answer(False, to_json({"code": body["code"], "message": body["message"]}))
+
+
+def call(
+    source: str, slot: str, handle: int, text: memoryview, is_cancelled: Callable[[], bool]
+) -> Answer:
+    """The work is a worker's. The kernel's thread, whose stack may be small, only polls."""
+    answers: list[Answer] = []
+    done = threading.Event()
+
+    def work() -> None:
+        try:
+            answers.append(_serve(adapter, slot, handle, text, cancellation))
+        except BaseException as error:
+            answers.append(_failed(error))
+        finally:
+            done.set()
+
+    try:
+        with _lock:
+            adapter = _adapter_for(source)
+        cancellation = f"c{adapter.number()}"
+        adapter.dispatcher.workers.submit(adapter.dispatcher.workers.lasting, work)
+    except Exception as error:
+        return _failed(error)
+    while not done.wait(_POLL_SECONDS):
+        if is_cancelled():
+            adapter.cancel(cancellation)
+            done.wait()
+    return answers[0]

@@ -1,0 +1,127 @@
+"""The frames of §3.1, to and from bytes."""
+
+import struct
+from typing import NamedTuple
+
+from telo_abi.protocol.link import MAX_CHUNK, MAX_FRAME_LENGTH, Chunk
+from telo_abi.protocol.messages import MESSAGES
+from telo_abi.values._codec import encode, split_envelope
+from telo_abi.values.errors import FrameError
+
+DATA = "Channel.Data"
+
+_MESSAGE_CLASS, _DATA_CLASS = 1, 2
+_HEADER = struct.Struct(">IBI")
+_LENGTH = struct.Struct(">I")
+_BUFFER = 64 * 1024
+
+
+class FramingError(Exception):
+    """A frame that a reader refuses. Nothing after it can be trusted (§3.5)."""
+
+
+class Frame(NamedTuple):
+    id: int
+    type: str
+    session: str | None
+    payload: bytes
+    chunk: Chunk | None
+
+
+def head_of(id: int, type: str, session: str | None, payload: bytes, chunk_length: int) -> bytes:
+    """All of a frame but its chunk, which is written after it without being copied."""
+    meta = b'{"id":%d,"payload":%b,"session":%b,"type":%b}' % (
+        id,
+        payload,
+        encode(session),
+        encode(type),
+    )
+    frame_class = _DATA_CLASS if type == DATA else _MESSAGE_CLASS
+    return _HEADER.pack(5 + len(meta) + chunk_length, frame_class, len(meta)) + meta
+
+
+class FrameReader:
+    """Receive into `space()`, say how much with `filled`, and take frames until there is none.
+
+    A large frame is received into a buffer of its own, which its chunk then keeps.
+    """
+
+    def __init__(self) -> None:
+        self._buffer = memoryview(bytearray(_BUFFER))
+        self._start = self._end = 0
+
+    def space(self) -> memoryview:
+        held = self._end - self._start
+        wanted = _BUFFER
+        if held >= 4:
+            wanted = max(wanted, 4 + _LENGTH.unpack_from(self._buffer, self._start)[0])
+        if self._start or len(self._buffer) != wanted:
+            # A buffer that a chunk may still be using is left to it.
+            old = self._buffer
+            if len(old) != wanted or wanted != _BUFFER:
+                self._buffer = memoryview(bytearray(wanted))
+            self._buffer[:held] = old[self._start : self._end]
+            self._start, self._end = 0, held
+        return self._buffer[self._end :]
+
+    def filled(self, count: int) -> None:
+        self._end += count
+
+    def feed(self, data: bytes) -> list[Frame]:
+        """For bytes that are already in hand."""
+        frames = []
+        rest = memoryview(data)
+        while rest:
+            space = self.space()[: len(rest)]
+            space[:], rest = rest[: len(space)], rest[len(space) :]
+            self.filled(len(space))
+            frames += iter(self.take, None)
+        return frames
+
+    def finish(self) -> None:
+        """The stream has ended."""
+        if self._end > self._start:
+            raise FramingError("the stream ended inside a frame")
+
+    def take(self) -> Frame | None:
+        buffer, start = self._buffer, self._start
+        held = self._end - start
+        if held < 4:
+            return None
+        (length,) = _LENGTH.unpack_from(buffer, start)
+        if length > MAX_FRAME_LENGTH:
+            raise FramingError(f"its length, {length:,}, is above the limit of 16 MiB")
+        if length < 5:
+            raise FramingError(f"its length, {length}, is below 5")
+        if held < 4 + length:
+            return None
+        _, frame_class, meta_length = _HEADER.unpack_from(buffer, start)
+        if meta_length > length - 5:
+            raise FramingError(f"its metaLength, {meta_length}, exceeds its length")
+        data, self._start = start + 9 + meta_length, start + 4 + length
+        try:
+            envelope = split_envelope(buffer[start + 9 : data])
+        except FrameError as error:
+            raise FramingError(error.reason) from None
+        if frame_class == _MESSAGE_CLASS and data == self._start:
+            return Frame(*envelope, None)
+        chunk = buffer[data : self._start]
+        _check_data_frame(frame_class, envelope[1], envelope[3], len(chunk))
+        return Frame(*envelope, bytes(chunk) if len(buffer) == _BUFFER else chunk)
+
+
+def _check_data_frame(frame_class: int, type: str, payload: bytes, length: int) -> None:
+    if frame_class == _MESSAGE_CLASS:
+        raise FramingError("a message frame has bytes after its meta")
+    if frame_class != _DATA_CLASS:
+        raise FramingError(f"its class, {frame_class}, is neither 1 nor 2")
+    if type != DATA:
+        raise FramingError("only Channel.Data is a data frame")
+    try:
+        stated = MESSAGES[DATA].request.decode(payload)["byteLength"]
+    except FrameError as error:
+        raise FramingError(f"Channel.Data: {error}") from None
+    if stated != length:
+        raise FramingError(f"byteLength is {stated}, and the chunk has {length} bytes")
+    if length > MAX_CHUNK:
+        raise FramingError(f"a chunk of {length} bytes is above the limit of 8 MiB")
