@@ -1,0 +1,67 @@
+"""Naming a test's controller so that another process finds the same class or function."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import weakref
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from telo_abi.dispatch.sources import SourceError
+
+_PREFIX = "pkg:telo/local/python?path="
+# In this process a controller need not be importable.
+_known: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+
+
+def purl_of(controller: Any) -> str:
+    module = controller.__module__
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    name = quote(f"{module}:{controller.__qualname__}", ":")
+    purl = f"{_PREFIX}{quote(os.fsencode(file))}#{name}"
+    _known[purl] = controller
+    return purl
+
+
+def write_catalog(folder: Path) -> Path:
+    """A SOURCE that serves whatever this process could import."""
+    source = folder / "telo_test_catalog.py"
+    paths = [os.path.abspath(each) for each in sys.path]
+    source.write_text(f"import {__name__} as it\n_telo_catalog = it.ObjectCatalog({paths!a})\n")
+    return source
+
+
+class ObjectCatalog:
+    def __init__(self, paths: list[str]) -> None:
+        sys.path[:] = dict.fromkeys([*paths, *sys.path]) if paths else sys.path
+
+    def select(self, purl: str, kind: str) -> Any:
+        if (known := _known.get(purl)) is not None:
+            return known
+        file, _, fragment = purl.removeprefix(_PREFIX).partition("#")
+        module, _, name = unquote(fragment).partition(":")
+        if "<" in name or not file or module == "__main__":
+            raise SourceError(
+                f"another process cannot import {name}; to test it on a real carrier, define it"
+                " at the top level of a module"
+            )
+        found = _import(module, unquote(file, errors="surrogateescape"))
+        for part in name.split("."):
+            found = getattr(found, part)
+        return found
+
+
+def _import(name: str, file: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+    # pytest's importlib mode names a test module by a path that is not on `sys.path`.
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None and spec.loader is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

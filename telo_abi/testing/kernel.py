@@ -1,0 +1,209 @@
+"""The development kernel, as a test holds it."""
+
+import os
+import platform
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn, Self
+from urllib.parse import quote
+
+from telo_abi.dispatch.errors import SUSPENDED, Body, Error
+from telo_abi.protocol.link import Chunk
+from telo_abi.protocol.messages import EITHER, GENERATION, Message
+from telo_abi.protocol.version import VERSION
+from telo_abi.testing.bindings import CARRIERS, Binding, bind
+from telo_abi.testing.catalog import purl_of
+from telo_abi.testing.children import ChildRun
+from telo_abi.testing.resources import Resource
+from telo_abi.testing.services import SERVICES
+from telo_abi.testing.standins import Expression, Fulfilment, Stub
+from telo_abi.testing.state import SESSION, State
+
+_MUST_BE_RELEASED = ("hold", "task", "span", "zone", "source", "run", "effect")
+_SETTLING_SECONDS = 2
+
+
+class Kernel:
+    """The protocol's other end: strict about the protocol, with Python stand-ins for the rest.
+
+    With a `source`, controllers are given by name; without, as the class or function itself.
+    """
+
+    def __init__(
+        self, carrier: str = "direct", source: str | os.PathLike[str] | None = None
+    ) -> None:
+        if carrier not in CARRIERS:
+            raise ValueError(f"the carrier is one of {', '.join(CARRIERS)}, not {carrier!r}")
+        self.carrier = carrier
+        self.timeout: float | None = 30
+        self.credit = 1024 * 1024
+        self.threshold = 9
+        self.fail_at_effect: int | None = None
+        self.env: Mapping[str, str] = {}
+        self.files: Mapping[str, str | os.PathLike[str]] = {}
+        self.types: dict[str, Any] = {}
+        self.logs: list[Body] = []
+        self.events: list[tuple[str, Any]] = []
+        self.spans: list[Body] = []
+        self.reverted: list[str] = []
+        self.drops: Counter[str] = Counter()
+        self._source = None if source is None else Path(source).absolute()
+        self._state = State(self, self._serve)
+        self._binding: Binding | None = None
+        self._options: dict[str, Any] = {}
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _serve(self, message: Message, session: str, body: Body, chunk: Chunk | None) -> Any:
+        if message.direction == EITHER:
+            return self._state.channels.serve(message.name, session, body, chunk)
+        return SERVICES[message.name](self._state, self._state.resource(body), body)
+
+    def _connect(self) -> None:
+        if self._binding is not None:
+            return
+        state = self._state
+        self._binding = bind(self.carrier, self._source, state.endpoint, **self._options)
+        state.endpoint.link = self._binding.link
+        runtime = {"name": "python", "version": platform.python_version()}
+        hello = {"generation": GENERATION, "kernel": {"telo": VERSION, "runtime": runtime}}
+        state.wait(state.endpoint.ask("Session.Hello", None, hello), "the handshake")
+        state.endpoint.sessions.add(SESSION)
+        state.wait(state.ask("Session.Open", session=SESSION), "Session.Open")
+
+    def create(
+        self,
+        controller: Any,
+        config: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        kind: str | None = None,
+        schema: Any = None,
+        input_type: Any = None,
+        output_type: Any = None,
+        status_schema: Any = None,
+    ) -> Resource:
+        """Bind and create a resource, without starting it."""
+        if isinstance(controller, str) != (self._source is not None):
+            raise TypeError("give a controller by name exactly when the Kernel has a `source`")
+        if isinstance(controller, str):
+            purl, own_name = f"pkg:telo/local/python#{quote(controller)}", controller
+        else:
+            purl, own_name = purl_of(controller), controller.__name__
+        own_name = re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_]", "_", own_name or "Controller")
+        kind = kind or f"Test.{own_name}"
+        self._connect()
+        state = self._state
+        bound = state.wait(state.ask("Controller.Bind", controller=purl, kind=kind), "Bind")
+        contract = {"inputType": input_type, "outputType": output_type}
+        schemas = {**contract, "config": schema, "status": status_schema}
+        resource = Resource(state, kind, name, dict(config or {}), schemas)
+        try:
+            resource._create(bound["controller"])
+        except BaseException:
+            state.resources.pop(resource._id, None)
+            state.targets.pop(resource.name, None)
+            raise
+        return resource
+
+    def start(self, controller: Any, /, **config: Any) -> Resource:
+        """Create a resource with this configuration, then init and run it."""
+        return self.create(controller, config).start()
+
+    def stub(
+        self, function: Callable[[Any], Any], *, kind: str = "Test.Stub", name: str | None = None
+    ) -> Stub:
+        """A resource played by a function of its inputs, which may return a Future."""
+        return Stub(self._state, function, kind, name)
+
+    def suspend(self, message: str = "the run has parked") -> NoReturn:
+        """Call it in a stub, to answer that dispatch with the suspension signal."""
+        raise Error(SUSPENDED, message)
+
+    def expr(self, function: Callable[..., Any]) -> object:
+        """An expression, played by a function that takes its scope as keyword arguments."""
+        return Expression(function)
+
+    def need(
+        self,
+        fields: Mapping[str, Any],
+        *,
+        sensitive: Iterable[str] = (),
+        version: str | None = None,
+        features: Iterable[str] | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        port: int | None = None,
+    ) -> object:
+        """A need's fulfilment. With a `version` range or `features`, it has to be verified."""
+
+        def given(**members: Any) -> Body:
+            return {name: each for name, each in members.items() if each is not None}
+
+        constraints = given(version=version, features=None if features is None else list(features))
+        extras = given(parameters=parameters and dict(parameters), port=port)
+        return Fulfilment(dict(fields), list(sensitive), constraints, extras)
+
+    def manifest(
+        self,
+        source: str,
+        run: Callable[[ChildRun], int | None] | None = None,
+        *,
+        diagnostics: Iterable[Mapping[str, Any]] = (),
+    ) -> None:
+        """A child manifest: the function that plays it, and what checking it finds."""
+        self._state.manifests[source] = (run, [dict(each) for each in diagnostics])
+
+    @property
+    def holds(self) -> list[str]:
+        """The reasons of the holds that are held now."""
+        return [reason for _, reason in self._state.handles["hold"].copy().values()]
+
+    def _leaks(self) -> list[str]:
+        state = self._state
+        leaks = [
+            f"a {kind} of {owner.name!r}"
+            for kind in _MUST_BE_RELEASED
+            for owner, _ in state.handles[kind].copy().values()
+        ]
+        return leaks + [f"the channel {id}" for _, id in state.channels.open.copy()]
+
+    def assert_clean(self) -> None:
+        """Fail if the carrier has ended, or a handle or channel is still open."""
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        # A release may still be on its way.
+        while self._leaks() and time.monotonic() < deadline:
+            time.sleep(0.005)
+        if self._state.endpoint.cause is not None and not self._closed:
+            raise AssertionError(f"the carrier has ended: {self._state.endpoint.cause}")
+        if leaks := self._leaks():
+            raise AssertionError(f"still open: {', '.join(leaks)}")
+
+    def close(self) -> None:
+        """Stop every resource, newest first and sinks last, and end the carrier. Idempotent."""
+        if self._closed or self._binding is None:
+            return
+        self._closed = True
+        state = self._state
+        failures: list[Exception] = []
+        left = list(reversed(state.resources.values()))
+        try:
+            for resource in sorted(left, key=lambda it: it._created.get("teardownPriority", 0)):
+                try:
+                    resource.stop()
+                except Error as error:
+                    failures.append(error)
+            if state.endpoint.cause is None and SESSION in state.endpoint.sessions:
+                state.channels.end_all(Error("ERR_STREAM_TRUNCATED", "the session has closed"))
+                state.wait(state.ask("Session.Close", session=SESSION), "Session.Close")
+        finally:
+            failures += map(RuntimeError, self._binding.close())
+        if failures:
+            raise failures[0]

@@ -1,0 +1,285 @@
+"""A resource's life, as a kernel drives it (§5)."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, Self
+
+from telo_abi.dispatch.errors import SCOPE_CLOSED, Body, Error
+from telo_abi.dispatch.instances import Gate
+from telo_abi.dispatch.streams import Stream, lower_plain
+from telo_abi.testing.schemas import require_valid
+from telo_abi.testing.standins import Fulfilment, Target, as_manifest
+from telo_abi.testing.state import SESSION, Source, State, follow
+from telo_abi.values._codec import decode, encode
+from telo_abi.values.errors import FrameError, pointer_of
+
+_DRAIN_SECONDS = 5
+
+
+class Invocation:
+    """A call in flight."""
+
+    def __init__(self, resource: "Resource", inputs: Any) -> None:
+        self._state = resource._state
+        self._what = f"the invocation of {resource.name!r}"
+        self._source = Source(self._state)
+        self._outcome = resource._invoke(inputs, self._source.context())
+
+    def cancel(self, reason: str | None = None) -> None:
+        self._source.cancel(reason)
+
+    def done(self) -> bool:
+        return self._outcome.done()
+
+    def result(self) -> Any:
+        """Wait for the result. A failure, or either signal, is raised as a `telo.Error`."""
+        return self._state.wait(self._outcome, self._what)
+
+
+class Resource(Target):
+    """One instance of a controller. As a context manager, it stops at the end of the block."""
+
+    def __init__(
+        self, state: State, kind: str, name: str | None, config: Body, schemas: Body
+    ) -> None:
+        super().__init__(state, kind, name)
+        self.status: Any = None
+        self.stdout = b""
+        self.stderr = b""
+        self._config = config
+        self._schemas = {key: as_manifest(each) for key, each in schemas.items() if each}
+        self._manifest = {**as_manifest(config), **self._manifest}
+        self._entry_points = []
+        self._created: Body = {}
+        self._frames: list[list[str]] = [[]]
+        self._boot = Source(state)
+        self._started = self._stopped = self._unwound = False
+        self._unobserved = set(_observing_slots(config, ()))
+        self._sink_gate = Gate()
+        self._sink_gate.closed = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def _ask(self, type: str, **body: Any) -> Body:
+        answer: Body = self._state.wait(self._send(type, **body), f"{type} of {self.name!r}")
+        return answer
+
+    def _send(self, type: str, **body: Any) -> "Future[Body]":
+        if self._id not in self._state.resources:
+            raise RuntimeError(f"the resource {self.name!r} has been stopped")
+        return self._state.ask(type, instance=self._id, **body)
+
+    def _create(self, controller: str) -> None:
+        state = self._state
+        state.resources[self._id] = self
+        self.set_threshold(state.kernel.threshold)
+        answer = state.ask(
+            "Controller.Create",
+            controller=controller,
+            instance=self._handle,
+            manifest=self._manifest,
+            ownerPrefix=self.name,
+            module={"name": self.kind.partition(".")[0]},
+            **{key: self._schemas[key] for key in self._schemas.keys() & _CONTRACT},
+        )
+        try:
+            self._created = state.wait(answer, f"the creation of {self.name!r}")
+        except Error:
+            self.stop()
+            raise
+        self._entry_points = self._created["entryPoints"]
+
+    def start(self) -> Self:
+        """Init and run it. If either fails, what had been done is undone before this raises."""
+        try:
+            self.init()
+            self._started = True
+            if "run" in self._entry_points:
+                self._enter("Controller.Run", context=self._context(self._boot.context()))
+        except BaseException:
+            self.stop()
+            raise
+        self._sink_gate.closed = "sink" not in self._created
+        return self
+
+    def init(self) -> None:
+        """Init alone. After a failure the resource is kept, as it is for a deferral."""
+        self._enter("Controller.Init")
+
+    def _enter(self, type: str, **body: Any) -> None:
+        self._frames.append(frame := [])
+        try:
+            chain = self._ask(type, **body).get("chain")
+            if type == "Controller.Run" or "provide" in self._entry_points:
+                self._check_observed()
+            if chain is not None:
+                self._perform(chain)
+        except Error:
+            self._unwind(frame)
+            raise
+
+    def _check_observed(self) -> None:
+        if self._unobserved:
+            message = f"{self.kind} did not verify {', '.join(sorted(self._unobserved))} in time"
+            raise Error("ERR_NEED_OBSERVATION_INVALID", message)
+
+    def _perform(self, chain: Body) -> Body:
+        done: Body = {}
+        for step in range(len(chain["steps"])):
+            given = {"input": done["result"]} if "result" in done else {}
+            done = self._ask("Effect.Perform", chain=chain["id"], step=step, **given)
+        return done
+
+    def _register(self, reason: str, inverse: str) -> str:
+        state = self._state
+        if self._unwound:
+            raise Error(SCOPE_CLOSED, f"{self.name!r} has unwound")
+        if state.number("registration") == state.kernel.fail_at_effect:
+            raise Error("ERR_INJECTED", f"the test fails the effect {reason!r}")
+        effect = state.open_handle("effect", self, (reason, inverse))
+        self._frames[-1].append(effect)
+        return effect
+
+    def _revert(self, effect: str) -> Body:
+        if (held := self._state.release("effect", effect, idempotent=True)) is not None:
+            self._state.kernel.reverted.append(held[0])
+            self._ask("Effect.Revert", effect=effect, inverse=held[1])
+        return {}
+
+    def _unwind(self, *frames: list[str]) -> None:
+        """Newest first, innermost frame first. An inverse that fails does not stop the rest."""
+        errors = []
+        while (frame := next(filter(None, reversed(frames)), None)) is not None:
+            try:
+                self._revert(frame.pop())
+            except Error as error:
+                errors.append(str(error))
+        if errors and self._state.endpoint.cause is None:
+            raise Error("ERR_EFFECT_RECOVERY_FAILED", "; ".join(errors))
+
+    def stop(self) -> None:
+        """Unwind its effects, drain its detached work and destroy it. Idempotent."""
+        if self._stopped:
+            return
+        self._stopped = True
+        state = self._state
+        self._sink_gate.close()
+        try:
+            try:
+                if "sink" in self._created and state.endpoint.cause is None:
+                    self._ask("Controller.SinkClose")
+            finally:
+                self._unwind(*self._frames)
+        finally:
+            self._unwound = True
+            tasks = state.handles["task"].copy().values()
+            if state.endpoint.cause is None:
+                wait([settled for owner, settled in tasks if owner is self], _DRAIN_SECONDS)
+            try:
+                if state.endpoint.cause is None:
+                    self._ask("Controller.Destroy")
+            finally:
+                del state.resources[self._id], state.targets[self.name]
+
+    def _context(self, outer: Body) -> Body:
+        parent = {"parentInvocationId": outer["invocationId"]} if "invocationId" in outer else {}
+        id = self._state.number("invocation")
+        return {"traceId": f"{id:032x}", **outer, **parent, "invocationId": id}
+
+    def _invoke(self, inputs: Any, context: Body) -> "Future[Any]":
+        if "invoke" not in self._entry_points:
+            raise Error("ERR_RESOURCE_NOT_INVOKABLE", f"{self.kind} {self.name!r} has no `invoke`")
+        if "inputType" in self._schemas:
+            require_valid(_plain(inputs), self._schemas["inputType"])
+        answer = self._send("Controller.Invoke", inputs=inputs, context=self._context(context))
+
+        def checked(body: Body) -> Any:
+            self._check_observed()
+            return self._result(body.get("result"))
+
+        return follow(answer, Future(), checked)
+
+    def _result(self, value: Any) -> Any:
+        value = self._state.channels.with_streams(value)
+        require_valid(value, self._schemas.get("outputType"), "ERR_OUTPUT_INVALID")
+        return value
+
+    def _run(self, context: Body) -> "Future[Any]":
+        def run() -> None:
+            self._started = True
+            self._enter("Controller.Run", context=self._context(context))
+
+        return self._state.pool.run(run)
+
+    def begin(self, inputs: Any = None) -> Invocation:
+        """Invoke it without waiting."""
+        return Invocation(self, {} if inputs is None else inputs)
+
+    def invoke(self, inputs: Any = None) -> Any:
+        return self.begin(inputs).result()
+
+    def provide(self) -> Any:
+        return self._result(self._ask("Controller.Provide")["value"])
+
+    def call(self, /, **arguments: Any) -> Any:
+        return self._ask("Callable.Call", args=arguments)["result"]
+
+    def snapshot(self) -> Any:
+        return self._ask("Controller.Snapshot")["state"]
+
+    def set_threshold(self, severity: int) -> None:
+        """The least severity that it should log: 5 is debug, 9 info, 13 warn and 17 error."""
+        self._state.tell("Log.Threshold", session=SESSION, instance=self._id, severity=severity)
+
+    def write(self, record: Any) -> None:
+        """Give a record to a sink."""
+        if "sink" not in self._created or self._stopped:
+            raise RuntimeError(f"{self.name!r} is not a running sink")
+        self._state.tell("Controller.SinkWrite", instance=self._id, record=record)
+
+    def _fan_out(self, record: Body) -> None:
+        gate = self._sink_gate
+        gate.senders.append(None)
+        try:
+            if not gate.closed and record["severity"] >= self._created["sink"]["level"]:
+                stamped = {**record, "timestamp": time.time_ns()}
+                self._state.tell("Controller.SinkWrite", instance=self._id, record=stamped)
+        finally:
+            gate.senders.pop()
+
+    def flush(self, *, sync: bool = False) -> None:
+        self._ask("Controller.SinkFlushSync" if sync else "Controller.SinkFlush")
+
+    def feed_stdin(self, source: Any) -> None:
+        """Make this, which is anything that a `telo.Stream` wraps, the whole of its stdin."""
+        stream = Stream(source)
+        encoding = "utf-8" if stream.text else "bytes"
+        writer = self._state.channels.writer(SESSION)
+        self._state.pool.run(writer.open("stdin", instance=self._id, encoding=encoding).pump, stream)
+
+    def _consumer(self, purpose: str) -> Callable[[bytes], object]:
+        return lambda chunk: setattr(self, purpose, getattr(self, purpose) + chunk)
+
+
+_CONTRACT = {"inputType", "outputType"}
+
+
+def _plain(value: Any) -> Any:
+    """As the controller will get it, so that a dataclass is validated as a map."""
+    try:
+        return decode(encode(value, lambda it: "" if isinstance(it, Stream) else lower_plain(it)))
+    except FrameError:
+        return value
+
+
+def _observing_slots(value: Any, path: tuple[object, ...]) -> list[str]:
+    if isinstance(value, Fulfilment):
+        return [pointer_of(path)] if value.constraints else []
+    members = value.items() if isinstance(value, dict) else []
+    members = enumerate(value) if type(value) is list else members  # type: ignore[assignment]
+    return [slot for key, each in members for slot in _observing_slots(each, (*path, key))]
