@@ -53,7 +53,7 @@ void sigpipe_let_go(void);
 PyThreadState *release_gil_if_held(void);
 
 /* slots.c and close.c */
-extern const TeloRuntime telo_runtime;
+uintptr_t telo_runtime(void); /* the address of a TeloRuntime */
 int32_t close_slot(void *self, uint32_t timeout_ms, TeloBuf *out);
 PyObject *deliver(PyObject *module, PyObject *unused);
 void swap_receivers(Carrier *carrier, PyObject *receivers);

@@ -34,10 +34,9 @@ ffi.cdef("""
         void (*free)(TeloBuf);
     } TeloController;
     typedef struct { void *ctx; bool (*is_cancelled)(void *); ...; } Telo3Host;
-    typedef struct { ...; } TeloRuntime;
     typedef struct Carrier Carrier;
 
-    extern const TeloRuntime telo_runtime;
+    uintptr_t telo_runtime(void);
     void telo_export(uintptr_t dict);
     void telo_refuse(Carrier *, const char *text, size_t len);
     void telo_record_cause(Carrier *, const char *payload);

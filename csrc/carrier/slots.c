@@ -172,4 +172,7 @@ static int32_t serve3(const char *bundle, const char *slot, uintptr_t *handle, S
     return ok ? TELO_OK : TELO_ERR;
 }
 
-const TeloRuntime telo_runtime = {open_slot, request_slot, notify_slot, respond_slot, close_slot, serve3};
+uintptr_t telo_runtime(void) {
+    static const TeloRuntime table = {open_slot, request_slot, notify_slot, respond_slot, close_slot, serve3};
+    return (uintptr_t)&table;
+}

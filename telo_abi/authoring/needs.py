@@ -40,7 +40,8 @@ class Need(Mapping[str, Any]):
         return self._resolve()["fields"][name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._resolve()["fields"])
+        fields: Body = self._resolve()["fields"]
+        return iter(fields)
 
     def __len__(self) -> int:
         return len(self._resolve()["fields"])

@@ -69,7 +69,9 @@ def _copy_runtime(lib: Path) -> None:
     _declare(lib, "telo-abi", VERSION)
     if theirs := next(lib.glob("cffi-*.dist-info"), None):
         if theirs.name.startswith(("cffi-0.", "cffi-1.")):
-            raise BundleError(f"the dependencies hold {theirs.stem}; telo-abi needs cffi 2 or later")
+            raise BundleError(
+                f"the dependencies hold {theirs.stem}; telo-abi needs cffi 2 or later"
+            )
         return
     cffi = metadata.distribution("cffi")
     for file in cffi.files or ():

@@ -4,7 +4,7 @@ import os
 import weakref
 from typing import Any, NoReturn
 
-from _telo_abi import ffi, lib
+from _telo_abi import ffi, lib  # type: ignore[import-not-found]
 
 from telo_abi.authoring.serving import serve
 from telo_abi.carriers import attach
@@ -24,7 +24,7 @@ _dispatchers: weakref.WeakValueDictionary[int, Dispatcher] = weakref.WeakValueDi
 
 
 def runtime_address() -> int:
-    return _address(ffi.addressof(lib, "telo_runtime"))
+    return int(lib.telo_runtime())
 
 
 def _address(pointer: Any) -> int:
@@ -70,7 +70,6 @@ def _source_of(bundle: Any) -> str:
     return attach.SOURCES[os.fsdecode(ffi.string(bundle))]
 
 
-@ffi.def_extern()
 def telo_open_dispatcher(carrier: Any, bundle: Any, out: Any) -> bool:
     try:
         catalog = load_source(_source_of(bundle))
@@ -86,7 +85,6 @@ def telo_open_dispatcher(carrier: Any, bundle: Any, out: Any) -> bool:
     return True
 
 
-@ffi.def_extern()
 def telo_close_dispatcher(carrier: Any, seconds: float, out: Any) -> bool:
     dispatcher = _dispatchers.get(_address(carrier))
     _native["set_receivers"](_address(carrier), None)
@@ -95,7 +93,6 @@ def telo_close_dispatcher(carrier: Any, seconds: float, out: Any) -> bool:
     return not stragglers
 
 
-@ffi.def_extern()
 def telo_serve3(
     bundle: Any, slot: Any, handle: Any, input: Any, length: int, host: Any, out: Any
 ) -> bool:
@@ -112,3 +109,7 @@ def telo_serve3(
     if answer.text is not None:
         _fill(out, answer.text)
     return answer.ok
+
+
+for _entry in (telo_open_dispatcher, telo_close_dispatcher, telo_serve3):
+    ffi.def_extern()(_entry)

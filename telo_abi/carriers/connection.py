@@ -56,8 +56,8 @@ class Connection:
                 self.ended_cleanly = True
         except FramingError as error:
             self.refuse(f"refused a frame: {error}")
-        except Severed as cause:
-            self.sever(cause)
+        except Severed as error:
+            self.sever(error)
         except (ConnectionResetError, BrokenPipeError):
             self.ended_cleanly = self.cause is None
         except OSError as error:

@@ -53,7 +53,8 @@ def listen(address: str, announce: Callable[[str, int, str], None], wait: float)
     except OSError as error:
         raise TransportError(f"cannot listen on {address}: {error.strerror}") from None
     with listener, _Diallers(listener) as diallers:
-        announce(*listener.getsockname()[:2], token.hex())
+        host, port = listener.getsockname()[:2]
+        announce(host, port, token.hex())
         deadline = time.monotonic() + wait
         while time.monotonic() < deadline:
             if (sock := diallers.next_with(token)) is not None:

@@ -35,7 +35,7 @@ def read_settings(bundle: str) -> Settings:
     with open(os.path.join(bundle, NAME), "rb") as file:
         lines = os.fsdecode(file.read().removeprefix(b"\xef\xbb\xbf")).split("\n")
     pairs = [[part.strip(" \t\r") for part in line.partition("=")[::2]] for line in lines]
-    found: dict[str, str] = dict(pairs)  # type: ignore[arg-type]
+    found: dict[str, str] = dict(pairs)
     if found.get("format") != FORMAT:
         raise ValueError(f"its format is {found.get('format')}, and this release reads {FORMAT}")
     for name in Settings._fields[:-1]:

@@ -1,13 +1,12 @@
 """Signal masks: our threads keep the opener's, and a controller's children start with none."""
 
+# Not `signal`, whose enums take a millisecond of start-up and half a microsecond a call.
+import _signal  # type: ignore[import-not-found]
 import functools
 import os
 import threading
 from collections.abc import Callable
 from typing import Any
-
-# Not `signal`, whose enums take a millisecond of start-up and half a microsecond a call.
-import _signal  # type: ignore[import-not-found]
 
 from telo_abi.dispatch.workers import StartThread
 
@@ -20,7 +19,7 @@ def _blocked() -> set[int]:
 
 
 def thread_starter() -> StartThread:
-    """Starts threads with this thread's mask, so they take no signal that the host keeps from it."""
+    """Starts threads with this thread's mask, so they take no signal that the host blocks."""
     mask = _blocked() | {_signal.SIGPIPE}
 
     def start(name: str, target: Callable[[], None]) -> None:
@@ -54,6 +53,6 @@ def unblock_signals_in_children() -> None:
             args = (*args[:_PREEXEC], preexec, *args[_PREEXEC + 1 :])
         return fork_exec(*args)
 
-    _posixsubprocess.fork_exec = fork_exec_unblocked  # type: ignore[assignment]
+    _posixsubprocess.fork_exec = fork_exec_unblocked
     for name in ("posix_spawn", "posix_spawnp"):
         setattr(os, name, functools.partial(getattr(os, name), setsigmask=()))

@@ -41,7 +41,9 @@ Examples:
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
     help="Take the dependencies from this requirements or lock file.",
 )
-def command(source: Path, output: Path, abi: str, editable: bool, requirements: Path | None) -> None:
+def command(
+    source: Path, output: Path, abi: str, editable: bool, requirements: Path | None
+) -> None:
     """Make SOURCE, a .py file or a project, into a library that a native kernel loads.
 
     The library's path goes to stdout, and everything else to stderr.

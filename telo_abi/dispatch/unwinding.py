@@ -39,7 +39,8 @@ def release(instance: Instance) -> Body:
 def end_session(session: Session) -> Body:
     """Session.Close. Blocks."""
     left = [*session.stillborn.copy().values(), *session.instances.copy().values()]
-    for instance in sorted(left[::-1], key=lambda each: each.teardown_priority):
+    left.reverse()  # Newest first within a tier, since the sort is stable.
+    for instance in sorted(left, key=lambda each: each.teardown_priority):
         try:
             release(instance)
         except Exception as error:

@@ -69,7 +69,7 @@ class FrameReader:
 
     def feed(self, data: bytes) -> list[Frame]:
         """For bytes that are already in hand."""
-        frames = []
+        frames: list[Frame] = []
         rest = memoryview(data)
         while rest:
             space = self.space()[: len(rest)]

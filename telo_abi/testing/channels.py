@@ -98,7 +98,7 @@ class Reader(_Channel):
 class _Received(Stream):
     """A test reads with no event loop, so `read` is a plain call."""
 
-    def read(self) -> Any:  # type: ignore[override]
+    def read(self) -> Any:
         return ("" if self.text else b"").join(self)
 
 
@@ -136,7 +136,7 @@ class Writer(_Channel):
     def close(self, error: BaseException | None = None) -> None:
         if self.end():
             why = error and {key: failure(error)[key] for key in ("code", "message")}
-            self.tell("Channel.Close", **({"error": why} if why else {}))
+            self.tell("Channel.Close", None, **({"error": why} if why else {}))
 
     def pump(self, stream: Stream) -> None:
         async def pump_async() -> None:

@@ -112,7 +112,8 @@ class Resource(Target):
         self._enter("Controller.Init")
 
     def _enter(self, type: str, **body: Any) -> None:
-        self._frames.append(frame := [])
+        frame: list[str] = []
+        self._frames.append(frame)
         try:
             chain = self._ask(type, **body).get("chain")
             if type == "Controller.Run" or "provide" in self._entry_points:
@@ -260,7 +261,9 @@ class Resource(Target):
         stream = Stream(source)
         encoding = "utf-8" if stream.text else "bytes"
         writer = self._state.channels.writer(SESSION)
-        self._state.pool.run(writer.open("stdin", instance=self._id, encoding=encoding).pump, stream)
+        self._state.pool.run(
+            writer.open("stdin", instance=self._id, encoding=encoding).pump, stream
+        )
 
     def _consumer(self, purpose: str) -> Callable[[bytes], object]:
         return lambda chunk: setattr(self, purpose, getattr(self, purpose) + chunk)
