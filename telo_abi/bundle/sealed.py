@@ -32,16 +32,16 @@ def write_sealed(source: Path, target: Path, abi: str, requirements_file: Path |
         _copy_runtime(lib)
         _remove_traces(lib)
         _compile(folder)
-        where = str(copy.relative_to(folder))
-        write_loader(folder, Settings(abi, PYTHON, _base_python(), False, "lib", where, ("lib",)))
+        write_loader(folder, sealed_settings(abi, str(copy.relative_to(folder))))
         for path in (folder, *folder.rglob("*")):
             path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
     return target / ARTIFACT
 
 
-def _base_python() -> str:
-    """The first place to look at load. Unlike a virtual environment, it outlives the build."""
-    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+def sealed_settings(abi: str, source: str) -> Settings:
+    # The first place to look at load. Unlike a virtual environment, it outlives the build.
+    base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    return Settings(abi, PYTHON, base, False, "lib", source, ("lib",))
 
 
 def _copy_extension(name: str, lib: Path) -> None:
