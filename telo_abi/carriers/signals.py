@@ -3,7 +3,9 @@
 # Not `signal`, whose enums take a millisecond of start-up and half a microsecond a call.
 import _signal  # type: ignore[import-not-found]
 import functools
+import gc
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +14,9 @@ from telo_abi.dispatch.workers import StartThread
 
 # The position of `preexec_fn` among `fork_exec`'s arguments, in every supported version.
 _PREEXEC = 21
+# What one process sends to end another.
+_ENDING = [getattr(_signal, f"SIG{name}") for name in ("HUP", "INT", "QUIT", "TERM", "ALRM")]
+_forking = threading.local()
 
 
 def _blocked() -> set[int]:
@@ -35,24 +40,61 @@ def thread_starter() -> StartThread:
 def unblock_signals_in_children() -> None:
     """A child inherits its thread's mask, so `terminate()` would not end it if the host blocks.
 
-    Only for an interpreter that we started, and before `subprocess` is imported.
+    Only for an interpreter that we started.
     """
     import _posixsubprocess
 
-    fork_exec: Any = _posixsubprocess.fork_exec
-
-    def unblock(then: Callable[[], object] | None) -> None:
-        _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
-        if then is not None:
-            then()
-
-    def fork_exec_unblocked(*args: Any) -> Any:
-        # With SIGPIPE alone, the far cheaper vfork is kept: the child's writes fail instead.
-        if _blocked() - {_signal.SIGPIPE}:
-            preexec = functools.partial(unblock, args[_PREEXEC])
-            args = (*args[:_PREEXEC], preexec, *args[_PREEXEC + 1 :])
-        return fork_exec(*args)
-
-    _posixsubprocess.fork_exec = fork_exec_unblocked
+    _posixsubprocess.fork_exec = functools.partial(_fork_exec, _posixsubprocess.fork_exec)
+    # A `.pth` file may have imported it already.
+    if "subprocess" in sys.modules:
+        vars(sys.modules["subprocess"])["_fork_exec"] = _posixsubprocess.fork_exec
     for name in ("posix_spawn", "posix_spawnp"):
         setattr(os, name, functools.partial(getattr(os, name), setsigmask=()))
+    os.register_at_fork(before=_hold, after_in_parent=_let_go, after_in_child=_act_like_python)
+
+
+def _fork_exec(original: Callable[..., int], *args: Any) -> int:
+    blocked = _blocked()
+    if args[_PREEXEC] is not None or not blocked:
+        return original(*args)
+    if blocked != {_signal.SIGPIPE}:
+        # Any `preexec_fn` makes it a real fork, which runs `_act_like_python`.
+        return original(*args[:_PREEXEC], lambda: None, *args[_PREEXEC + 1 :])
+    # SIGPIPE alone is unblocked for the moment, which keeps the far cheaper vfork. This thread
+    # writes nothing meanwhile, unless a collection runs a finaliser.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        while _signal.SIGPIPE in _signal.sigpending():
+            _discard_sigpipe()
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, blocked)
+        return original(*args)
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, blocked)
+        if collecting:
+            gc.enable()
+
+
+def _discard_sigpipe() -> None:
+    if hasattr(_signal, "sigtimedwait"):
+        _signal.sigtimedwait([_signal.SIGPIPE], 0)
+    else:
+        _signal.sigwait([_signal.SIGPIPE])
+
+
+def _hold() -> None:
+    """So that a signal sent to a newborn child waits until the host's handlers are gone."""
+    _forking.mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _ENDING)
+
+
+def _let_go() -> None:
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, _forking.mask)
+
+
+def _act_like_python() -> None:
+    """A forked child is the controller's own process, and none of the host runs in it."""
+    _signal.signal(_signal.SIGPIPE, _signal.SIG_IGN)
+    for number in _ENDING:
+        if _signal.getsignal(number) in (None, _signal.SIG_DFL):
+            _signal.signal(number, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())

@@ -1,0 +1,84 @@
+"""Compiling and running native hosts. CC and CFLAGS apply, so a sanitizer reaches them too."""
+
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent.parent
+TIMEOUT = 100
+_SHARED = [
+    HERE / "hosts/host.c",
+    ROOT / "csrc/kernel/kernel.c",
+    ROOT / "csrc/kernel/library.c",
+    ROOT / "csrc/common/json.c",
+]
+
+
+def run(*command, env=None, timeout=TIMEOUT, status=0, **options):
+    """`env` is the whole environment, but for the sanitizers' options."""
+    if env is not None:
+        env = {k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")} | env
+    done = subprocess.run(
+        [str(word) for word in command],
+        env=env,
+        timeout=timeout,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        **options,
+    )
+    assert status in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def compile_c(*arguments, **options):
+    compiler = shlex.split(f"{os.environ.get('CC', 'cc')} {os.environ.get('CFLAGS', '')}")
+    flags = ["-Wall", "-Wextra", "-Werror", "-pthread", "-D_GNU_SOURCE="]
+    run(*compiler, *flags, f"-I{ROOT}/csrc/kernel", *arguments, **options)
+
+
+class Hosts:
+    """The programs in hosts/, each compiled when it is first wanted."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        compile_c("-c", *_SHARED, cwd=folder)
+
+    def path(self, name):
+        program = self._folder / name
+        if not program.exists():
+            objects = self._folder.glob("*.o")
+            compile_c(HERE / f"hosts/{name}.c", *objects, "-ldl", "-o", program)
+        return program
+
+    def lines(self, name, *arguments, **options):
+        done = run(self.path(name), *arguments, **options)
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def call(name, inputs=None):
+    """The steps that create a controller and invoke it once."""
+    return ["create", name, *again(name, inputs)]
+
+
+def again(name, inputs=None):
+    return ["invoke", name, json.dumps(inputs, separators=(",", ":"), ensure_ascii=False)]
+
+
+def ok(result):
+    return {"ok": {"result": result}}
+
+
+def result_of(answer):
+    assert "ok" in answer, answer
+    return answer["ok"]["result"]
+
+
+def refusal_in(answer):
+    """The message of a failed `open`."""
+    assert answer["error"]["code"] == "ERR_CONTROLLER_HOST_INCOMPATIBLE", answer
+    return answer["error"]["message"]

@@ -1,0 +1,34 @@
+"""Closing, unloading, and calls that race them."""
+
+import sys
+
+from tests.embedding.building import call, ok
+
+
+def test_a_hundred_rounds_of_load_and_unload(steps, artifact):
+    one_round = ["open", artifact, *call("count_with_numpy"), "unload"]
+    assert steps(*one_round * 100) == [ok(count) for count in range(1, 101)]
+
+
+def test_close_meets_its_deadline_and_names_what_is_stuck(steps, artifact):
+    # Both would go on for ten minutes.
+    started, closed = steps("open", artifact, *call("Stubborn"), "close", 1500, timeout=60)
+    assert started == ok(True)
+    assert closed["error"]["code"] == "ERR_CONTROLLER_HOST_EXITED"
+    assert "detached work of Test.Resource 'Stubborn' at " in closed["error"]["message"]
+    assert "the task 'deaf'" in closed["error"]["message"]
+
+
+def test_close_meets_its_deadline_while_native_code_never_returns(steps, artifact):
+    _, closed = steps(
+        "open", artifact, *call("hold_the_gil"), "pause", 1000, "close", 500, timeout=60
+    )
+    if getattr(sys, "_is_gil_enabled", lambda: True)():
+        assert "holding Python's GIL" in closed["error"]["message"]
+    else:
+        assert closed is None
+
+
+def test_each_call_that_races_close_completes_or_gets_the_cause(hosts, artifact):
+    endings = hosts.lines("close_race", artifact, 20)
+    assert [each["error"]["code"] for each in endings] == ["ERR_CONTROLLER_HOST_EXITED"] * 8 * 20
