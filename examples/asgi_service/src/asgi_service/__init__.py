@@ -1,0 +1,1 @@
+"""A Starlette application, served as a Telo service."""

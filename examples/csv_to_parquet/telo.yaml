@@ -1,0 +1,32 @@
+kind: Telo.Library
+metadata: { name: CsvToParquet, version: 0.1.0 }
+exports:
+  kinds: [Converter]
+files: ["bundle/**"]
+---
+kind: Telo.Definition
+metadata: { name: Converter }
+capability: Telo.Invocable
+controllers:
+  - "pkg:telo/local/dylib?path=./bundle/controller.so&os=linux&arch=amd64&libc=gnu&abi=telo-6&siblings=./bundle/**"
+schema:
+  type: object
+  properties:
+    columns:
+      type: object
+      additionalProperties: { enum: [string, int64, float64, bool, date32] }
+    delimiter: { enum: [",", ";", "\t", "|"] }
+    rowsPerGroup: { type: integer, minimum: 1 }
+inputType:
+  kind: Telo.JsonSchema
+  schema:
+    type: object
+    required: [csv]
+    properties:
+      csv: { x-telo-type: Telo.Stream }
+outputType:
+  kind: Telo.JsonSchema
+  schema:
+    type: object
+    properties:
+      parquet: { x-telo-type: Telo.Stream }
