@@ -178,8 +178,8 @@ class Outbound(Channel):
             if self.opened or self.closed:
                 return
             self.session.channels.add(self)
-            self.opened, self.credit = True, FIRST_CREDIT
-            body = {**self._opening, "credit": self.credit}
+            body = {"credit": FIRST_CREDIT, **self._opening}
+            self.opened, self.credit = True, body["credit"]
             self._sending += 1
         self._send("Channel.Open", body)
 

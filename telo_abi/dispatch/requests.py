@@ -109,8 +109,8 @@ def _load(call: Call, body: Body) -> Body:
     plan = Plan(target)
     if dispatcher.guest and (module := getattr(target, "__module__", None)):
         dispatcher.capture_logs(logging.getLogger(module.partition(".")[0]))
-    handle = call.session.bind(plan)
-    return {"controller": handle, "entryPoints": plan.entry_points(), "requires": plan.requires}
+    answer: Body = {"controller": call.session.bind(plan), "entryPoints": plan.entry_points()}
+    return {**answer, "requires": plan.requires} if plan.requires else answer
 
 
 @_handles("Controller.Create")

@@ -1,0 +1,1 @@
+"""Runs upstream's conformance vectors against this package."""
