@@ -1,4 +1,15 @@
 import os
 
-# These read upstream's vectors, which the project does not hold: see `make conformance`.
-collect_ignore = [] if os.environ.get("TELO_VECTORS") else ["upstream"]
+from hypothesis import HealthCheck, settings
+
+# These need upstream's files; `make conformance` says where they are.
+collect_ignore = [] if "TELO_VECTORS" in os.environ else ["upstream"]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")

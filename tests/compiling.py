@@ -1,0 +1,17 @@
+"""Building the tests' C programs."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+KERNEL_SIDE = ["csrc/kernel/kernel.c", "csrc/kernel/library.c", "csrc/common/json.c"]
+
+
+def compile_c(output, *sources):
+    flags = shlex.split(os.environ.get("CFLAGS", "")) + shlex.split(os.environ.get("LDFLAGS", ""))
+    command = [*shlex.split(os.environ.get("CC", "cc")), "-O1", "-g", "-Wall", "-Wextra", *flags]
+    command += ["-pthread", "-Iinclude", "-Icsrc/kernel", *sources, "-ldl", "-o", output]
+    subprocess.run(command, cwd=ROOT, check=True, timeout=100)
+    return output
