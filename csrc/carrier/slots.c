@@ -114,10 +114,13 @@ static inline int32_t receive(Carrier *carrier, Receiver receiver, const TeloMes
         Thread *thread = &this_thread;
         Delivery delivery = {carrier, receiver, message, lent && has_room_for_handlers(thread), out, TELO_ERR};
         bool holding = !carrier->sigpipe_ignored && !thread->slots && sigpipe_hold();
+        /* Entering Python may run a finaliser that calls a slot, before `deliver` has read ours. */
+        Delivery *outer = thread->delivery;
         thread->delivery = &delivery;
         thread->slots++;
         telo_in_python();
         thread->slots--;
+        thread->delivery = outer;
         if (holding) sigpipe_let_go();
         if (delivery.status != TELO_ERR) return delivery.status;
     }

@@ -1,6 +1,7 @@
 """Where a source states its dependencies, and installing them with uv or pip."""
 
 import importlib.util
+import json
 import re
 import shutil
 import subprocess
@@ -104,6 +105,27 @@ def _filtered(file: Path, scratch: Path) -> Path:
     return scratch / "requirements.txt"
 
 
+def _filtered_lock(file: Path, scratch: Path) -> Path:
+    """The same for a pylock.toml."""
+
+    def is_copied_in(entry: str) -> bool:
+        package = _toml(entry, file)["packages"][0]
+        place = package.get("directory", {}).get("path")
+        return place == "." or canonicalize_name(package.get("name", "")) == "telo-abi"
+
+    head, *entries = re.split(r"(?m)^(?=\[\[packages\]\])", _text_of(file))
+    text = head + "".join(entry for entry in entries if not is_copied_in(entry))
+    # Its paths are relative to it.
+    text = re.sub(
+        r"""\bpath\s*=\s*(".*?"|'.*?')""",
+        lambda it: "path = "
+        + json.dumps(str(file.parent / _toml(it[0], file)["path"]), ensure_ascii=False),
+        text,
+    )
+    (scratch / "pylock.toml").write_text(text, encoding="utf-8")
+    return scratch / "pylock.toml"
+
+
 def install(source: Path, file: Path | None, into: Path, scratch: Path) -> None:
     table, origin = _declared(source)
     _check_python(table, origin)
@@ -117,7 +139,7 @@ def install(source: Path, file: Path | None, into: Path, scratch: Path) -> None:
         file = scratch / "locked.txt"
         _run([*uv, *export, "--no-emit-package", "telo-abi", "-o", file], folder, "uv export")
     if file is not None:
-        wanted = ["-r", str(file if file.suffix == ".toml" else _filtered(file, scratch))]
+        wanted = ["-r", str((_filtered_lock if file.suffix == ".toml" else _filtered)(file, scratch))]
     elif "dependencies" in table.get("dynamic", ()):
         raise BundleError(f"{origin} has dynamic dependencies; pass them with --requirements")
     elif not (wanted := _others(table.get("dependencies", []), origin)):

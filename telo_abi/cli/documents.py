@@ -1,6 +1,7 @@
 """The JSON and YAML that `telo-py run` is given."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -107,9 +108,8 @@ def _yaml(content: bytes, need: Need | None) -> Any:
 
 
 def _parse(given: str, need: Need | None) -> Any:
-    if given.lstrip().startswith(("{", "[", '"')) or re.fullmatch(
-        r"-?[0-9][0-9.eE+-]*|true|false|null", given
-    ):
+    inline = re.match(r'\s*[{["]|(-?[0-9][0-9.eE+-]*|true|false|null)$', given)
+    if inline and not os.path.isfile(given):
         return _json(given)
     content = sys.stdin.buffer.read() if given == "-" else Path(given).read_bytes()
     try:

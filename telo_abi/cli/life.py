@@ -63,8 +63,8 @@ class Life:
 
     def on_signal(self, number: int, frame: object) -> None:
         # The interrupted code may hold any lock, so the work is another thread's.
-        threading.Thread(target=self._kill if self.signal else self._cancel, daemon=True).start()
-        self.signal = self.signal or number
+        earlier, self.signal = self.signal, self.signal or number
+        threading.Thread(target=self._kill if earlier else self._cancel, daemon=True).start()
 
     def _cancel(self) -> None:
         state = self._kernel._state

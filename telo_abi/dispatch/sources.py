@@ -52,9 +52,10 @@ class Catalog:
             raise SourceError(
                 f"{self.path} has no controller; mark one with @telo.controller or @telo.function"
             )
-        raise SourceError(
-            f"{self.path} has no controller named {wanted!r}; it has {', '.join(sorted(listed))}"
-        )
+        names = ", ".join(sorted(listed))
+        if fragment == "default":
+            raise SourceError(f"{self.path} has several controllers; name one of {names}")
+        raise SourceError(f"{self.path} has no controller named {wanted!r}; it has {names}")
 
 
 def _plain(name: str) -> str:

@@ -1,0 +1,46 @@
+"""The manual's code runs, and its links lead somewhere."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import telo_abi
+import telo_abi.testing
+from tests.compiling import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def test_each_python_block_passes_its_own_test(tmp_path):
+    blocks = [
+        block for page in PAGES for block in re.findall(r"(?s)```python\n(.*?)```", text_of(page))
+    ]
+    for number, block in enumerate(blocks):
+        assert block.count("\ndef test_") == 1, block
+        (tmp_path / f"test_block{number}.py").write_text(block, encoding="utf-8")
+    command = [sys.executable, "-m", "pytest", "-q", "--telo-carrier=direct", "--telo-carrier=abi"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"{2 * len(blocks)} passed" in done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", text_of(target))
+            assert anchor in [each.lower().replace(" ", "-") for each in headings]
+
+
+def test_every_public_name_is_documented():
+    manual = "".join(map(text_of, PAGES))
+    names = [*telo_abi.__all__, *telo_abi.testing.__all__]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []
