@@ -118,8 +118,10 @@ def _filtered_lock(file: Path, scratch: Path) -> Path:
     # Its paths are relative to it.
     text = re.sub(
         r"""\bpath\s*=\s*(".*?"|'.*?')""",
-        lambda it: "path = "
-        + json.dumps(str(file.parent / _toml(it[0], file)["path"]), ensure_ascii=False),
+        lambda it: (
+            "path = "
+            + json.dumps(str(file.parent / _toml(it[0], file)["path"]), ensure_ascii=False)
+        ),
         text,
     )
     (scratch / "pylock.toml").write_text(text, encoding="utf-8")
@@ -139,7 +141,10 @@ def install(source: Path, file: Path | None, into: Path, scratch: Path) -> None:
         file = scratch / "locked.txt"
         _run([*uv, *export, "--no-emit-package", "telo-abi", "-o", file], folder, "uv export")
     if file is not None:
-        wanted = ["-r", str((_filtered_lock if file.suffix == ".toml" else _filtered)(file, scratch))]
+        wanted = [
+            "-r",
+            str((_filtered_lock if file.suffix == ".toml" else _filtered)(file, scratch)),
+        ]
     elif "dependencies" in table.get("dynamic", ()):
         raise BundleError(f"{origin} has dynamic dependencies; pass them with --requirements")
     elif not (wanted := _others(table.get("dependencies", []), origin)):

@@ -116,10 +116,11 @@ class SinkQueue:
                         self._released = then == "close"
                         self._call(entry, None)
                 finally:
+                    # Still holding the pen, so that no flush is answered ahead of these.
+                    self._report_drops()
                     self._writer = None
         finally:
             CURRENT.reset(outer)
-            self._report_drops()
 
     def _write_queued(self) -> None:
         entries = self.instance.entries

@@ -20,10 +20,7 @@ def exchange(route, tourist):
         for each in take_tour(kernel, tourist):
             key = (each.type, each.from_kernel, each.is_response)
             payloads[key].append((each.session, each.payload, each.chunk_length))
-    return {
-        key: sorted(each) if key[0].startswith("Channel.") else each
-        for key, each in payloads.items()
-    }
+    return dict(payloads)
 
 
 @both_kinds

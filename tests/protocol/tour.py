@@ -138,12 +138,17 @@ class AsyncTourist(Tourist):
 
 @telo.controller
 def reader(inputs: telo.Stream):
-    return inputs.sync.read()
+    with inputs:
+        return next(inputs)
 
 
 @telo.controller
 def writer(inputs):
-    return telo.Stream(b"\x00\xff")
+    async def pieces():
+        yield b"\x00\xff"
+        await asyncio.sleep(30)
+
+    return telo.Stream(pieces())
 
 
 class Leaky:
@@ -211,9 +216,16 @@ def take_tour(kernel, tourist):
     assert kernel.reverted == ["deferred", "performed", "opened"]
     assert [log["message"] for log in kernel.logs] == ["touring"]
 
-    kernel.credit = 1
-    assert kernel.start(reader).invoke(telo.Stream(b"\xfe\x01")) == b"\xfe\x01"
-    assert kernel.start(writer).invoke().read() == b"\x00\xff"
+    # Each reader leaves before its writer ends, so that no credit races a close.
+    def pieces():
+        yield b"\xfe"
+        assert read.wait(20)
+
+    kernel.credit, kernel.threshold, read = 1, 24, threading.Event()
+    assert kernel.start(reader).invoke(telo.Stream(pieces())) == b"\xfe"
+    read.set()
+    with kernel.start(writer).invoke() as stream:
+        assert next(stream) == b"\x00\xff"
     with kernel.start(Leaky, level="warn") as sink:
         sink.write({"message": "lost"})
         sink.flush()
