@@ -50,4 +50,4 @@ conformance: setup $(VENV)/group-dev
 clean:
 	rm -rf build dist wheelhouse $(VENV) telo_abi/_native *.egg-info *.so telo_abi/*/*.so
 
-include $(wildcard mk/*.mk)
+include mk/tools.mk $(filter-out mk/tools.mk,$(wildcard mk/*.mk))

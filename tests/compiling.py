@@ -1,4 +1,4 @@
-"""Building the tests' C programs."""
+"""Building the tests' C programs. CC and CFLAGS apply, so a sanitizer reaches them too."""
 
 import os
 import shlex

@@ -1,9 +1,7 @@
-import os
-
 from hypothesis import HealthCheck, settings
 
-# These need upstream's files; `make conformance` says where they are.
-collect_ignore = [] if "TELO_VECTORS" in os.environ else ["upstream"]
+# These need more than Python and a C compiler. Each has a target of its own, which names it.
+collect_ignore = ["upstream", "wheels", "toolchains"]
 
 settings.register_profile(
     "seeded",

@@ -34,7 +34,8 @@ def answer(sock, request):
     sock.sendall(request)
     reader = FrameReader()
     while (taken := reader.take()) is None:
-        assert (count := sock.recv_into(reader.space()))
+        count = sock.recv_into(reader.space())
+        assert count
         reader.filled(count)
     return decode(taken.payload)["ok"]
 

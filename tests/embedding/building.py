@@ -1,20 +1,14 @@
-"""Compiling and running native hosts. CC and CFLAGS apply, so a sanitizer reaches them too."""
+"""Running the native hosts, and reading what they print."""
 
 import json
 import os
-import shlex
 import subprocess
 from pathlib import Path
 
+from tests.compiling import KERNEL_SIDE, compile_c
+
 HERE = Path(__file__).parent
-ROOT = HERE.parent.parent
 TIMEOUT = 100
-_SHARED = [
-    HERE / "hosts/host.c",
-    ROOT / "csrc/kernel/kernel.c",
-    ROOT / "csrc/kernel/library.c",
-    ROOT / "csrc/common/json.c",
-]
 
 
 def run(*command, env=None, timeout=TIMEOUT, status=0, **options):
@@ -35,24 +29,17 @@ def run(*command, env=None, timeout=TIMEOUT, status=0, **options):
     return done
 
 
-def compile_c(*arguments, **options):
-    compiler = shlex.split(f"{os.environ.get('CC', 'cc')} {os.environ.get('CFLAGS', '')}")
-    flags = ["-Wall", "-Wextra", "-Werror", "-pthread", "-D_GNU_SOURCE="]
-    run(*compiler, *flags, f"-I{ROOT}/csrc/kernel", *arguments, **options)
-
-
 class Hosts:
     """The programs in hosts/, each compiled when it is first wanted."""
 
     def __init__(self, folder):
         self._folder = folder
-        compile_c("-c", *_SHARED, cwd=folder)
 
     def path(self, name):
         program = self._folder / name
         if not program.exists():
-            objects = self._folder.glob("*.o")
-            compile_c(HERE / f"hosts/{name}.c", *objects, "-ldl", "-o", program)
+            sources = [HERE / f"hosts/{name}.c", HERE / "hosts/host.c", *KERNEL_SIDE]
+            compile_c(program, "-D_GNU_SOURCE=", *sources)
         return program
 
     def lines(self, name, *arguments, **options):

@@ -1,21 +1,9 @@
 import functools
-import os
 
 import pytest
 
 from telo_abi.bundle.editable import write_editable
 from tests.embedding.building import HERE, Hosts
-
-# These need other Pythons, Go, Rust or an instrumented build: see mk/native.mk.
-collect_ignore = [
-    name
-    for name, variable in [
-        ("test_other_pythons.py", "TELO_TEST_PYTHONS"),
-        ("test_example_kernels.py", "TELO_TEST_KERNELS"),
-        ("test_instrumented.py", "TELO_TEST_SANITIZERS"),
-    ]
-    if not os.environ.get(variable)
-]
 
 
 @pytest.fixture(scope="session")

@@ -215,3 +215,22 @@ def hold_the_gil(inputs):
 
     # A function of a PyDLL is called without letting go of the GIL.
     threading.Timer(0.05, ctypes.PyDLL(None).sleep, [600]).start()
+
+
+def _unless_odd(number):
+    if number % 2:
+        raise telo.Error("ERR_ODD", f"{number:g} is odd")
+    return number
+
+
+@telo.controller
+def half_fail(inputs, ctx):
+    ctx.sync.emit("called")
+    time.sleep(0.01)
+    return _unless_odd(inputs)
+
+
+@telo.controller
+async def half_fail_async(inputs, ctx):
+    await ctx.emit("called")
+    return _unless_odd(inputs)

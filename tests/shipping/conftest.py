@@ -2,17 +2,18 @@ import pytest
 from click.testing import CliRunner
 
 from telo_abi.cli import main
-from tests.shipping.support import compile_host
+from tests.compiling import KERNEL_SIDE, compile_c
 
 
 @pytest.fixture(scope="session")
 def host3(tmp_path_factory):
-    return compile_host("host3", tmp_path_factory.mktemp("host3"))
+    return compile_c(tmp_path_factory.mktemp("host3") / "host3", "tests/shipping/host3.c")
 
 
 @pytest.fixture(scope="session")
 def c_kernel(tmp_path_factory):
-    return compile_host("kernel", tmp_path_factory.mktemp("kernel"))
+    program = tmp_path_factory.mktemp("kernel") / "kernel"
+    return compile_c(program, "examples/kernels/c/main.c", *KERNEL_SIDE)
 
 
 @pytest.fixture(scope="session")

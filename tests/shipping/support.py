@@ -1,24 +1,13 @@
 """Running the command line and the native hosts, and making packages to depend on."""
 
 import json
-import os
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
 SOURCES = Path(__file__).with_name("sources")
 TELO_PY = [sys.executable, "-m", "telo_abi.cli"]
-_HOSTS = {
-    "host3": ["tests/shipping/host3.c"],
-    "kernel": [
-        "examples/kernels/c/main.c",
-        "csrc/kernel/kernel.c",
-        "csrc/kernel/library.c",
-        "csrc/common/json.c",
-    ],
-}
 
 
 def execute(*command, status=0, input="", timeout=100, **options):
@@ -36,14 +25,6 @@ def execute(*command, status=0, input="", timeout=100, **options):
 
 def telo_py(*arguments, **options):
     return execute(*TELO_PY, *arguments, **options)
-
-
-def compile_host(name, folder):
-    flags = ["-Wall", "-Wextra", "-Werror", "-pthread", "-Iinclude", "-Icsrc/kernel"]
-    execute(
-        os.environ.get("CC", "cc"), *flags, *_HOSTS[name], "-ldl", "-o", folder / name, cwd=ROOT
-    )
-    return folder / name
 
 
 def play(host3, artifact, *steps, **options):

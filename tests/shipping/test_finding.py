@@ -9,7 +9,8 @@ import pytest
 
 from telo_abi.bundle.layout import ARTIFACT
 from telo_abi.carriers.settings import PYTHON
-from tests.shipping.support import ROOT, execute, telo_py
+from tests.compiling import ROOT
+from tests.shipping.support import execute, telo_py
 
 REAL = Path(sys._base_executable).resolve()
 # As release 0.1.0 wrote it, but for a comment and a key of the future. Never edit it.

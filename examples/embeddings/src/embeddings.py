@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import telo_abi as telo
 
@@ -38,9 +38,9 @@ class Embedder:
 
     def init(self) -> Iterator[None]:
         """Loaded the model."""
-        self.tokenizer = Tokenizer.from_file(self.locate("tokenizer.json"))
-        self.tokenizer.enable_truncation(self.config.max_tokens)
-        self.tokenizer.enable_padding()
+        tokenizer = Tokenizer.from_file(self.locate("tokenizer.json"))
+        tokenizer.truncation, tokenizer.padding = Truncation(self.config.max_tokens), Padding()
+        self.tokenizer = tokenizer.compile()
         self.session = onnxruntime.InferenceSession(
             self.locate("onnx/model.onnx"), providers=["CPUExecutionProvider"]
         )

@@ -1,0 +1,26 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import ziglang
+
+from tests.compiling import ROOT
+from tests.shipping.conftest import c_kernel, host3  # noqa: F401
+from tests.shipping.support import execute
+
+ZIG = Path(ziglang.__file__).with_name("zig")
+
+
+@pytest.fixture(scope="session")
+def dist(tmp_path_factory):
+    """The sdist, and a wheel that was built from it against an old glibc and then repaired."""
+    folder = tmp_path_factory.mktemp("dist")
+    compiler = f"{ZIG} cc -target x86_64-linux-gnu.2.28"
+    env = {**os.environ, "CC": compiler, "LDSHARED": f"{compiler} -shared", "CFLAGS": "-O2"}
+    execute(sys.executable, "-m", "build", "-o", folder / "raw", ROOT, env=env, timeout=600)
+    (wheel,), (sdist,) = folder.glob("raw/*.whl"), folder.glob("raw/*.tar.gz")
+    repair = ["repair", "--plat", "manylinux_2_28_x86_64", "-w", folder / "repaired", wheel]
+    execute(sys.executable, "-m", "auditwheel", *repair)
+    (repaired,) = folder.glob("repaired/*.whl")
+    return {"wheel": repaired, "sdist": sdist}
