@@ -35,11 +35,11 @@ class Hosts:
     def __init__(self, folder):
         self._folder = folder
 
-    def path(self, name):
-        program = self._folder / name
+    def path(self, name, *flags):
+        program = self._folder / "".join([name, *flags])
         if not program.exists():
             sources = [HERE / f"hosts/{name}.c", HERE / "hosts/host.c", *KERNEL_SIDE]
-            compile_c(program, "-D_GNU_SOURCE=", *sources)
+            compile_c(program, "-D_GNU_SOURCE=", *flags, *sources)
         return program
 
     def lines(self, name, *arguments, **options):

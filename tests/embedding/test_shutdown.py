@@ -1,5 +1,6 @@
 """Closing, unloading, and calls that race them."""
 
+import os
 import sys
 
 from tests.embedding.building import call, ok
@@ -32,3 +33,9 @@ def test_close_meets_its_deadline_while_native_code_never_returns(steps, artifac
 def test_each_call_that_races_close_completes_or_gets_the_cause(hosts, artifact):
     endings = hosts.lines("close_race", artifact, 20)
     assert [each["error"]["code"] for each in endings] == ["ERR_CONTROLLER_HOST_EXITED"] * 8 * 20
+
+
+def test_refuse_is_called_once_however_it_is_raced(hosts, artifact):
+    rounds = int(os.environ.get("TELO_RACE_ROUNDS", 100))
+    (refused,) = hosts.lines("refuse_race", artifact, rounds, timeout=400)
+    assert rounds * 0.75 <= refused <= rounds

@@ -199,3 +199,33 @@ class Outliver:
 
 def lines_of(path):
     return Path(path).read_text().splitlines()
+
+
+@telo.controller
+def sized(inputs: int):
+    return "x" * inputs
+
+
+@telo.controller
+def doubling(inputs: int):
+    value = []
+    for _ in range(inputs):
+        value = [value, value]
+    return value
+
+
+@telo.controller
+def write_much(inputs: int):
+    return telo.Stream(bytes(inputs))
+
+
+@telo.controller
+def wait_to_be_cancelled(inputs, ctx):
+    ctx.token.wait(60)
+
+
+@telo.controller
+class StuckSink:
+    def write(self, record, ctx):
+        if record == "stick":
+            ctx.sync.emit("stuck")

@@ -63,9 +63,9 @@ def test_a_numpy_bundle_outlives_its_build(dist, tmp_path, c_kernel, host3):
     six = execute(c_kernel, tmp_path / "telo-6/controller.so", "total", "[1,2.5]", env={}).stdout
     assert json.loads(six) == [3.5, f"{tmp_path}/telo-6/lib/numpy/__init__.py"]
     manifest = {"kind": "Sums.Total", "metadata": {"name": "total"}}
-    steps = ["register", "create", manifest, "invoke", [1, 2.5], "destroy"]
+    steps = ["create", manifest, "invoke", [1, 2.5], "destroy"]
     outcomes, _ = play(host3, tmp_path / "telo-3/controller.so", *steps, env={})
-    assert outcomes[2] == {"ok": [3.5, f"{tmp_path}/telo-3/lib/numpy/__init__.py"]}
+    assert outcomes[-2] == {"ok": [3.5, f"{tmp_path}/telo-3/lib/numpy/__init__.py"]}
 
 
 def test_the_repaired_loaders_name_no_python_and_export_one_symbol(dist, tmp_path):

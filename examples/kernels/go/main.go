@@ -51,7 +51,7 @@ func buffer(text string) C.TeloBuf {
 }
 
 //export onRequest
-func onRequest(_ unsafe.Pointer, message *C.TeloMessage, _ C.uint32_t, out *C.TeloBuf) C.int32_t {
+func onRequest(ctx unsafe.Pointer, message *C.TeloMessage, flags C.uint32_t, out *C.TeloBuf) C.int32_t {
 	if text(message._type) == "Event.Emit" {
 		*out = buffer(`{"ok":{}}`)
 	} else {
@@ -61,20 +61,20 @@ func onRequest(_ unsafe.Pointer, message *C.TeloMessage, _ C.uint32_t, out *C.Te
 }
 
 //export onNotify
-func onNotify(_ unsafe.Pointer, message *C.TeloMessage, _ *C.TeloBuf) C.int32_t {
+func onNotify(ctx unsafe.Pointer, message *C.TeloMessage, out *C.TeloBuf) C.int32_t {
 	log.Println(text(message._type), text(message.payload))
 	return C.TELO_OK
 }
 
 //export onRespond
-func onRespond(_ unsafe.Pointer, message *C.TeloMessage, _ *C.TeloBuf) C.int32_t {
+func onRespond(ctx unsafe.Pointer, message *C.TeloMessage, out *C.TeloBuf) C.int32_t {
 	answer, _ := pending.Load(uint64(message.id))
 	answer.(chan string) <- text(message.payload)
 	return C.TELO_OK
 }
 
 //export onRefuse
-func onRefuse(_ unsafe.Pointer, account *C.char, length C.size_t) {
+func onRefuse(ctx unsafe.Pointer, account *C.char, length C.size_t) {
 	log.Fatal("refused: ", C.GoStringN(account, C.int(length)))
 }
 

@@ -67,7 +67,7 @@ static void go_on_in_a_child(void) {
     while (strcmp(*next++, "end") != 0) {}
 }
 
-/* Starts a Python as another embedder might, and keeps its GIL. */
+/* Starts a Python as another embedder might, and lets go of its GIL. */
 static void embed(const char *library, const char *interpreter) {
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     CHECK(handle);
@@ -76,6 +76,7 @@ static void embed(const char *library, const char *interpreter) {
     setenv("PATH", path, 1);
     free(path);
     ((void (*)(int))dlsym(handle, "Py_InitializeEx"))(0);
+    ((void *(*)(void))dlsym(handle, "PyEval_SaveThread"))();
 }
 
 static void take_steps(void) {
