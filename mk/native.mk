@@ -3,7 +3,7 @@ OTHER_PYTHONS ?= 3.13 3.14 3.14t debian
 NATIVE_TESTS := tests/embedding tests/native tests/values
 SOURCES := Makefile README.md pyproject.toml setup.py csrc include mk telo_abi tests examples
 
-.PHONY: kernels pythons sanitize copy-% python-%
+.PHONY: kernels pythons sanitize
 
 kernels: setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q -n 2 tests/toolchains/test_kernels.py
@@ -21,8 +21,10 @@ $(TOOLS)/debian/ready:
 	    { apt-get update -qq && apt-get install -qq -y python3-venv python3-dev; }
 	mkdir -p $(@D)/bin && ln -sf /usr/bin/python3 $(@D)/bin/python && touch $@
 
-python-%: copy-% $(TOOLS)/%/ready
+built-%: copy-% $(TOOLS)/%/ready
 	$(call IN_COPY,$*) PYTHON=$(TOOLS)/$*/bin/python
+
+python-%: built-%
 	$(call TEST_COPY,$*) $(NATIVE_TESTS)
 
 pythons: $(OTHER_PYTHONS:%=python-%) setup $(VENV)/group-dev

@@ -99,7 +99,7 @@ static void take_steps(void) {
         else if (IS("pause")) usleep((useconds_t)atoi(*next++) * 1000);
         else if (IS("die")) _exit(0);
         else if (IS("pythons")) {
-            char *command = text_of("grep -o '/.*/libpython.*' /proc/%d/maps | sort -u | sed 's/.*/\"&\"/'", getpid());
+            char *command = text_of("PATH=/usr/bin:/bin; grep -o '/.*/libpython.*' /proc/%d/maps | sort -u | sed 's/.*/\"&\"/'", getpid());
             CHECK(system(command) == 0);
             free(command);
         } else {
