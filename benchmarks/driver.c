@@ -63,7 +63,8 @@ static int32_t on_request(void *ctx, const TeloMessage *message, uint32_t flags,
 static int32_t on_notify(void *ctx, const TeloMessage *message, TeloBuf *out) {
     (void)ctx, (void)out;
     if (message->chunk.len) last_chunk = message->chunk.ptr;
-    return notices++, TELO_OK;
+    notices++;
+    return TELO_OK;
 }
 
 static int32_t on_respond(void *ctx, const TeloMessage *message, TeloBuf *out) {

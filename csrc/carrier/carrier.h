@@ -51,6 +51,11 @@ bool sigpipe_is_ignored(void);
 bool sigpipe_hold(void); /* true if it has to be let go */
 void sigpipe_let_go(void);
 PyThreadState *release_gil_if_held(void);
+#ifdef Py_GIL_DISABLED
+void adopt_thread(void); /* before each entry into Python */
+#else
+#define adopt_thread() ((void)0)
+#endif
 
 /* slots.c and close.c */
 uintptr_t telo_runtime(void); /* the address of a TeloRuntime */

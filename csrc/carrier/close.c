@@ -25,6 +25,7 @@ static void *close_in_python(void *argument) {
     Closing *closing = argument;
     TeloBuf stragglers = {0};
     sigpipe_hold();
+    adopt_thread();
     bool stopped = telo_close_dispatcher(closing->carrier, closing->seconds, &stragglers);
     pthread_mutex_lock(&closing->lock);
     closing->done = true, closing->stopped = stopped, closing->stragglers = stragglers;

@@ -78,3 +78,30 @@ PyThreadState *release_gil_if_held(void) {
     PyThreadState *state = why_unreachable() ? NULL : _PyThreadState_UncheckedGet();
     return state && state == PyGILState_GetThisThreadState() ? PyEval_SaveThread() : NULL;
 }
+
+#ifdef Py_GIL_DISABLED
+/* CFFI keeps a foreign thread's state, and frees it from another thread once that one has ended. Without a GIL the
+ * state owns a heap that only its own thread may touch, so that crashes. CFFI leaves alone a state that it finds, so
+ * we make one first, and free it as its thread ends. This hook runs before Python's thread-specific data is cleared. */
+#ifdef __APPLE__
+void _tlv_atexit(void (*function)(void *), void *argument);
+#define AT_THREAD_EXIT(function, argument) _tlv_atexit(function, argument)
+#else
+int __cxa_thread_atexit_impl(void (*function)(void *), void *argument, void *library);
+#define AT_THREAD_EXIT(function, argument) __cxa_thread_atexit_impl(function, argument, (void *)&forked)
+#endif
+
+static void disown_thread(void *state) {
+    /* `exit` runs the hook too, perhaps from inside Python. */
+    if (why_unreachable() || this_thread.slots || PyThreadState_GetUnchecked()) return;
+    if (PyGILState_GetThisThreadState() != state) return;
+    PyEval_RestoreThread(state);
+    PyGILState_Release(PyGILState_UNLOCKED);
+}
+
+void adopt_thread(void) {
+    if (PyGILState_GetThisThreadState()) return;
+    PyGILState_Ensure();
+    AT_THREAD_EXIT(disown_thread, PyEval_SaveThread());
+}
+#endif

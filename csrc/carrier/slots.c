@@ -118,6 +118,7 @@ static inline int32_t receive(Carrier *carrier, Receiver receiver, const TeloMes
         Delivery *outer = thread->delivery;
         thread->delivery = &delivery;
         thread->slots++;
+        adopt_thread();
         telo_in_python();
         thread->slots--;
         thread->delivery = outer;
@@ -152,6 +153,7 @@ static void *open_slot(const char *bundle, const TeloHost *host, TeloBuf *out) {
         carrier->host = *host;
         carrier->host_users = 1;
         carrier->sigpipe_ignored = sigpipe_is_ignored();
+        adopt_thread();
         if (telo_open_dispatcher(carrier, bundle, &account)) return carrier;
         free(carrier);
     }
@@ -166,6 +168,7 @@ static int32_t serve3(const char *bundle, const char *slot, uintptr_t *handle, S
     const char *unreachable = why_unreachable();
     if (unreachable) return fail3(out, EXITED, unreachable);
     TeloBuf answer = {0};
+    adopt_thread();
     bool holding = sigpipe_hold(), ok = telo_serve3(bundle, slot, handle, input.ptr, input.len, host, &answer);
     if (holding) sigpipe_let_go();
     if (!ok && !answer.ptr) return fail3(out, "ERR_CONTROLLER_PANIC", NULL);

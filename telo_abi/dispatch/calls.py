@@ -26,6 +26,7 @@ from telo_abi.values.errors import INPUT_INVALID, FrameError
 
 if TYPE_CHECKING:
     from telo_abi.dispatch.dispatcher import Dispatcher
+    from telo_abi.dispatch.loop import Interrupter
     from telo_abi.dispatch.sessions import Session
 
 Work = Callable[[Any], Any]
@@ -43,6 +44,8 @@ class Call(Scope):
     cancellable = True
     # The ids in flight that are not invocations, if this is one of them.
     errands: set[int] | None = None
+    _working = False
+    _interrupter: "Interrupter | None" = None
 
     def __init__(
         self, dispatcher: "Dispatcher", id: int, message: Message, session: "Session"
@@ -61,10 +64,7 @@ class Call(Scope):
         self.thread = threading.get_ident()
         outer = CURRENT.set(self)
         try:
-            if self.context is not None:
-                state = self.context["cancellation"]
-                if len(state) > 1 or state["source"] in self.session.mirrors.signalled:
-                    self._raise_if_cancelled()
+            self._raise_if_signalled()
             result = work(argument)
             if type(result) is not CoroutineType:
                 return self.succeed(result)
@@ -75,6 +75,13 @@ class Call(Scope):
             return self.fail(error)
         finally:
             CURRENT.reset(outer)
+
+    def _raise_if_signalled(self) -> None:
+        """Makes no token unless there is reason to."""
+        if self.context is not None:
+            state = self.context["cancellation"]
+            if len(state) > 1 or state["source"] in self.session.mirrors.signalled:
+                self._raise_if_cancelled()
 
     def _raise_if_cancelled(self) -> None:
         if self.token.cancelled:
@@ -96,18 +103,29 @@ class Call(Scope):
 
     async def _in_task(self, work: Callable[[Any], Awaitable[Any]], argument: Any) -> None:
         try:
-            self._raise_if_cancelled()
-            interrupter = self.dispatcher.loop.interrupt_on(self.token)
+            if self._token is not None or self.instance.root.token.cancelled:
+                self._raise_if_cancelled()
+            self._raise_if_signalled()
+            # Only a task that outlasts its first step can be interrupted, and many do not.
+            self._working = True
+            self.dispatcher.loop.post(self._make_interruptible)
             try:
                 result = await work(argument)
             finally:
-                interrupter.withdraw()
+                self._working = False
+                if self._interrupter is not None:
+                    self._interrupter.withdraw()
+            self._raise_if_signalled()
             payload = self.succeed(result)
         except BaseException as error:
             payload = self.fail(error)
         self.answer(payload)
         if self.home is not None:
             await self.home.linger()
+
+    def _make_interruptible(self) -> None:
+        if self._working:
+            self._interrupter = self.dispatcher.loop.interrupt_on(self.token, self.task)
 
     def answer(self, payload: bytes) -> None:
         self.dispatcher.send_answer(self.id, self.message.name, self.session.id, payload)

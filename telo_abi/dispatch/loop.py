@@ -3,10 +3,11 @@
 import asyncio
 import contextvars
 import selectors
+import socket
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from types import FrameType
 from typing import Any
 
@@ -16,43 +17,47 @@ from telo_abi.dispatch.waiting import LOOP_THREADS
 from telo_abi.dispatch.workers import StartThread
 
 
+Ready = list[tuple[selectors.SelectorKey, int]]
+
+
 class _Selector(selectors.DefaultSelector):
-    """Tells the watchdog when there is something to watch."""
+    around: Callable[[Callable[[float | None], Ready], float | None], Ready]
 
-    idle = True
-    on_busy: Callable[[], None]
-
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        self.idle = True
-        try:
-            return super().select(timeout)
-        finally:
-            self.idle = False
-            self.on_busy()
+    def select(self, timeout: float | None = None) -> Ready:
+        return self.around(super().select, timeout)
 
 
 class EventLoop:
-    # The code that runs each of the loop's callbacks.
-    CALLBACK = asyncio.Handle._run.__code__
+    """What is posted runs as each turn begins, so a task that it makes steps in that same turn."""
 
     def __init__(self, start_thread: StartThread, on_busy: Callable[[], None]) -> None:
-        self.selector = _Selector()
-        self.selector.on_busy = on_busy
-        self.loop = asyncio.SelectorEventLoop(self.selector)
+        selector = _Selector()
+        selector.around = self._begin_turn
+        self.loop = asyncio.SelectorEventLoop(selector)
         self.thread: int | None = None
+        self.idle = True
         # A loop holds its tasks weakly.
         self.tasks: set[asyncio.Task[None]] = set()
         # What was still running when it was told to stop.
         self.outlasting: set[asyncio.Task[Any]] = set()
+        self._on_busy = on_busy
         self._posted: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
-        self._waking = False
+        self._turns = 0
+        self._rung = False
         self._stopping = False
-        self._blank = contextvars.Context()
+        self._bell, self._ear = socket.socketpair()
+        self._bell.setblocking(False)
+        self.loop.add_reader(self._ear, self._ear.recv, 4096)
         try:
             start_thread("telo-loop", self._serve)
         except BaseException:
-            self.loop.close()
+            self._close()
             raise
+
+    def _close(self) -> None:
+        self.idle, self._rung = True, False
+        for each in (self.loop, self._bell, self._ear):
+            each.close()
 
     def _serve(self) -> None:
         self.thread = threading.get_ident()
@@ -68,25 +73,36 @@ class EventLoop:
         finally:
             del LOOP_THREADS[threading.get_ident()]
             asyncio.set_event_loop(None)
-            self.loop.close()
+            self._close()
 
     def post(self, callback: Callable[..., object], *args: Any) -> None:
         """Call back on the loop's thread, waking it once for a whole batch."""
         self._posted.append((callback, args))
-        # `_drain` clears the flag before it looks, so what is appended here is never missed.
-        if not self._waking:
-            self._waking = True
+        # `_begin_turn` sets these before it looks, so what is appended here is never missed.
+        if self.idle and not self._rung:
+            self._rung = True
             try:
-                self.loop.call_soon_threadsafe(self._drain, context=self._blank)
-            except RuntimeError:
-                self._waking = False
+                self._bell.send(b"!")
+            except BlockingIOError:
+                pass
+            except OSError:
+                self._rung = False
                 self._posted.clear()  # The loop has closed, after cancelling all that waited.
 
-    def _drain(self) -> None:
-        self._waking = False
-        for _ in range(len(self._posted)):
-            callback, args = self._posted.popleft()
-            callback(*args)
+    def _begin_turn(self, select: Callable[[float | None], Ready], timeout: float | None) -> Ready:
+        posted = self._posted
+        self._rung, self.idle = False, True
+        ready = select(0 if posted else timeout)
+        self.idle = False
+        self._turns += 1
+        self._on_busy()
+        for _ in range(len(posted)):
+            callback, args = posted.popleft()
+            try:
+                callback(*args)
+            except Exception as error:
+                self.loop.call_exception_handler({"message": repr(callback), "exception": error})
+        return ready
 
     def spawn(self, scope: Scope, start: Callable[..., Coroutine[Any, Any, None]], *a: Any) -> None:
         """Run `start(*a)`, which must not raise, as a task under a scope."""
@@ -97,25 +113,37 @@ class EventLoop:
     ) -> None:
         context = contextvars.Context()
         context.run(CURRENT.set, scope)
-        scope.task = task = asyncio.Task(self._run(start, args), loop=self.loop, context=context)
+        run = self._run(scope, start, args)
+        scope.task = task = asyncio.Task(run, loop=self.loop, context=context, name="telo")
         self.tasks.add(task)
 
-    async def _run(self, start: Callable[..., Coroutine[Any, Any, None]], args: Any) -> None:
+    async def _run(self, scope: Scope, start: Callable[..., Awaitable[None]], args: Any) -> None:
+        task = asyncio.current_task(self.loop)
         try:
             await start(*args)
         finally:
-            self.tasks.discard(asyncio.current_task(self.loop))
+            self.tasks.discard(task)
+            # Or the scope, the task and its context would be a cycle, left to the collector.
+            if scope.task is task and scope.home is None:
+                scope.task = None
 
-    def context_of(self, callback: FrameType) -> contextvars.Context | None:
-        """The context of the callback that is running now, as seen from another thread."""
+    def step_under_way(self) -> object:
+        """As seen from another thread. A task has at most one step in a turn."""
+        turn = self._turns
+        task = None if self.idle else asyncio.current_task(self.loop)
+        return task and (turn, id(task))
+
+    def running_context(self, stack: Iterator[FrameType]) -> contextvars.Context | None:
+        """The context of the task that is running now, as seen from another thread."""
         if sys.version_info >= (3, 12):
             task = asyncio.current_task(self.loop)
             return None if task is None else task.get_context()
         else:
-            return getattr(callback.f_locals.get("self"), "_context", None)
+            frames = (frame for frame in stack if frame.f_code is asyncio.Handle._run.__code__)
+            return next((frame.f_locals["self"]._context for frame in frames), None)
 
-    def interrupt_on(self, token: Token) -> "Interrupter":
-        return Interrupter(token)
+    def interrupt_on(self, token: Token, task: "asyncio.Task[Any] | None" = None) -> "Interrupter":
+        return Interrupter(token, task)
 
     def turn(self, done: Callable[[], object]) -> None:
         """Call `done` once the tasks that are ready, or were just woken, have had a step."""
@@ -141,10 +169,10 @@ class EventLoop:
 
 
 class Interrupter:
-    """Cancels the current task when a token trips, until it is withdrawn."""
+    """Cancels a task, by default this one, when a token trips, until it is withdrawn."""
 
-    def __init__(self, token: Token) -> None:
-        task = asyncio.current_task()
+    def __init__(self, token: Token, task: "asyncio.Task[Any] | None" = None) -> None:
+        task = task or asyncio.current_task()
         assert task is not None
         self._token = token
         self._task: asyncio.Task[Any] | None = task

@@ -27,7 +27,8 @@ def _stack(thread: int | None) -> Iterator[FrameType]:
     frame = sys._current_frames().get(thread or 0)
     while frame is not None:
         yield frame
-        frame = frame.f_back
+        # Without a GIL, walking the stack of a running thread can crash the interpreter.
+        frame = frame.f_back if getattr(sys, "_is_gil_enabled", lambda: True)() else None
 
 
 def _awaited(waiting: Any) -> Iterator[FrameType]:
@@ -62,7 +63,7 @@ class Watchdog:
         self._alarm = threading.Event()
         self._stopped = threading.Event()
         self._unstarted = threading.Lock()
-        self._callback: FrameType | None = None
+        self._step: object = None
         self._since: float | None = None
 
     def watch(self, inverse: "Inverse") -> None:
@@ -88,7 +89,7 @@ class Watchdog:
         self._alarm.set()
 
     def _busy(self) -> bool:
-        return bool(self.inverses) or (self.loop is not None and not self.loop.selector.idle)
+        return bool(self.inverses) or (self.loop is not None and not self.loop.idle)
 
     def _serve(self) -> None:
         quiet = 0
@@ -115,16 +116,14 @@ class Watchdog:
                 self.unwatch(inverse)
 
     def _check_loop(self) -> None:
-        loop, callback = self.loop, None
-        if loop is not None and not loop.selector.idle:
-            running = (f for f in _stack(loop.thread) if f.f_code is loop.CALLBACK)
-            callback = next(running, None)
-        # A busy loop is not a blocked one: it is the same callback that has to be running.
-        if callback is not self._callback:
-            self._callback, self._since = callback, time.monotonic()
-        elif loop and callback and self._since and time.monotonic() - self._since > BLOCKED_SECONDS:
+        loop = self.loop
+        step = loop and loop.step_under_way()
+        # A busy loop is not a blocked one: it is the same step that has to be running.
+        if step != self._step:
+            self._step, self._since = step, time.monotonic()
+        elif loop and step and self._since and time.monotonic() - self._since > BLOCKED_SECONDS:
             self._since = None
-            context = loop.context_of(callback)
+            context = loop.running_context(_stack(loop.thread))
             instance = getattr(context and context.get(CURRENT), "instance", None)
             if instance is not None and (line := line_of(loop.thread)):
                 instance.log.report(

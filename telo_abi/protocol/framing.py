@@ -14,6 +14,8 @@ _MESSAGE_CLASS, _DATA_CLASS = 1, 2
 _HEADER = struct.Struct(">IBI")
 _LENGTH = struct.Struct(">I")
 _BUFFER = 64 * 1024
+# A buffer that has grown is used again, unless it is larger than this.
+_KEPT = 4 * 1024 * 1024
 
 
 class FramingError(Exception):
@@ -41,10 +43,7 @@ def head_of(id: int, type: str, session: str | None, payload: bytes, chunk_lengt
 
 
 class FrameReader:
-    """Receive into `space()`, say how much with `filled`, and take frames until there is none.
-
-    A large frame is received into a buffer of its own, which its chunk then keeps.
-    """
+    """Receive into `space()`, say how much with `filled`, and take frames until there is none."""
 
     def __init__(self) -> None:
         self._buffer = memoryview(bytearray(_BUFFER))
@@ -55,14 +54,14 @@ class FrameReader:
         wanted = _BUFFER
         if held >= 4:
             wanted = max(wanted, 4 + _LENGTH.unpack_from(self._buffer, self._start)[0])
-        if self._start or len(self._buffer) != wanted:
-            # A buffer that a chunk may still be using is left to it.
-            old = self._buffer
-            if len(old) != wanted or wanted != _BUFFER:
-                self._buffer = memoryview(bytearray(wanted))
+        old = self._buffer
+        if not wanted <= len(old) <= max(wanted, _KEPT):
+            self._buffer = memoryview(bytearray(wanted))
+        if self._start or self._buffer is not old:
             self._buffer[:held] = old[self._start : self._end]
             self._start, self._end = 0, held
-        return self._buffer[self._end :]
+        # No further than a large frame's end, so that little is ever moved.
+        return self._buffer[self._end : wanted]
 
     def filled(self, count: int) -> None:
         self._end += count
@@ -107,7 +106,7 @@ class FrameReader:
             return Frame(*envelope, None)
         chunk = buffer[data : self._start]
         _check_data_frame(frame_class, envelope[1], envelope[3], len(chunk))
-        return Frame(*envelope, bytes(chunk) if len(buffer) == _BUFFER else chunk)
+        return Frame(*envelope, bytes(chunk))
 
 
 def _check_data_frame(frame_class: int, type: str, payload: bytes, length: int) -> None:

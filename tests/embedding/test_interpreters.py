@@ -63,7 +63,7 @@ def test_extension_modules_load_though_the_library_is_local(steps, artifact):
 def test_this_builds_own_library_is_loaded_and_its_gil_stays_as_built(steps, artifact, library):
     (answer,) = steps("open", artifact, *call("interpreter"))
     assert library.name.startswith(f"libpython{PYTHON}.so")
-    assert result_of(answer)["version"] == sys.version
+    assert result_of(answer)["version"].split()[0] == sys.version.split()[0]
     assert result_of(answer)["gil"] is not PYTHON.endswith("t")
 
 

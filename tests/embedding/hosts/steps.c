@@ -114,6 +114,7 @@ static void take_steps(void) {
 
 int main(int argc, char **argv) {
     (void)argc;
+    signal(SIGINT, SIG_DFL); /* A shell's background job starts with it ignored. */
     next = argv + 1;
     take_steps();
     return 0;
