@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import codec, in_process, sockets
+from benchmarks import codec, in_process, scaling, sockets
 from benchmarks.rows import Row
 
 GROUPS = {
@@ -12,6 +12,7 @@ GROUPS = {
     "surroundings": in_process.surroundings,
     "start": in_process.start_up,
     "threads": in_process.free_threaded,
+    "scaling": scaling.scaling,
 }
 
 

@@ -108,3 +108,25 @@ class Spinner:
     def spin(self) -> None:
         while self.spinning:
             pass
+
+
+@telo.controller
+class Keeper:
+    def init(self, ctx: telo.Context) -> None:
+        self.block = bytearray(1000)
+        ctx.sync.defer(self.block.clear)
+
+
+@telo.controller
+def observe(inputs: Any, ctx: telo.Context) -> bool:
+    ctx.token.on_cancel(lambda: None)
+    return ctx.token.cancelled
+
+
+@telo.controller
+def live(inputs: None, ctx: telo.Context) -> dict[str, float]:
+    """What the dispatcher holds, but for its threads and a bounded memory of signals."""
+    counts = ctx._instance.dispatcher.probe()
+    del counts["threads"]
+    counts["signals"] //= 2048
+    return {name: float(count) for name, count in counts.items() if count}

@@ -119,12 +119,10 @@ def surroundings() -> Iterator[Row]:
         yield _copies(driver)
 
         driver.invoke(driver.create("Spinner", "spinner"), True)
-        busy = compare(
-            "Beside a CPU-bound thread",
-            driver.timing("h1", 20),
-            "idle",
-            crowded.timing("h1", 20_000),
-        )
+        # One call at a time, since a caller that never pauses keeps the GIL.
+        spinning, idle = driver.timing("h1", 1), crowded.timing("h1", 1)
+        work = "One call beside a CPU-bound thread"
+        busy = compare(work, lambda: spinning()[:1], "idle", lambda: idle()[:1], rounds=100)
         driver.invoke("spinner", False)
         yield busy._replace(ratio="", relative=None)
 

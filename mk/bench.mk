@@ -1,4 +1,4 @@
-.PHONY: bench
+.PHONY: bench soak
 
 build/bench/driver: benchmarks/driver.c $(C_SOURCES)
 	mkdir -p $(@D)
@@ -6,3 +6,12 @@ build/bench/driver: benchmarks/driver.c $(C_SOURCES)
 
 bench: setup $(VENV)/group-bench build/bench/driver build/kernel built-3.14t
 	$(BIN)/python -m benchmarks
+
+SOAK_DIVISOR ?= 1
+
+soak: setup
+	mkdir -p build/bench
+	$(CC) $(C_FLAGS) -D_GNU_SOURCE= -Itests/embedding/hosts benchmarks/soak.c tests/embedding/hosts/host.c \
+	    $(KERNEL) -ldl -o build/bench/soak
+	timeout 1800 build/bench/soak \
+	    "$$($(BIN)/telo-py bundle benchmarks/controllers.py -o build/bench/soaked --editable)" $(SOAK_DIVISOR)

@@ -11,3 +11,11 @@ $(TOOLS)/%/ready:
 	rm -rf $(@D)
 	micromamba create -y -q -p $(@D) -c conda-forge $(PACKAGES_$*)
 	touch $@
+
+# And from Debian.
+APT_debian := python3-venv python3-dev
+APT_clang := clang libclang-rt-dev
+
+$(TOOLS)/debian/ready $(TOOLS)/clang/ready: $(TOOLS)/%/ready:
+	dpkg -s $(APT_$*) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qq -y $(APT_$*); }
+	mkdir -p $(@D) && touch $@

@@ -13,5 +13,6 @@ def compile_c(output, *sources):
     flags = shlex.split(os.environ.get("CFLAGS", "")) + shlex.split(os.environ.get("LDFLAGS", ""))
     command = [*shlex.split(os.environ.get("CC", "cc")), "-O1", "-g", "-Wall", "-Wextra", *flags]
     command += ["-pthread", "-Iinclude", "-Icsrc/kernel", *sources, "-ldl", "-o", output]
-    subprocess.run(command, cwd=ROOT, check=True, timeout=100)
+    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    subprocess.run(command, cwd=ROOT, env=env, check=True, timeout=100)
     return output

@@ -16,7 +16,6 @@ from telo_abi.dispatch.tokens import Token
 from telo_abi.dispatch.waiting import LOOP_THREADS
 from telo_abi.dispatch.workers import StartThread
 
-
 Ready = list[tuple[selectors.SelectorKey, int]]
 
 

@@ -1,0 +1,63 @@
+"""What must hold of any bytes given to the parsers that Python calls, and each target's seeds."""
+
+import json
+
+from telo_abi.protocol.framing import FrameReader, FramingError, head_of
+from telo_abi.protocol.messages import MESSAGES
+from telo_abi.values._codec import decode, encode
+from telo_abi.values.errors import FrameError
+from tests.values import reference
+from tests.values.cases import FAULTS, FRAMES
+
+INVOKE = b'{"context":{"cancellation":{"source":"c"},"invocationId":1},"inputs":%b,"instance":"i"}'
+DATA = b'{"byteLength":2,"channelId":"c","seq":0,"session":"s"}'
+WIRE = [
+    *(head_of(2, "Controller.Invoke", "sé\n", INVOKE % frame, 0) for frame in FRAMES[:-1]),
+    head_of(2**53 - 1, "Session.Hello", None, b"{}", 0),
+    head_of(4, "Channel.Data", "s", DATA, 2) + b"hi" + head_of(6, "A.B", "s", b"{}", 0),
+]
+CONFIG = b"format = 1\npython = 3.11\ninterpreter = /a b\nruntime = lib\neditable = false\n# c\n"
+SEEDS = {
+    "codec": [*FRAMES, *(frame for frame, _ in FAULTS), INVOKE % b"1"],
+    "frames": WIRE,
+    "envelope": [frame[4:] for frame in WIRE],
+    "config": [CONFIG, b"\xef\xbb\xbf" + CONFIG.replace(b"\n", b"\r\n")],
+}
+
+
+def codec(data):
+    try:
+        MESSAGES["Controller.Invoke"].request.decode(data)
+    except FrameError as error:
+        assert error.reason
+    try:
+        ours = encode(decode(data))
+    except FrameError as error:
+        assert error.code == "ERR_TYPED_FRAME_UNDECODABLE"
+        ours = None
+    # The reference recurses, and knows no limit of depth.
+    if data.count(b"[") + data.count(b"{") < 200:
+        assert ours == reference.canonical(data)
+
+
+def _read(pieces):
+    reader, frames = FrameReader(), []
+    try:
+        for piece in pieces:
+            frames += reader.feed(piece)
+        reader.finish()
+    except FramingError as error:
+        return str(error)
+    return frames
+
+
+def frames(data):
+    whole = _read([data])
+    assert whole == _read(data[start : start + 7] for start in range(0, len(data), 7))
+    if isinstance(whole, list) and whole:
+        meta = data[9 : 9 + int.from_bytes(data[5:9])]
+        # The payload is the codec's to judge, so what it holds may not be JSON.
+        envelope = meta.replace(whole[0].payload, b"0") if len(whole[0].payload) > 60 else None
+        if envelope and envelope.count(b'"payload":0') == 1:
+            read = json.loads(envelope)
+            assert (read["id"], read["type"], read["session"]) == whole[0][:3]
