@@ -37,10 +37,11 @@ demo: setup build/kernel
 test: setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q -n 2
 
-lint: setup $(VENV)/group-dev $(VENV)/group-lint $(VENV)/group-examples
+lint: setup $(VENV)/group-dev $(VENV)/group-lint $(VENV)/group-bench
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy -p benchmarks
 	$(BIN)/lint-imports
 
 conformance: setup $(VENV)/group-dev

@@ -1,5 +1,5 @@
 FUZZ_SECONDS ?= 600
-FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=20 -verbosity=0 -print_final_stats=1
+FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1
 FUZZ_RUNTIME = LD_PRELOAD=$$(echo $$PWD/.venv/lib/*/site-packages/asan_with_fuzzer.so) ASAN_OPTIONS=detect_leaks=0
 FUZZ_envelope := csrc/kernel/frames.c csrc/common/envelope.c
 FUZZ_config := csrc/loader/config.c

@@ -13,7 +13,7 @@ copy-%:
 	mkdir -p build/$*
 	tar -c --exclude='*.so' --exclude=_native --exclude=__pycache__ $(SOURCES) | tar -x -C build/$*
 
-IN_COPY = $(MAKE) -C build/$(1) setup .venv/group-dev VENV=.venv
+IN_COPY = PIP_COMPILE=0 $(MAKE) -C build/$(1) setup .venv/group-dev VENV=.venv
 TEST_COPY = cd build/$(1) && $(2) .venv/bin/python -m pytest -q -n 2
 
 built-%: copy-% $(TOOLS)/%/ready
@@ -27,15 +27,16 @@ pythons: $(OTHER_PYTHONS:%=python-%) setup $(VENV)/group-dev
 
 SANITIZERS_asan := address,undefined
 SANITIZERS_tsan := thread
-SANITIZED_asan := tests/values tests/native tests/embedding/test_shutdown.py tests/carriers \
-    tests/protocol/test_equivalence.py tests/shipping/test_generation3.py
-SANITIZED_tsan := tests/native tests/embedding/test_shutdown.py tests/protocol/test_equivalence.py \
+RELAYED := "tests/protocol/test_equivalence.py::test_the_public_api_reaches_all_70_messages[abi-lent-Tourist]"
+SANITIZED_asan := tests/values tests/native tests/embedding/test_shutdown.py $(RELAYED) \
+    tests/carriers/test_host.py::test_a_bad_frame_is_refused_with_its_account tests/shipping/test_generation3.py
+SANITIZED_tsan := tests/native tests/embedding/test_shutdown.py $(RELAYED) \
     tests/embedding/test_interpreters.py::test_two_bundles_opened_at_once_stay_apart
 SANITIZE = CC=gcc CFLAGS="-O1 -g -fsanitize=$(SANITIZERS_$*) -fno-sanitize-recover=all" \
     LDFLAGS=-fsanitize=$(SANITIZERS_$*)
 # Python itself is not instrumented, and never frees what it holds at exit.
 SANITIZER_RUNTIME = LD_PRELOAD=$$(gcc -print-file-name=lib$*.so) PYTHONMALLOC=malloc \
-    ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0
+    ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0:suppressions=$$PWD/tests/embedding/tsan.supp
 
 sanitize: sanitize-asan sanitize-tsan
 

@@ -1,32 +1,12 @@
 """Running the native hosts, and reading what they print."""
 
 import json
-import os
-import subprocess
 from pathlib import Path
 
 from tests.compiling import KERNEL_SIDE, compile_c
+from tests.running import run
 
 HERE = Path(__file__).parent
-TIMEOUT = 100
-
-
-def run(*command, env=None, timeout=TIMEOUT, status=0, **options):
-    """`env` is the whole environment, but for the sanitizers' options."""
-    if env is not None:
-        env = {k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")} | env
-    done = subprocess.run(
-        [str(word) for word in command],
-        env=env,
-        timeout=timeout,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        **options,
-    )
-    assert status in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
-    return done
 
 
 class Hosts:

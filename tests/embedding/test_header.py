@@ -1,5 +1,6 @@
 from tests.compiling import ROOT
-from tests.embedding.building import HERE, run
+from tests.embedding.building import HERE
+from tests.running import run
 
 
 def test_the_header_is_c11_and_has_its_frozen_layout():

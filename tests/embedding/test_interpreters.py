@@ -10,7 +10,8 @@ import pytest
 from telo_abi.bundle.editable import write_editable
 from telo_abi.bundle.sealed import write_sealed
 from telo_abi.carriers.settings import PYTHON
-from tests.embedding.building import HERE, call, ok, refusal_in, result_of, run
+from tests.embedding.building import HERE, call, ok, refusal_in, result_of
+from tests.running import run
 
 REAL = Path(sys._base_executable).resolve()
 STDLIB = Path(sysconfig.get_path("stdlib"))

@@ -3,7 +3,8 @@
 import pytest
 
 from telo_abi.bundle.editable import write_editable
-from tests.embedding.building import HERE, again, call, ok, refusal_in, result_of, run
+from tests.embedding.building import HERE, again, call, ok, refusal_in, result_of
+from tests.running import run
 
 
 def test_a_print_with_no_newline_reaches_a_pipe(hosts, artifact):

@@ -4,7 +4,8 @@ from signal import SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGUSR1
 
 import pytest
 
-from tests.embedding.building import again, call, ok, run
+from tests.embedding.building import again, call, ok
+from tests.running import run
 
 HOSTS = {
     "defaults": [],

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.embedding.building import again, call, ok, run
+from tests.embedding.building import again, call, ok
+from tests.running import run
 
 PLACES = [("thread", kib) for kib in (128, 512, 2048, 6400, 8192)] + [("coroutine", 256)]
 

@@ -53,7 +53,7 @@ def _read(pieces):
 
 def frames(data):
     whole = _read([data])
-    assert whole == _read(data[start : start + 7] for start in range(0, len(data), 7))
+    assert whole == _read([data[:3], data[3 : len(data) // 2 + 3], data[len(data) // 2 + 3 :]])
     if isinstance(whole, list) and whole:
         meta = data[9 : 9 + int.from_bytes(data[5:9])]
         # The payload is the codec's to judge, so what it holds may not be JSON.

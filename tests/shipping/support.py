@@ -1,36 +1,24 @@
 """Running the command line and the native hosts, and making packages to depend on."""
 
 import json
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+from tests.running import run
 
 SOURCES = Path(__file__).with_name("sources")
 TELO_PY = [sys.executable, "-m", "telo_abi.cli"]
 
 
-def execute(*command, status=0, input="", timeout=100, **options):
-    done = subprocess.run(
-        list(map(str, command)),
-        input=input,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=timeout,
-        **options,
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
-
-
 def telo_py(*arguments, **options):
-    return execute(*TELO_PY, *arguments, **options)
+    return run(*TELO_PY, *arguments, **options)
 
 
 def play(host3, artifact, *steps, **options):
     """Each step's outcome, and the host's stderr. A step that is not text is sent as JSON."""
     words = [step if isinstance(step, str) else json.dumps(step) for step in steps]
-    done = execute(host3, artifact, *words, **options)
+    done = run(host3, artifact, *words, **options)
     return [json.loads(line) for line in done.stdout.split("\n")[:-1]], done.stderr
 
 

@@ -8,7 +8,8 @@ import shutil
 import pytest
 
 from telo_abi.bundle.layout import ARTIFACT
-from tests.shipping.support import contents, execute, write_files, write_wheel
+from tests.running import run
+from tests.shipping.support import contents, write_files, write_wheel
 
 CONTROLLER = """
 import telo_abi as telo
@@ -45,7 +46,7 @@ def wheels(tmp_path_factory, monkeypatch):
 
 
 def result_of(c_kernel, bundle):
-    return json.loads(execute(c_kernel, bundle / ARTIFACT, "version", "{}", env={}).stdout)
+    return json.loads(run(c_kernel, bundle / ARTIFACT, "version", "{}", env={}).stdout)
 
 
 def installed(bundle):

@@ -10,7 +10,8 @@ import pytest
 from telo_abi.bundle.layout import ARTIFACT
 from telo_abi.carriers.settings import PYTHON
 from tests.compiling import ROOT
-from tests.shipping.support import execute, telo_py
+from tests.running import run
+from tests.shipping.support import telo_py
 
 REAL = Path(sys._base_executable).resolve()
 # As release 0.1.0 wrote it, but for a comment and a key of the future. Never edit it.
@@ -45,7 +46,7 @@ def python_in(folder, target=REAL):
 
 def count_words(c_kernel, bundle, status=0, **env):
     inputs = '{"text": "a b a", "top": 1}'
-    return execute(c_kernel, bundle / ARTIFACT, "word_count", inputs, env=env, status=status)
+    return run(c_kernel, bundle / ARTIFACT, "word_count", inputs, env=env, status=status)
 
 
 def test_format_1_opens_with_a_python_from_path(c_kernel, bundle, tmp_path):

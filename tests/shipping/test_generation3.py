@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.shipping.support import SOURCES, execute, play
+from tests.running import run
+from tests.shipping.support import SOURCES, play
 
 DONE = {"ok": None}
 INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE"
@@ -129,4 +130,4 @@ def test_a_missing_python_fails_register(host3, artifact):
 
 
 def test_a_kernel_of_generation_6_declines_it(c_kernel, artifact):
-    assert INCOMPATIBLE in execute(c_kernel, artifact, "Echo", "{}", status=1).stderr
+    assert INCOMPATIBLE in run(c_kernel, artifact, "Echo", "{}", status=1).stderr

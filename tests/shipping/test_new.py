@@ -6,13 +6,14 @@ import tomllib
 import pytest
 import yaml
 
-from tests.shipping.support import contents, execute, telo_py, write_files
+from tests.running import run
+from tests.shipping.support import contents, telo_py, write_files
 
 
 def test_a_new_project_passes_its_test_bundles_and_runs(cli, tmp_path):
     project = tmp_path / "my greeter"
     bundle = project / cli("new", project).stdout.split()[-1]
-    assert "1 passed" in execute(sys.executable, "-m", "pytest", cwd=project).stdout
+    assert "1 passed" in run(sys.executable, "-m", "pytest", cwd=project).stdout
 
     report = cli("bundle", project, "-o", bundle).stderr.splitlines()
     printed = yaml.safe_load("\n".join([*report[2:4], *report[5:]]))

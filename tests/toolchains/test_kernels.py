@@ -7,7 +7,8 @@ import pytest
 
 from telo_abi.bundle.editable import write_editable
 from tests.compiling import ROOT
-from tests.embedding.building import HERE, ok, run
+from tests.embedding.building import HERE, ok
+from tests.running import run
 
 
 @pytest.fixture(scope="module", params=["go", "rust"])

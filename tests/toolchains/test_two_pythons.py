@@ -5,8 +5,9 @@ from pathlib import Path
 
 from telo_abi.carriers.settings import PYTHON
 from tests.compiling import ROOT
-from tests.embedding.building import HERE, call, ok, refusal_in, run
+from tests.embedding.building import HERE, call, ok, refusal_in
 from tests.embedding.conftest import artifact, hosts, steps  # noqa: F401
+from tests.running import run
 
 
 def test_a_bundle_for_another_cpython_is_refused_naming_both(steps, artifact, tmp_path):  # noqa: F811

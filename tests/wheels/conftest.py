@@ -6,8 +6,8 @@ import pytest
 import ziglang
 
 from tests.compiling import ROOT
+from tests.running import run
 from tests.shipping.conftest import c_kernel, host3  # noqa: F401
-from tests.shipping.support import execute
 
 ZIG = Path(ziglang.__file__).with_name("zig")
 
@@ -18,9 +18,9 @@ def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     compiler = f"{ZIG} cc -target x86_64-linux-gnu.2.28"
     env = {**os.environ, "CC": compiler, "LDSHARED": f"{compiler} -shared", "CFLAGS": "-O2"}
-    execute(sys.executable, "-m", "build", "-o", folder / "raw", ROOT, env=env, timeout=600)
+    run(sys.executable, "-m", "build", "-o", folder / "raw", ROOT, env=env, timeout=600)
     (wheel,), (sdist,) = folder.glob("raw/*.whl"), folder.glob("raw/*.tar.gz")
     repair = ["repair", "--plat", "manylinux_2_28_x86_64", "-w", folder / "repaired", wheel]
-    execute(sys.executable, "-m", "auditwheel", *repair)
+    run(sys.executable, "-m", "auditwheel", *repair)
     (repaired,) = folder.glob("repaired/*.whl")
     return {"wheel": repaired, "sdist": sdist}

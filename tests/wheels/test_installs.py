@@ -9,7 +9,8 @@ import zipfile
 import pytest
 
 from tests.compiling import ROOT
-from tests.shipping.support import execute, play
+from tests.running import run
+from tests.shipping.support import play
 
 NUMPY = """
 # /// script
@@ -25,8 +26,8 @@ def total(inputs):
 
 
 def install(folder, requirement):
-    execute(sys.executable, "-m", "venv", folder)
-    execute(folder / "bin/pip", "install", "-q", requirement, "pytest", cwd=folder, timeout=600)
+    run(sys.executable, "-m", "venv", folder)
+    run(folder / "bin/pip", "install", "-q", requirement, "pytest", cwd=folder, timeout=600)
     return folder / "bin"
 
 
@@ -36,31 +37,30 @@ def test_new_pytest_bundle_and_run(dist, tmp_path, origin):
     project = tmp_path / "greeter"
     # Nothing else is on PATH, so there is no compiler.
     options = {"env": {"PATH": str(tools), "HOME": str(tmp_path)}, "cwd": project}
-    execute(tools / "telo-py", "new", project, env=options["env"])
+    run(tools / "telo-py", "new", project, env=options["env"])
     assert (
-        "2 passed"
-        in execute("pytest", "--telo-carrier=abi", "--telo-carrier=framed", **options).stdout
+        "2 passed" in run("pytest", "--telo-carrier=abi", "--telo-carrier=framed", **options).stdout
     )
-    execute("telo-py", "bundle", ".", "-o", "native/here", **options)
+    run("telo-py", "bundle", ".", "-o", "native/here", **options)
     for source in (".", "native/here"):
-        done = execute("telo-py", "run", source, "--input", '{"name": "Ada"}', **options)
+        done = run("telo-py", "run", source, "--input", '{"name": "Ada"}', **options)
         assert json.loads(done.stdout) == {"message": "Hello, Ada!"}
-    assert f"{tmp_path}/env/" in execute("telo-py", "doctor", **options).stdout
+    assert f"{tmp_path}/env/" in run("telo-py", "doctor", **options).stdout
 
 
 def test_a_numpy_bundle_outlives_its_build(dist, tmp_path, c_kernel, host3):
     built = tmp_path / "built"
     tools = install(built / "env", dist["wheel"])
-    said = execute(tools / "python", ROOT / "tests/wheels/open_a_bundle.py", cwd=built).stdout
+    said = run(tools / "python", ROOT / "tests/wheels/open_a_bundle.py", cwd=built).stdout
     assert "a native host opened the bundle" in said
     (built / "total.py").write_text(NUMPY)
     for abi in ("telo-6", "telo-3"):
         arguments = ["bundle", "total.py", "-o", abi, "--abi", abi]
-        execute(tools / "telo-py", *arguments, cwd=built, timeout=600)
+        run(tools / "telo-py", *arguments, cwd=built, timeout=600)
         (built / abi).rename(tmp_path / abi)
     shutil.rmtree(built)
 
-    six = execute(c_kernel, tmp_path / "telo-6/controller.so", "total", "[1,2.5]", env={}).stdout
+    six = run(c_kernel, tmp_path / "telo-6/controller.so", "total", "[1,2.5]", env={}).stdout
     assert json.loads(six) == [3.5, f"{tmp_path}/telo-6/lib/numpy/__init__.py"]
     manifest = {"kind": "Sums.Total", "metadata": {"name": "total"}}
     steps = ["create", manifest, "invoke", [1, 2.5], "destroy"]
@@ -75,7 +75,7 @@ def test_the_repaired_loaders_name_no_python_and_export_one_symbol(dist, tmp_pat
     native = tmp_path / "telo_abi/_native"
     assert (native / "telo_abi.h").read_bytes() == (ROOT / "include/telo_abi.h").read_bytes()
     for name in ("loader-telo-6", "loader-telo-3", "telo-abi-relay"):
-        assert "libpython" not in execute("readelf", "-d", native / name).stdout
+        assert "libpython" not in run("readelf", "-d", native / name).stdout
     for name in ("loader-telo-6", "loader-telo-3"):
-        symbols = execute("nm", "-Dj", "--defined-only", native / name, env=os.environ).stdout
+        symbols = run("nm", "-Dj", "--defined-only", native / name, env=os.environ).stdout
         assert symbols.split() == ["telo_controller__default"]

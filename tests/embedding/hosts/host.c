@@ -10,6 +10,7 @@ static char *serve(Kernel *kernel, void *user, const TeloMessage *message, bool 
     (void)kernel, (void)user;
     if (span_is(span_in(message->type), "Dispatch.Detach"))
         return strdup("{\"ok\":{\"task\":\"t1\",\"context\":{\"cancellation\":{\"source\":\"c2\"}}}}");
+    if (span_is(span_in(message->type), "Effect.Register")) return strdup("{\"ok\":{\"effect\":\"e1\"}}");
     return is_request ? strdup("{\"ok\":{}}") : NULL;
 }
 
