@@ -94,7 +94,7 @@ def watch_memory(inputs: bool) -> list[float]:
 
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.start() if inputs else tracemalloc.stop()
-    return [float(peak), float(ctypes.cast(CHUNK, ctypes.c_void_p).value or 0)]
+    return [float(peak), float(ctypes.cast(ctypes.c_char_p(CHUNK), ctypes.c_void_p).value or 0)]
 
 
 @telo.controller

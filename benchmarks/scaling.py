@@ -35,7 +35,7 @@ def _live(artifact: str, add: Callable[[Driver, str], object]) -> Work:
             for number in range(size):
                 add(driver, f"n{number}")
             elapsed = time.perf_counter_ns() - began
-            return driver.invoke("watch", False)[0] if traced else elapsed  # type: ignore[no-any-return]
+            return driver.invoke("watch", False)[0] if traced else elapsed
 
     return work
 
