@@ -23,6 +23,7 @@ from telo_abi.dispatch.waiting import Waiter
 from telo_abi.protocol.link import INCOMPATIBLE, MAX_FRAME_LENGTH, VIOLATION, Chunk, Severed
 from telo_abi.protocol.messages import GENERATION, MESSAGES
 from telo_abi.values._codec import encode
+from telo_abi.values.errors import INPUT_INVALID, FrameError
 
 _SESSION = "telo3"
 _POLL_SECONDS = 0.02
@@ -66,7 +67,11 @@ class _Adapter:
 
     def _ask(self, type: str, /, **body: Any) -> Body:
         id, message = 2 * self.number(), MESSAGES[type]
-        payload = message.request.encode(body)
+        try:
+            payload = message.request.encode(body)
+        except FrameError as error:
+            code = LIMIT if error.code == LIMIT else INPUT_INVALID
+            raise Error(code, f"the kernel's JSON is not a Telo value: {error}") from None
         if len(payload) > MAX_FRAME_LENGTH - 256:
             raise Error(LIMIT, "a message must fit 16 MiB")
         waiter = self._pending[id] = Waiter()

@@ -109,7 +109,7 @@ def test_what_generation_3_lacks_is_named(steps, script, named):
 
 
 def test_bad_input_fails_only_its_call(steps):
-    bad = ["", "{", "NaN", "[" * 600 + "]" * 600, "[" * 100_000]
+    bad = ["", "{", "NaN", '"\\ud800"', "[" * 600 + "]" * 600, "[" * 100_000]
     outcomes, _ = steps(
         *("create", "[]", "create", "{", *create("Missing"), "invoke", {}),
         *(*create("TypeNames"), *(word for text in bad for word in ("invoke", text))),

@@ -31,14 +31,16 @@ static int32_t on_request(void *ctx, const TeloMessage *message, uint32_t flags,
     enter();
     for (size_t i = 0; i < sizeof asked / sizeof *asked; i++)
         if (atomic_compare_exchange_strong(&asked[i], &(uint64_t){0}, message->id)) break;
-    return inside--, TELO_PENDING;
+    inside--;
+    return TELO_PENDING;
 }
 
 static int32_t on_message(void *ctx, const TeloMessage *message, TeloBuf *out) {
     (void)ctx, (void)message, (void)out;
     enter();
     answers++;
-    return inside--, TELO_OK;
+    inside--;
+    return TELO_OK;
 }
 
 static void on_refuse(void *ctx, const uint8_t *text, size_t len) {
@@ -125,7 +127,8 @@ int main(int argc, char **argv) {
     TeloHost host = {TELO_ABI_VERSION, sizeof host, NULL, on_request, on_message, on_message, on_refuse, on_free, on_release};
     int refused = 0;
     for (round_number = 0; round_number < atoi(argv[2]); round_number++) {
-        refusals = releases = lively = 0, closing = false;
+        refusals = releases = lively = 0;
+        closing = false;
         free(atomic_exchange(&cause, NULL));
         for (size_t i = 0; i < sizeof asked / sizeof *asked; i++) asked[i] = 0;
         CHECK(self = table->open(&host, &(TeloBuf){0}));
