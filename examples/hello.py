@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ class Request:
 
 @telo.controller
 def word_count(inputs: Request) -> dict[str, object]:
-    words = re.findall(r"\w+", inputs.text.casefold())
+    words = re.findall(r"\w+", unicodedata.normalize("NFC", inputs.text.casefold()))
     if not words:
         raise telo.Error("ERR_NO_WORDS", "there are no words to count")
     log.info("counting %d words", len(words))

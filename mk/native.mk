@@ -17,7 +17,7 @@ IN_COPY = PIP_COMPILE=0 $(MAKE) -C build/$(1) setup .venv/group-dev VENV=.venv
 TEST_COPY = cd build/$(1) && $(2) .venv/bin/python -m pytest -q -n 2
 
 built-%: copy-% $(TOOLS)/%/ready
-	$(call IN_COPY,$*) PYTHON=$(if $(filter debian,$*),/usr/bin/python3,$(TOOLS)/$*/bin/python)
+	+$(call IN_COPY,$*) PYTHON=$(if $(filter debian,$*),/usr/bin/python3,$(TOOLS)/$*/bin/python)
 
 python-%: built-%
 	$(call TEST_COPY,$*) $(NATIVE_TESTS)
@@ -41,7 +41,7 @@ SANITIZER_RUNTIME = LD_PRELOAD=$$(gcc -print-file-name=lib$*.so) PYTHONMALLOC=ma
 sanitize: sanitize-asan sanitize-tsan
 
 sanitize-%: copy-%
-	$(SANITIZE) $(call IN_COPY,$*)
+	+$(SANITIZE) $(call IN_COPY,$*)
 	$(call TEST_COPY,$*,$(SANITIZE) $(SANITIZER_RUNTIME)) $(SANITIZED_$*)
 
 # The refusal race, at its full length.

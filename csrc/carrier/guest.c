@@ -7,6 +7,10 @@
 /* Nested calls share one recursion limit, so a deep chain moves on to another thread. */
 #define MAX_NESTED_SLOTS 16
 
+#if PY_VERSION_HEX < 0x030D0000
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+#endif
+
 atomic_bool forked;
 
 static void in_child(void) { forked = true; }
@@ -75,7 +79,7 @@ void sigpipe_let_go(void) {
 }
 
 PyThreadState *release_gil_if_held(void) {
-    PyThreadState *state = why_unreachable() ? NULL : _PyThreadState_UncheckedGet();
+    PyThreadState *state = why_unreachable() ? NULL : PyThreadState_GetUnchecked();
     return state && state == PyGILState_GetThisThreadState() ? PyEval_SaveThread() : NULL;
 }
 
