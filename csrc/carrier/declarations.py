@@ -58,6 +58,6 @@ ffi.set_source(
     depends=sorted(glob("csrc/carrier/*.h") + glob("csrc/common/*.h")),
     include_dirs=["csrc/carrier"],
     py_limited_api=False,
-    define_macros=[("_CFFI_NO_LIMITED_API", None)],
-    extra_compile_args=["-fvisibility=hidden"],
+    # CFFI defines this as 1 on the command line and, without a GIL, as nothing in its source.
+    extra_compile_args=["-fvisibility=hidden", "-U_CFFI_NO_LIMITED_API", "-D_CFFI_NO_LIMITED_API="],
 )
