@@ -98,6 +98,10 @@ class Dispatcher(Exchange):
                 raise Violation("a request with that id is outstanding")
         except (Violation, FrameError) as fault:
             self.refuse(f"refused the request {id}, {type}: {fault}")
+        # Read after recording, so that either the unwinding waits for this call or it never starts.
+        if self.cause is not None:
+            del self.calls[id]
+            raise self.severed()
         try:
             if message is not _INVOKE:
                 self._count_errand(call)

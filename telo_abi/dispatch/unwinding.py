@@ -98,8 +98,9 @@ class Unwinding:
         try:
             self._unwind()
         finally:
-            self._dispatcher.stop_threads()
-            self._poll(lambda: not self._dispatcher.threads, share=1)
+            dispatcher = self._dispatcher
+            dispatcher.stop_threads()
+            self._poll(lambda: not dispatcher.threads and not dispatcher.calls, share=1)
             self.finished.set()
 
     def _instances(self) -> list[Instance]:
@@ -162,6 +163,7 @@ class Unwinding:
         found = [
             work.describe() + line_of(work.thread, work.task and work.task.get_coro())
             for work in [*dispatcher.calls.copy().values(), *dispatcher.background.copy()]
+            if work.thread or hasattr(work, "instance")  # Any other is only being turned away.
         ]
         found += [
             inverse.describe() + line_of(inverse.thread, inverse.awaiting)

@@ -8,8 +8,10 @@ import pytest
 
 import telo_abi as telo
 from telo_abi.conformance.peer import Peer
+from telo_abi.dispatch.calls import Call
 from telo_abi.protocol.framing import Frame
 from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Severed
+from telo_abi.testing import Kernel
 from telo_abi.values._codec import decode, encode
 from tests.protocol import lawful
 from tests.protocol.conftest import SOURCE
@@ -181,3 +183,23 @@ def test_law_11_a_probe_is_a_pure_read(peer):
     assert later == [first, first]
     live = {name: count for name, count in first.items() if count and name != "threads"}
     assert (live, peer.inbox) == ({"sessions": 1, "instances": 2, "calls": 1}, [])
+
+
+def test_law_8_a_call_that_is_being_read_as_the_carrier_ends_never_starts(monkeypatch):
+    ran = []
+
+    class Overtaken(Call):
+        def __init__(self, dispatcher, *rest):
+            super().__init__(dispatcher, *rest)
+            assert dispatcher.close(10) == []
+
+    with Kernel() as kernel:
+        resource = kernel.start(telo.controller(lambda inputs: ran.append(inputs)))
+        dispatcher = kernel._binding.dispatcher
+        session = dispatcher.sessions["s1"]
+        monkeypatch.setattr("telo_abi.dispatch.dispatcher.Call", Overtaken)
+        body = {"instance": resource._id, "inputs": 1, "context": {"cancellation": {"source": "c"}}}
+        with pytest.raises(Severed):
+            dispatcher.request(2**40, "Controller.Invoke", session.id, encode(body), True)
+        kernel._binding.sever(dispatcher.cause)
+    assert (ran, dispatcher.calls) == ([], {})
