@@ -1,11 +1,13 @@
 """The ABI carrier, under the native driver."""
 
 import json
+import operator
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Any, Self
@@ -166,8 +168,13 @@ def start_up() -> Iterator[Row]:
 
 
 def free_threaded() -> Iterator[Row]:
-    python = "build/3.14t/.venv/bin/python"
-    with Driver(bundle("free", SOURCE, "--editable", python=python)) as driver:
-        driver.create("echo", "h1")
-        two, one = (driver.timing("h1", 30_000, threads=count) for count in (2, 1))
-        yield compare("Two kernel threads on 3.14t", two, "one", one, throughput=1.6)
+    artifact = bundle("free", SOURCE, "--editable", python="build/3.14t/.venv/bin/python")
+    with Driver(artifact) as driver, Driver(artifact) as other, ThreadPoolExecutor() as pool:
+        one, another = (each.timing(each.create("echo", "h1"), 30_000) for each in (driver, other))
+        two = driver.timing("h1", 30_000, threads=2)
+        yield compare("Two kernel threads on 3.14t", two, "one", one, throughput=1.6, rounds=31)
+
+        def apart() -> list[float]:
+            return [max(each[0] for each in pool.map(operator.call, [one, another])) / 2]
+
+        yield compare("The same two threads", two, "two processes", apart, rounds=31)

@@ -47,7 +47,11 @@ class Connection:
         self._end, self._reader = end, threading.get_ident()
         reader = FrameReader()
         try:
-            while self.cause is None and (count := self._socket.recv_into(reader.space())):
+            while self.cause is None:
+                space = reader.space()
+                flags = socket.MSG_WAITALL if reader.needs_it_all else 0
+                if not (count := self._socket.recv_into(space, 0, flags)):
+                    break
                 reader.filled(count)
                 while (frame := reader.take()) is not None:
                     self._deliver(end, frame)

@@ -48,13 +48,15 @@ class FrameReader:
     def __init__(self) -> None:
         self._buffer = memoryview(bytearray(_BUFFER))
         self._start = self._end = 0
+        # Whether all of the last `space()` is one frame's, so that a read may wait to fill it.
+        self.needs_it_all = False
 
     def space(self) -> memoryview:
         held = self._end - self._start
         wanted = _BUFFER
         if held >= 4:
             wanted = max(wanted, 4 + _LENGTH.unpack_from(self._buffer, self._start)[0])
-        old = self._buffer
+        old, self.needs_it_all = self._buffer, wanted > _BUFFER
         if not wanted <= len(old) <= max(wanted, _KEPT):
             self._buffer = memoryview(bytearray(wanted))
         if self._start or self._buffer is not old:
