@@ -44,6 +44,7 @@ void mark_closed(Carrier *carrier);
 
 /* guest.c: leaving a thread, and the process, as we found them. */
 extern atomic_bool forked;
+extern atomic_bool may_be_stuck; /* a `close` gave up waiting for Python */
 void watch_for_forks(void);
 const char *why_unreachable(void); /* NULL while Python can be entered */
 bool has_room_for_handlers(Thread *thread);

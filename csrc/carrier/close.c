@@ -25,8 +25,10 @@ static void *close_in_python(void *argument) {
     Closing *closing = argument;
     TeloBuf stragglers = {0};
     sigpipe_hold();
-    adopt_thread();
+    /* Its state is gone before it is done, so that joining it never waits for Python. */
+    PyGILState_STATE state = PyGILState_Ensure();
     bool stopped = telo_close_dispatcher(closing->carrier, closing->seconds, &stragglers);
+    PyGILState_Release(state);
     pthread_mutex_lock(&closing->lock);
     closing->done = true, closing->stopped = stopped, closing->stragglers = stragglers;
     bool abandoned = closing->abandoned;
@@ -74,6 +76,7 @@ static int32_t finish(Closing *closing, pthread_t thread, uint32_t timeout_ms, T
     pthread_mutex_unlock(&closing->lock);
     if (abandoned) {
         pthread_detach(thread);
+        if (timeout_ms) may_be_stuck = true;
         return timeout_ms ? fail(out, EXITED, LATE "a call in native code is holding Python's GIL") : TELO_OK;
     }
     pthread_join(thread, NULL);

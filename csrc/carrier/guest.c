@@ -11,7 +11,7 @@
 #define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
 #endif
 
-atomic_bool forked;
+atomic_bool forked, may_be_stuck;
 
 static void in_child(void) { forked = true; }
 static void register_handler(void) { pthread_atfork(NULL, NULL, in_child); }
@@ -90,17 +90,22 @@ PyThreadState *release_gil_if_held(void) {
 #ifdef __APPLE__
 void _tlv_atexit(void (*function)(void *), void *argument);
 #define AT_THREAD_EXIT(function, argument) _tlv_atexit(function, argument)
+#define IS_MAIN_THREAD pthread_main_np()
 #else
+#include <sys/syscall.h>
+#define IS_MAIN_THREAD (syscall(SYS_gettid) == getpid())
 int __cxa_thread_atexit_impl(void (*function)(void *), void *argument, void *library);
 #define AT_THREAD_EXIT(function, argument) __cxa_thread_atexit_impl(function, argument, (void *)&forked)
 #endif
 
 static void disown_thread(void *state) {
-    /* `exit` runs the hook too, perhaps from inside Python. */
-    if (why_unreachable() || this_thread.slots || PyThreadState_GetUnchecked()) return;
+    /* `exit` runs the hook too, perhaps from inside Python. Leaving the state is always safe; waiting may not be. */
+    if (why_unreachable() || may_be_stuck || IS_MAIN_THREAD || this_thread.slots || PyThreadState_GetUnchecked()) return;
     if (PyGILState_GetThisThreadState() != state) return;
+    bool holding = sigpipe_hold(); /* The author's thread-local values are finalised here. */
     PyEval_RestoreThread(state);
     PyGILState_Release(PyGILState_UNLOCKED);
+    if (holding) sigpipe_let_go();
 }
 
 void adopt_thread(void) {

@@ -154,7 +154,9 @@ static void *open_slot(const char *bundle, const TeloHost *host, TeloBuf *out) {
         carrier->host_users = 1;
         carrier->sigpipe_ignored = sigpipe_is_ignored();
         adopt_thread();
-        if (telo_open_dispatcher(carrier, bundle, &account)) return carrier;
+        bool holding = sigpipe_hold(), opened = telo_open_dispatcher(carrier, bundle, &account);
+        if (holding) sigpipe_let_go();
+        if (opened) return carrier;
         free(carrier);
     }
     Span text = account.ptr ? (Span){account.ptr, account.len} : span_of(unreachable ? unreachable : "out of memory");

@@ -214,8 +214,13 @@ class Dispatcher(Exchange):
                 waiter.settle(error=error)
 
         self.loop.spawn(scope, finish)
-        waiter.block()
+        self.loop.wait_for(waiter)
         if waiter.error is not None:
+            if (
+                inspect.iscoroutine(outcome)
+                and inspect.getcoroutinestate(outcome) == "CORO_CREATED"
+            ):
+                outcome.close()  # The loop had closed. Python would warn that we forgot it.
             raise waiter.error
         return waiter.value
 

@@ -11,9 +11,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from types import FrameType
 from typing import Any
 
+from telo_abi.dispatch.errors import Cancelled
 from telo_abi.dispatch.scopes import CURRENT, Scope
 from telo_abi.dispatch.tokens import Token
-from telo_abi.dispatch.waiting import LOOP_THREADS
+from telo_abi.dispatch.waiting import LOOP_THREADS, Waiter
 from telo_abi.dispatch.workers import StartThread
 
 Ready = list[tuple[selectors.SelectorKey, int]]
@@ -35,6 +36,8 @@ class EventLoop:
         self.loop = asyncio.SelectorEventLoop(selector)
         self.thread: int | None = None
         self.idle = True
+        self.closed = False
+        self.waiters: set[Waiter] = set()
         # A loop holds its tasks weakly.
         self.tasks: set[asyncio.Task[None]] = set()
         # What was still running when it was told to stop.
@@ -46,17 +49,35 @@ class EventLoop:
         self._stopping = False
         self._bell, self._ear = socket.socketpair()
         self._bell.setblocking(False)
-        self.loop.add_reader(self._ear, self._ear.recv, 4096)
+        self._ear.setblocking(False)
+        self.loop.add_reader(self._ear, self._hear)
         try:
             start_thread("telo-loop", self._serve)
         except BaseException:
             self._close()
             raise
 
+    def _hear(self) -> None:
+        try:
+            self._ear.recv(4096)
+        except BlockingIOError:
+            return  # A turn that SystemExit cut short left this call queued twice.
+
     def _close(self) -> None:
-        self.idle, self._rung = True, False
+        self.idle, self._rung, self.closed = True, False, True
         for each in (self.loop, self._bell, self._ear):
             each.close()
+        for waiter in self.waiters.copy():
+            waiter.settle(error=Cancelled("the controller has shut down"))
+
+    def wait_for(self, waiter: Waiter) -> None:
+        """Block until a task settles it, or until no task ever will."""
+        self.waiters.add(waiter)
+        # Read after recording, so that either `_close` finds the waiter or we find it closed.
+        if self.closed:
+            waiter.settle(error=Cancelled("the controller has shut down"))
+        waiter.block()
+        self.waiters.discard(waiter)
 
     def _serve(self) -> None:
         self.thread = threading.get_ident()

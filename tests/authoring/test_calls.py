@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import sys
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass
 
 import pytest
 
 import telo_abi as telo
+from telo_abi.testing import Kernel
 from tests.protocol.tour import until
 
 
@@ -170,3 +172,35 @@ def test_what_create_carries_and_the_standard_channels(kernel):
     resource.feed_stdin("é")
     assert resource.invoke() == ["Shop.Till", "till", "till", "Shop", schema]
     assert resource.stdout == "é".encode()
+
+
+@telo.controller
+async def exit_in_a_child_task(inputs, ctx):
+    async def child():
+        await ctx.invoke("Test.Stub", "other")
+        sys.exit(2)
+
+    await asyncio.gather(child())
+
+
+def test_system_exit_in_a_child_task_fails_one_call(kernel):
+    kernel.stub(lambda inputs: time.sleep(0.05), name="other")
+    with pytest.raises(telo.Error, match=r"ERR_CONTROLLER_PANIC.*SystemExit"):
+        kernel.start(exit_in_a_child_task).invoke()
+    assert kernel.start(forward).invoke() is None
+
+
+class Dawdling:
+    async def write(self, record):
+        await asyncio.sleep(60)
+
+
+def test_an_async_sink_that_outlasts_close_leaves_no_thread():
+    with Kernel() as kernel:
+        sink = kernel.start(Dawdling)
+        for number in range(100):
+            sink.write({"n": number})
+        dispatcher = kernel._binding.dispatcher
+        dispatcher.close(0.5)
+        kernel._binding.sever(dispatcher.cause)
+        until(lambda: not dispatcher.threads)

@@ -234,3 +234,24 @@ def half_fail(inputs, ctx):
 async def half_fail_async(inputs, ctx):
     await ctx.emit("called")
     return _unless_odd(inputs)
+
+
+class _SaysGoodbye:
+    def __del__(self):
+        _write_to_closed_socket()
+
+
+_per_thread = threading.local()
+
+
+@telo.controller
+def keep_a_client(inputs):
+    _per_thread.client = _SaysGoodbye()
+
+
+@telo.controller
+def stop_the_world(inputs):
+    import gc
+
+    hold_the_gil(None)
+    threading.Timer(0.2, gc.collect).start()

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tests.embedding.building import call, ok
+from tests.embedding.building import again, call, ok
 
 
 def test_a_hundred_rounds_of_load_and_unload(steps, artifact):
@@ -39,3 +39,14 @@ def test_refuse_is_called_once_however_it_is_raced(hosts, artifact):
     rounds = int(os.environ.get("TELO_RACE_ROUNDS", 100))
     (refused,) = hosts.lines("refuse_race", artifact, rounds, timeout=400)
     assert rounds * 0.75 <= refused <= rounds
+
+
+def test_a_thread_ends_safely_though_its_finalisers_write_to_a_closed_socket(steps, artifact):
+    on_a_thread = ["thread", 16384, *again("keep_a_client"), "end"]
+    script = ["open", artifact, "create", "keep_a_client", *on_a_thread * 2, *call("echo", "a")]
+    assert steps(*script) == [ok(None), ok(None), ok("a")]
+
+
+def test_the_host_exits_while_python_is_stuck(steps, artifact):
+    script = ["open", artifact, *call("stop_the_world"), "pause", 1000, "close", 300]
+    assert "error" in steps(*script, timeout=30)[-1]
