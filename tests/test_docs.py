@@ -1,7 +1,6 @@
 """The manual's code runs, and its links lead somewhere."""
 
 import re
-import subprocess
 import sys
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 import telo_abi
 import telo_abi.testing
 from tests.compiling import ROOT
+from tests.running import run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -25,8 +25,7 @@ def test_each_python_block_passes_its_own_test(tmp_path):
         assert block.count("\ndef test_") == 1, block
         (tmp_path / f"test_block{number}.py").write_text(block, encoding="utf-8")
     command = [sys.executable, "-m", "pytest", "-q", "--telo-carrier=direct", "--telo-carrier=abi"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = run(*command, cwd=tmp_path)
     assert f"{2 * len(blocks)} passed" in done.stdout
 
 

@@ -6,7 +6,6 @@ That kernel has no sessions, effects or logs, so this adapter plays those parts 
 import functools
 import itertools
 import json
-import re
 import sys
 import threading
 from collections.abc import Callable
@@ -18,16 +17,17 @@ from telo_abi.carriers import attach
 from telo_abi.carriers.plain import from_json, to_json
 from telo_abi.carriers.signals import thread_starter
 from telo_abi.dispatch.errors import INVALID, LIMIT, Body, Error, failure
+from telo_abi.dispatch.logs import level_name
 from telo_abi.dispatch.sources import SourceError, load_source
 from telo_abi.dispatch.waiting import Waiter
 from telo_abi.protocol.link import INCOMPATIBLE, MAX_FRAME_LENGTH, VIOLATION, Chunk, Severed
 from telo_abi.protocol.messages import GENERATION, MESSAGES
+from telo_abi.protocol.shapes import as_name
 from telo_abi.values._codec import encode
 from telo_abi.values.errors import INPUT_INVALID, FrameError
 
 _SESSION = "telo3"
 _POLL_SECONDS = 0.02
-_LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
 
 
 class Answer(NamedTuple):
@@ -99,8 +99,8 @@ class _Adapter:
     ) -> None:
         body = MESSAGES[type].request.decode(payload)
         if type == "Log.Write":
-            name, level = self._resources[body["instance"]].name, (body["severity"] - 1) // 4
-            line = f"{_LEVELS[level]} {name}: {body['message']}"
+            name = self._resources[body["instance"]].name
+            line = f"{level_name(body['severity'])} {name}: {body['message']}"
             if "attributes" in body:
                 line += " " + json.dumps(body["attributes"], default=str, ensure_ascii=False)
             stack = body.get("error", {}).get("stack", "")
@@ -146,8 +146,8 @@ class _Adapter:
             raise Error(INVALID, "the manifest has no `kind`, by which its controller is chosen")
         metadata = manifest.get("metadata")
         name = str(metadata.get("name", "resource")) if isinstance(metadata, dict) else "resource"
-        *_, module, own = ["Self", *map(_identifier, kind.split("."))]
-        ref = {"kind": f"{module}.{own}", "name": _identifier(name)}
+        *_, module, own = ["Self", *map(as_name, kind.split("."))]
+        ref = {"kind": f"{module}.{own}", "name": as_name(name)}
         bound = self._ask("Controller.Bind", controller="pkg:telo/local/dylib", kind=ref["kind"])
         if "invoke" not in bound["entryPoints"]:
             raise _lacking(f"capability but Telo.Invocable, and {kind} has no `invoke`")
@@ -210,10 +210,6 @@ class _Adapter:
             del self._resources[instance]
         if errors:
             raise Error("ERR_EFFECT_RECOVERY_FAILED", "; ".join(errors))
-
-
-def _identifier(name: str) -> str:
-    return re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_]", "_", name)
 
 
 _lock = threading.Lock()  # guards the making of an adapter

@@ -13,12 +13,11 @@ import click
 from telo_abi.cli.censor import Censor
 from telo_abi.cli.trace import visible
 from telo_abi.dispatch.errors import Body
+from telo_abi.dispatch.logs import level_name
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import Message
 from telo_abi.testing import Kernel
 from telo_abi.testing.channels import Reader
-
-_LEVELS = ("trace", "debug", "info", "warn", "error", "fatal")
 
 
 class _Files(Mapping[str, Path]):
@@ -78,7 +77,7 @@ class Console(Kernel):
         return answer
 
     def _log(self, body: Body) -> None:
-        line = f"{_LEVELS[(body['severity'] - 1) // 4]}: {body['message']}"
+        line = f"{level_name(body['severity'])}: {body['message']}"
         if "attributes" in body:
             line += " " + json.dumps(self.censor.value(body["attributes"]), ensure_ascii=False)
         error = body.get("error")

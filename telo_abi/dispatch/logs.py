@@ -14,6 +14,8 @@ from telo_abi.values.lowering import lower
 if TYPE_CHECKING:
     from telo_abi.dispatch.instances import Instance
 
+# Each level's least severity.
+LEVELS = {"trace": 1, "debug": 5, "info": 9, "warn": 13, "error": 17, "fatal": 21}
 DEFAULT_THRESHOLD = 9
 # Marks what a sink logs, so that it is not written back to that sink.
 SINK_MARK = "python.sink"
@@ -21,6 +23,10 @@ SINK_MARK = "python.sink"
 _BANDS = ((1, 1), (10, 5), (20, 9), (30, 13), (40, 17), (50, 21))  # (level, severity)
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _DEEPEST = 10
+
+
+def level_name(severity: int) -> str:
+    return next(name for name, least in reversed(LEVELS.items()) if least <= severity)
 
 
 def _severity(level: int) -> int:

@@ -36,8 +36,7 @@ class EventLoop:
         self.loop = asyncio.SelectorEventLoop(selector)
         self.thread: int | None = None
         self.idle = True
-        self.closed = False
-        self.waiters: set[Waiter] = set()
+        self._waiters: set[Waiter] = set()
         # A loop holds its tasks weakly.
         self.tasks: set[asyncio.Task[None]] = set()
         # What was still running when it was told to stop.
@@ -64,20 +63,23 @@ class EventLoop:
             return  # A turn that SystemExit cut short left this call queued twice.
 
     def _close(self) -> None:
-        self.idle, self._rung, self.closed = True, False, True
+        self.idle, self._rung = True, False
         for each in (self.loop, self._bell, self._ear):
             each.close()
-        for waiter in self.waiters.copy():
+        self._give_up_waiting()
+
+    def _give_up_waiting(self) -> None:
+        for waiter in self._waiters.copy():
             waiter.settle(error=Cancelled("the controller has shut down"))
 
     def wait_for(self, waiter: Waiter) -> None:
         """Block until a task settles it, or until no task ever will."""
-        self.waiters.add(waiter)
+        self._waiters.add(waiter)
         # Read after recording, so that either `_close` finds the waiter or we find it closed.
-        if self.closed:
-            waiter.settle(error=Cancelled("the controller has shut down"))
+        if self.loop.is_closed():
+            self._give_up_waiting()
         waiter.block()
-        self.waiters.discard(waiter)
+        self._waiters.discard(waiter)
 
     def _serve(self) -> None:
         self.thread = threading.get_ident()

@@ -3,6 +3,7 @@
 These are descriptions only: the codec compiles one into the `Shape` that validates.
 """
 
+import re
 from typing import NamedTuple, TypeAlias
 
 
@@ -38,6 +39,11 @@ class Text(NamedTuple):
 
     form: str | None = None
     nullable: bool = False
+
+
+def as_name(text: str) -> str:
+    """In the `name` form, with `_` for whatever that does not allow."""
+    return re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_]", "_", text)
 
 
 class Choice(NamedTuple):

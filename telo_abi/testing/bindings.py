@@ -142,7 +142,6 @@ class Process:
                 start_new_session=True,
                 env={**os.environ, "PYTHONUNBUFFERED": "1"},
             )
-        self.events: list[dict[str, str]] = []
         self._reader = threading.Thread(
             target=self.link.read_until_severed, args=[end], name="kernel-reader", daemon=True
         )
@@ -157,8 +156,8 @@ class Process:
             status = self.process.wait()
         self._reader.join(_EXIT_SECONDS)
         self.socket.close()
+        late = []
         if isinstance(self.link, _RelayConnection) and self.link.reports.exists():
-            self.events = self.link.events()
+            late = [each["text"] for each in self.link.events() if each["event"] == "close"]
         self._folder.cleanup()
-        late = [each["text"] for each in self.events if each["event"] == "close"]
         return late or ([f"the host exited with status {status}"] if status and ours else [])

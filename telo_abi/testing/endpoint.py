@@ -14,8 +14,8 @@ from telo_abi.dispatch.streams import lower_plain
 from telo_abi.protocol.link import MAX_ID, Chunk, Link, Severed
 from telo_abi.protocol.messages import KERNEL, MESSAGES, Message
 from telo_abi.values.errors import FrameError
+from telo_abi.values.lowering import Lower
 
-Lower = Callable[[Any], Any]
 # Takes a message, its session, its body and its chunk. For a request it returns the `ok` body or
 # a Future of it, or raises `Error`. It raises `Violation` to refuse, and never waits.
 Serve = Callable[[Message, str, Body, Chunk | None], "Body | Future[Body] | None"]

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -10,9 +9,10 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 from urllib.parse import quote
 
-from telo_abi.dispatch.errors import SUSPENDED, Body, Error
+from telo_abi.dispatch.errors import SUSPENDED, TRUNCATED, Body, Error
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import EITHER, GENERATION, Message
+from telo_abi.protocol.shapes import as_name
 from telo_abi.protocol.version import VERSION
 from telo_abi.testing.bindings import CARRIERS, Binding, bind
 from telo_abi.testing.catalog import purl_of
@@ -98,8 +98,7 @@ class Kernel:
             purl, own_name = f"pkg:telo/local/python#{quote(controller)}", controller
         else:
             purl, own_name = purl_of(controller), controller.__name__
-        own_name = re.sub(r"^(?![A-Za-z_])|[^A-Za-z0-9_]", "_", own_name or "Controller")
-        kind = kind or f"Test.{own_name}"
+        kind = kind or f"Test.{as_name(own_name or 'Controller')}"
         self._connect()
         state = self._state
         bound = state.wait(state.ask("Controller.Bind", controller=purl, kind=kind), "Bind")
@@ -201,7 +200,7 @@ class Kernel:
                 except Error as error:
                     failures.append(error)
             if state.endpoint.cause is None and SESSION in state.endpoint.sessions:
-                state.channels.end_all(Error("ERR_STREAM_TRUNCATED", "the session has closed"))
+                state.channels.end_all(Error(TRUNCATED, "the session has closed"))
                 state.wait(state.ask("Session.Close", session=SESSION), "Session.Close")
         finally:
             failures += map(RuntimeError, self._binding.close())

@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from telo_abi.dispatch.errors import FUNCTION_FAILED, SCOPE_CLOSED, Body, Error, Violation, summary
+from telo_abi.dispatch.logs import LEVELS
 from telo_abi.testing import schemas, zones
 from telo_abi.testing.children import ChildRun
 from telo_abi.testing.resources import Resource
 from telo_abi.testing.standins import Fulfilment, Stub, Target, at_pointer, evaluated
-from telo_abi.testing.state import Source, State, follow
+from telo_abi.testing.state import Source, State, context_in, follow
 
 Service = Callable[[State, Resource, Body], "Body | Future[Any] | None"]
 
 SERVICES: dict[str, Service] = {**zones.SERVICES}
-LEVELS = {"trace": 1, "debug": 5, "info": 9, "warn": 13, "error": 17, "fatal": 21}
 
 _UNRESOLVED = "ERR_REF_UNRESOLVED"
 _ATTRIBUTE = re.compile(r"[a-z][a-z0-9_]*(\.[a-z][a-z0-9_]*)*")
@@ -90,29 +90,24 @@ def _named(state: State, value: Any) -> Target:
     return target
 
 
-def _context(body: Body, member: str = "context") -> Body:
-    context: Body = body.get(member) or {"cancellation": {"source": "root"}}
-    return context
-
-
 @_serves("Dispatch.Invoke", "Dispatch.InvokeResolved")
 def _dispatch(state: State, resource: Resource, body: Body) -> "Future[Any]":
     inputs = state.channels.with_streams(body["inputs"])
     target = _named(state, body["target"]["ref"] if "target" in body else body)
     if body.get("target", target._handle)["id"] != target._id:
         raise Violation(f"there is no instance {body['target']['id']!r}")
-    outcome = target._invoke(inputs, _context(body))
+    outcome = target._invoke(inputs, context_in(body))
     return follow(outcome, Future(), lambda result: {"result": state.outbound(result)})
 
 
 @_serves("Dispatch.Run")
 def _dispatch_run(state: State, resource: Resource, body: Body) -> "Future[Any]":
-    return follow(_named(state, body)._run(_context(body)), Future(), lambda _: {})
+    return follow(_named(state, body)._run(context_in(body)), Future(), lambda _: {})
 
 
 @_serves("Dispatch.Detach")
 def _detach(state: State, resource: Resource, body: Body) -> Body:
-    return {"task": state.open_handle("task", resource, Future()), "context": _context({})}
+    return {"task": state.open_handle("task", resource, Future()), "context": context_in({})}
 
 
 @_serves("Dispatch.DetachSettle")
@@ -153,7 +148,7 @@ def _open_span(state: State, resource: Resource, body: Body) -> Body:
     for name in map(str, attributes):
         if not _ATTRIBUTE.fullmatch(name) or len(name) > 255 or name in _RESERVED:
             raise Error("ERR_SPAN_ATTRIBUTE_INVALID", f"{name!r} cannot name a span's attribute")
-    context = _context(body, "base")
+    context = context_in(body, "base")
     inbound = re.match(r"00-([0-9a-f]{32})-", body.get("inbound", {}).get("traceparent", ""))
     trace = inbound[1] if inbound else context.get("traceId") or f"{state.number('trace'):032x}"
     span = {"label": body.get("label", resource.name), "attributes": attributes, "traceId": trace}

@@ -69,6 +69,12 @@ def follow(
     return into
 
 
+def context_in(body: Body, member: str = "context") -> Body:
+    """The context that a request hands back, or else the root's."""
+    context: Body = body.get(member) or {"cancellation": {"source": "root"}}
+    return context
+
+
 class Source:
     """A cancellation source. `tripped` fails, with the signal, when it is cancelled."""
 

@@ -6,7 +6,7 @@ from typing import Any
 from telo_abi.dispatch.errors import Body, Error, Violation
 from telo_abi.testing.resources import Resource
 from telo_abi.testing.standins import Target, at_pointer
-from telo_abi.testing.state import State
+from telo_abi.testing.state import State, context_in
 
 
 def _mark(resource: Resource, slot: str, annotation: str, short_for: str) -> Body:
@@ -38,7 +38,7 @@ def _open(state: State, resource: Resource, body: Body) -> Body:
     entry = {"kind": resource.kind, "provider": resource._handle, **({"key": key} if key else {})}
     attributes = {name: reason for name, reason in mark.items() if name != "key"}
     state.open_handle("zone", resource, (entry, attributes))
-    base = body.get("base") or {"cancellation": {"source": "root"}}
+    base = context_in(body, "base")
     return {"entry": entry, "context": {**base, "zones": [*base.get("zones", []), entry]}}
 
 

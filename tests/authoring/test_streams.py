@@ -2,7 +2,6 @@
 
 import asyncio
 import resource
-import subprocess
 import sys
 import time
 
@@ -13,6 +12,7 @@ from telo_abi.testing import Kernel
 from tests.compiling import ROOT
 from tests.protocol.lawful import lines_of, note
 from tests.protocol.tour import until
+from tests.running import run
 
 MIB = 1 << 20
 
@@ -54,7 +54,7 @@ def test_a_gibibyte_reaches_a_slow_reader_in_bounded_memory(carrier):
     script = f"from {__name__} import *; print(growth_over_a_gibibyte({carrier!r}))"
     # Through a shell that stays, so that the peak does not start at pytest's.
     command = ["sh", "-c", '"$@"; exit $?', "sh", sys.executable, "-c", script]
-    assert float(subprocess.check_output(command, cwd=ROOT, timeout=110)) < 64
+    assert float(run(*command, cwd=ROOT, timeout=110).stdout) < 64
 
 
 @pytest.mark.parametrize("controller", [through, through_a_task])

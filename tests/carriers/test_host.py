@@ -17,6 +17,7 @@ from telo_abi.protocol.messages import CONTROLLER, MESSAGES
 from telo_abi.values._codec import decode
 from tests.compiling import ROOT
 from tests.protocol.conftest import SOURCE
+from tests.running import run
 
 HOST = [sys.executable, "-m", "telo_abi.cli", "host", SOURCE]
 IDENTITY = {"telo": "0.0.0", "runtime": {"name": "test", "version": "0"}}
@@ -125,8 +126,7 @@ def test_the_hatch_admits_only_the_kernel_with_the_token(stack, start):
     ],
 )
 def test_a_transport_that_fails_is_named(arguments, said, tmp_path):
-    options = {"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 20}
-    done = subprocess.run([*HOST, *arguments], **options)
+    done = run(*HOST, *arguments, status=None, cwd=tmp_path, timeout=20)
     assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (1, True, False)
 
 
