@@ -6,7 +6,7 @@ C_FLAGS := -O2 -g -Wall -Wextra -pthread -Iinclude -Icsrc/kernel $(CFLAGS)
 C_SOURCES := $(wildcard csrc/*/*.c csrc/*/*.h csrc/*/*.py include/*.h)
 KERNEL := csrc/kernel/kernel.c csrc/kernel/library.c csrc/common/json.c
 
-.PHONY: setup demo test lint conformance clean
+.PHONY: setup demo test libraries lint conformance clean
 .DEFAULT_GOAL := setup
 
 # The package is installed editable, so only a change to its C needs a rebuild.
@@ -36,6 +36,9 @@ demo: setup build/kernel
 
 test: setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q -n 2
+
+libraries: setup $(VENV)/group-dev $(VENV)/group-libraries $(VENV)/group-lint
+	$(BIN)/python -m pytest -q -n 2 tests/libraries
 
 lint: setup $(VENV)/group-dev $(VENV)/group-lint $(VENV)/group-bench
 	$(BIN)/ruff check .

@@ -10,11 +10,11 @@ from telo_abi.authoring.regions import CancellationSource, Span, Zone
 from telo_abi.authoring.schemas import Issue, Validator, Verdict
 from telo_abi.authoring.sinks import BatchSink
 from telo_abi.authoring.tokens import CancellationToken
-from telo_abi.dispatch.chains import Chain
-from telo_abi.dispatch.errors import Cancelled, Error, Suspended
-from telo_abi.dispatch.marks import controller, function
-from telo_abi.dispatch.streams import Stream
+from telo_abi.effects.chains import Chain
+from telo_abi.errors import Cancelled, Error, Suspended
+from telo_abi.loading.decorators import controller, function
 from telo_abi.protocol.version import VERSION
+from telo_abi.streams.stream import Stream
 from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url
 
 __version__ = VERSION

@@ -24,12 +24,12 @@ from telo_abi.authoring.regions import (
 )
 from telo_abi.authoring.schemas import Validator, as_json
 from telo_abi.authoring.tokens import CancellationToken
-from telo_abi.dispatch.chains import Chain
-from telo_abi.dispatch.errors import Body
+from telo_abi.concurrency.operations import Blocking, blocking, operation
+from telo_abi.concurrency.scopes import live_scope
 from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.operations import Blocking, blocking, operation
-from telo_abi.dispatch.scopes import live_scope
-from telo_abi.dispatch.streams import Stream, reading
+from telo_abi.effects.chains import Chain
+from telo_abi.errors import Body
+from telo_abi.streams.stream import Stream, reading
 from telo_abi.values import Secret, Timestamp
 
 T = TypeVar("T")

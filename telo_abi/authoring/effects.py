@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from telo_abi.authoring.regions import Hold
-from telo_abi.dispatch.chains import Chain, Progress
-from telo_abi.dispatch.effects import Inverse
-from telo_abi.dispatch.errors import Body, Error, failure
+from telo_abi.concurrency.operations import Blocking, blocking, operation
+from telo_abi.concurrency.scopes import CURRENT, Scope, live_scope
+from telo_abi.concurrency.waiting import running_loop
 from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.operations import Blocking, blocking, operation
-from telo_abi.dispatch.scopes import CURRENT, Scope, live_scope
-from telo_abi.dispatch.waiting import running_loop
+from telo_abi.effects.chains import Chain, Progress
+from telo_abi.effects.inverses import Inverse
+from telo_abi.errors import Body, Error, failure
 
 T = TypeVar("T")
 

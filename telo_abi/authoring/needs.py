@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from telo_abi.authoring.references import converting_instance
-from telo_abi.dispatch.errors import Body, Error
+from telo_abi.concurrency.scopes import live_scope
 from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.scopes import live_scope
+from telo_abi.errors import Body, Error
 from telo_abi.values import Secret, Url
 
 

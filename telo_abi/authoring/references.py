@@ -4,10 +4,10 @@ import functools
 from typing import Any, NoReturn
 
 from telo_abi.authoring.regions import with_context
-from telo_abi.dispatch.errors import Body, Error, refusal_of
+from telo_abi.concurrency.operations import Blocking, blocking, operation
+from telo_abi.concurrency.scopes import CURRENT
 from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.operations import Blocking, blocking, operation
-from telo_abi.dispatch.scopes import CURRENT
+from telo_abi.errors import Body, Error, refusal_of
 from telo_abi.values.convert import converter
 from telo_abi.values.errors import FrameError
 

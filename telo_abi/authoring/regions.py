@@ -6,15 +6,15 @@ from datetime import datetime
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from telo_abi.dispatch.errors import Body, Error, Suspended, is_cancellation, unwrap
+from telo_abi.concurrency.operations import Blocking, blocking, operation
+from telo_abi.concurrency.scopes import CURRENT, Scope, derive, live_scope
+from telo_abi.concurrency.waiting import run_blocking, running_loop
 from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.operations import Blocking, blocking, operation
-from telo_abi.dispatch.scopes import CURRENT, Scope, derive, live_scope
-from telo_abi.dispatch.waiting import run_blocking, running_loop
+from telo_abi.errors import Body, Error, Suspended, is_cancellation, unwrap
 from telo_abi.values import Timestamp
 
 if TYPE_CHECKING:
-    from telo_abi.dispatch.loop import Interrupter
+    from telo_abi.concurrency.loop import Interrupter
 
 T = TypeVar("T")
 
@@ -264,7 +264,7 @@ class CancellationSource(Region["CancellationSource"]):
             await self.__aexit__(type(error), error, None)
             raise
         if running_loop() is not None:
-            from telo_abi.dispatch.loop import Interrupter
+            from telo_abi.concurrency.loop import Interrupter
 
             self._interrupter = Interrupter(token)
         return self

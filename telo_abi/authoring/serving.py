@@ -1,9 +1,9 @@
 """Where a carrier gets its dispatcher."""
 
 from telo_abi.authoring.context import Context
+from telo_abi.concurrency.workers import StartThread
 from telo_abi.dispatch.dispatcher import Dispatcher
-from telo_abi.dispatch.sources import Selector
-from telo_abi.dispatch.workers import StartThread
+from telo_abi.loading.sources import Selector
 from telo_abi.protocol.link import Link
 
 

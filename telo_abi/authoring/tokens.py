@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable
 
-from telo_abi.dispatch.scopes import CURRENT, Scope
-from telo_abi.dispatch.waiting import cancellation, forbid_on_loop
+from telo_abi.concurrency.scopes import CURRENT, Scope
+from telo_abi.concurrency.waiting import cancellation, forbid_on_loop
 
 
 class CancellationToken:

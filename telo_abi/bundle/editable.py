@@ -8,7 +8,7 @@ from pathlib import Path
 
 from telo_abi.bundle.layout import ARTIFACT, PACKAGE, replacing, write_loader
 from telo_abi.carriers.settings import PYTHON, Settings
-from telo_abi.dispatch.sources import load_source
+from telo_abi.loading.sources import load_source
 
 
 def write_editable(source: Path, target: Path, abi: str = "telo-6") -> Path:

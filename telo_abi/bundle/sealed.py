@@ -12,7 +12,7 @@ from telo_abi.bundle import requirements
 from telo_abi.bundle.contents import copy_source
 from telo_abi.bundle.layout import ARTIFACT, PACKAGE, BundleError, replacing, write_loader
 from telo_abi.carriers.settings import PYTHON, Settings
-from telo_abi.dispatch.sources import load_source
+from telo_abi.loading.sources import load_source
 from telo_abi.protocol.version import VERSION
 
 _NOT_AT_RUN_TIME = ("__pycache__", "_native", "bundle", "cli", "conformance", "testing", "*.pyi")

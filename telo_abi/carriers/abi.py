@@ -10,8 +10,8 @@ from telo_abi.authoring.serving import serve
 from telo_abi.carriers import attach
 from telo_abi.carriers.signals import thread_starter
 from telo_abi.dispatch.dispatcher import Dispatcher
-from telo_abi.dispatch.errors import printable, summary
-from telo_abi.dispatch.sources import SourceError, load_source
+from telo_abi.errors import printable, summary
+from telo_abi.loading.sources import SourceError, load_source
 from telo_abi.protocol.link import VIOLATION, Severed
 from telo_abi.values._codec import decode, encode
 
@@ -96,7 +96,7 @@ def telo_close_dispatcher(carrier: Any, seconds: float, out: Any) -> bool:
 def telo_serve3(
     bundle: Any, slot: Any, handle: Any, input: Any, length: int, host: Any, out: Any
 ) -> bool:
-    from telo_abi.carriers import telo3
+    from telo_abi.telo3 import adapter as telo3
 
     def is_cancelled() -> bool:
         return bool(host and host.is_cancelled and host.is_cancelled(host.ctx))

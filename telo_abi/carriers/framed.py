@@ -10,7 +10,7 @@ from typing import NoReturn
 from telo_abi.authoring.serving import serve
 from telo_abi.carriers.attach import OUR_STACK
 from telo_abi.carriers.connection import CONTROLLER_END, STALL_SECONDS, Connection
-from telo_abi.dispatch.sources import Selector
+from telo_abi.loading.sources import Selector
 from telo_abi.protocol.link import EXITED, Severed
 
 UNWIND_SECONDS = 10.0

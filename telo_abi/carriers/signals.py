@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from telo_abi.dispatch.workers import StartThread
+from telo_abi.concurrency.workers import StartThread
 
 # The position of `preexec_fn` among `fork_exec`'s arguments, in every supported version.
 _PREEXEC = 21

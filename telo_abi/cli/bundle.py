@@ -8,7 +8,7 @@ from telo_abi.bundle.editable import write_editable
 from telo_abi.bundle.layout import ABIS, BundleError
 from telo_abi.bundle.report import describe
 from telo_abi.bundle.sealed import write_sealed
-from telo_abi.dispatch.sources import SourceError
+from telo_abi.loading.sources import SourceError
 
 
 @click.command(

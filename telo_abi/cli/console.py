@@ -12,8 +12,8 @@ import click
 
 from telo_abi.cli.censor import Censor
 from telo_abi.cli.trace import visible
-from telo_abi.dispatch.errors import Body
-from telo_abi.dispatch.logs import level_name
+from telo_abi.errors import Body
+from telo_abi.logs.routing import level_name
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import Message
 from telo_abi.testing import Kernel

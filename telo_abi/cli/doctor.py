@@ -10,7 +10,7 @@ import click
 from telo_abi.bundle.layout import HEADER, NATIVE, RELAY, BundleError, write_loader
 from telo_abi.bundle.sealed import sealed_settings
 from telo_abi.carriers.settings import PYTHON, read_settings
-from telo_abi.dispatch.errors import Error
+from telo_abi.errors import Error
 from telo_abi.protocol.version import VERSION
 from telo_abi.testing import Kernel
 

@@ -7,7 +7,7 @@ import click
 
 from telo_abi.carriers import framed, hatch
 from telo_abi.carriers.connection import STALL_SECONDS
-from telo_abi.dispatch.sources import SourceError, load_source
+from telo_abi.loading.sources import SourceError, load_source
 
 _SECONDS = click.FloatRange(0, 86_400, min_open=True)
 

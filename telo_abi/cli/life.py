@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from telo_abi.carriers.plain import to_plain
 from telo_abi.cli.console import Console
-from telo_abi.dispatch.errors import CANCELLED, Body, Error
-from telo_abi.dispatch.streams import Stream
+from telo_abi.errors import CANCELLED, Body, Error
+from telo_abi.streams.stream import Stream
+from telo_abi.telo3.plain import to_plain
 from telo_abi.testing import Resource
 from telo_abi.testing.bindings import Process
 from telo_abi.testing.channels import Reader

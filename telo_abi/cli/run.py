@@ -16,8 +16,8 @@ from telo_abi.cli.console import Console
 from telo_abi.cli.documents import read_document
 from telo_abi.cli.life import Life
 from telo_abi.cli.trace import Trace
-from telo_abi.dispatch.errors import CANCELLED, Error
-from telo_abi.dispatch.sources import SourceError, load_source
+from telo_abi.errors import CANCELLED, Error
+from telo_abi.loading.sources import SourceError, load_source
 from telo_abi.testing.standins import as_manifest
 
 

@@ -10,15 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 from telo_abi.authoring.context import Context
-from telo_abi.dispatch.chains import Chain
-from telo_abi.dispatch.channels import Inbound, Outbound
+from telo_abi.concurrency.scopes import live_scope
+from telo_abi.concurrency.waiting import run_blocking
 from telo_abi.dispatch.children import Run
-from telo_abi.dispatch.errors import Body, Error, failure
-from telo_abi.dispatch.marks import controller
-from telo_abi.dispatch.scopes import live_scope
-from telo_abi.dispatch.streams import reading
-from telo_abi.dispatch.waiting import run_blocking
+from telo_abi.effects.chains import Chain
+from telo_abi.errors import Body, Error, failure
+from telo_abi.loading.decorators import controller
 from telo_abi.protocol.messages import MESSAGES
+from telo_abi.streams.channels import Inbound, Outbound
+from telo_abi.streams.stream import reading
 from telo_abi.values._codec import decode
 
 _wait: Callable[[Any], Any] = functools.partial(run_blocking, what="a row", instead="a thread")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from telo_abi.dispatch.errors import Body, Error
+from telo_abi.errors import Body, Error
 from telo_abi.protocol.framing import Frame
 from telo_abi.protocol.link import Chunk, Severed
 from telo_abi.protocol.messages import GENERATION, MESSAGES

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from telo_abi.conformance.peer import ROUTES, Peer
 from telo_abi.conformance.rows import Mismatch, expect
-from telo_abi.dispatch.errors import CANCELLED, Body, Error
+from telo_abi.errors import CANCELLED, Body, Error
 from telo_abi.protocol.framing import Frame
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.values._codec import decode

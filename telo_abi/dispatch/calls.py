@@ -6,7 +6,10 @@ from collections.abc import Awaitable, Callable
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import (
+from telo_abi.concurrency.scopes import CURRENT, Scope
+from telo_abi.concurrency.waiting import cancellation
+from telo_abi.concurrency.workers import Lane
+from telo_abi.errors import (
     CANCELLED,
     FUNCTION_FAILED,
     SUSPENDED,
@@ -16,17 +19,14 @@ from telo_abi.dispatch.errors import (
     failure,
     refusal_of,
 )
-from telo_abi.dispatch.exchange import SURELY_FITS, fits, too_large
-from telo_abi.dispatch.scopes import CURRENT, Scope
-from telo_abi.dispatch.streams import HoldsStream, Outgoing, lower_result
-from telo_abi.dispatch.waiting import cancellation
-from telo_abi.dispatch.workers import Lane
+from telo_abi.exchange.exchange import SURELY_FITS, fits, too_large
 from telo_abi.protocol.messages import Message
+from telo_abi.streams.stream import HoldsStream, Outgoing, lower_result
 from telo_abi.values.errors import INPUT_INVALID, FrameError
 
 if TYPE_CHECKING:
+    from telo_abi.concurrency.loop import Interrupter
     from telo_abi.dispatch.dispatcher import Dispatcher
-    from telo_abi.dispatch.loop import Interrupter
     from telo_abi.dispatch.sessions import Session
 
 Work = Callable[[Any], Any]

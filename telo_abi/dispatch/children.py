@@ -5,11 +5,11 @@ import threading
 from collections import deque
 from typing import TYPE_CHECKING
 
-from telo_abi.dispatch.channels import Inbound, Outbound
-from telo_abi.dispatch.errors import TRUNCATED, Body, Error, Violation
+from telo_abi.concurrency.tokens import Token
+from telo_abi.concurrency.waiting import Waiter
 from telo_abi.dispatch.sessions import Session
-from telo_abi.dispatch.tokens import Token
-from telo_abi.dispatch.waiting import Waiter
+from telo_abi.errors import TRUNCATED, Body, Error, Violation
+from telo_abi.streams.channels import Inbound, Outbound
 
 if TYPE_CHECKING:
     from telo_abi.dispatch.dispatcher import Dispatcher

@@ -7,28 +7,28 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from telo_abi.concurrency.scopes import Scope
+from telo_abi.concurrency.waiting import Waiter, forbid_on_loop
+from telo_abi.concurrency.watchdog import Watchdog
+from telo_abi.concurrency.workers import StartThread, Workers, start_daemon
 from telo_abi.dispatch.calls import Call
 from telo_abi.dispatch.children import Children
-from telo_abi.dispatch.errors import LIMIT, Body, Violation
-from telo_abi.dispatch.exchange import SURELY_FITS, Exchange, fits
 from telo_abi.dispatch.handshake import HANDSHAKES
 from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.logs import BRIDGE
-from telo_abi.dispatch.notices import NOTICES, receive_chunk
+from telo_abi.dispatch.notifications import NOTICES, receive_chunk
 from telo_abi.dispatch.requests import HANDLERS
-from telo_abi.dispatch.scopes import Scope
 from telo_abi.dispatch.sessions import Session
-from telo_abi.dispatch.sources import Selector
 from telo_abi.dispatch.unwinding import Unwinding
-from telo_abi.dispatch.waiting import Waiter, forbid_on_loop
-from telo_abi.dispatch.watchdog import Watchdog
-from telo_abi.dispatch.workers import StartThread, Workers, start_daemon
+from telo_abi.errors import LIMIT, Body, Violation
+from telo_abi.exchange.exchange import SURELY_FITS, Exchange, fits
+from telo_abi.loading.sources import Selector
+from telo_abi.logs.routing import BRIDGE
 from telo_abi.protocol.link import EXITED, MAX_ID, Chunk, Link, Severed
 from telo_abi.protocol.messages import CONTROLLER, GENERATION, MESSAGES, Message
 from telo_abi.values.errors import FrameError
 
 if TYPE_CHECKING:
-    from telo_abi.dispatch.loop import EventLoop
+    from telo_abi.concurrency.loop import EventLoop
 
 MAX_INVOCATIONS = 65_536
 
@@ -190,7 +190,7 @@ class Dispatcher(Exchange):
     @property
     def loop(self) -> "EventLoop":
         if self.started_loop is None:
-            from telo_abi.dispatch.loop import EventLoop
+            from telo_abi.concurrency.loop import EventLoop
 
             with self._lock:
                 if self._stopped:

@@ -3,8 +3,8 @@
 import sys
 from typing import TYPE_CHECKING
 
-from telo_abi.dispatch.errors import Body, Violation
 from telo_abi.dispatch.sessions import Session
+from telo_abi.errors import Body, Violation
 from telo_abi.protocol.link import INCOMPATIBLE
 from telo_abi.protocol.messages import GENERATION
 from telo_abi.protocol.version import VERSION

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch import workers
-from telo_abi.dispatch.channels import Inbound, Outbound
-from telo_abi.dispatch.effects import Effects
-from telo_abi.dispatch.errors import (
+from telo_abi.concurrency import workers
+from telo_abi.concurrency.scopes import RootScope, live_scope
+from telo_abi.concurrency.tokens import Token
+from telo_abi.concurrency.waiting import cancellation
+from telo_abi.effects.inverses import Effects
+from telo_abi.errors import (
     CANCELLED,
     SCOPE_CLOSED,
     SUSPENDED,
@@ -17,19 +19,17 @@ from telo_abi.dispatch.errors import (
     Suspended,
     refusal_of,
 )
-from telo_abi.dispatch.exchange import Pending
-from telo_abi.dispatch.logs import ResourceLog
-from telo_abi.dispatch.scopes import RootScope, live_scope
-from telo_abi.dispatch.streams import Outgoing, lower_plain
-from telo_abi.dispatch.tokens import Token
-from telo_abi.dispatch.waiting import cancellation
+from telo_abi.exchange.exchange import Pending
+from telo_abi.logs.routing import ResourceLog
 from telo_abi.protocol.messages import MESSAGES, Message
+from telo_abi.streams.channels import Inbound, Outbound
+from telo_abi.streams.stream import Outgoing, lower_plain
 from telo_abi.values.errors import FrameError
 
 if TYPE_CHECKING:
-    from telo_abi.dispatch.plans import Entry
     from telo_abi.dispatch.sessions import Session
-    from telo_abi.dispatch.sinks import SinkQueue
+    from telo_abi.loading.descriptions import Entry
+    from telo_abi.logs.sinks import SinkQueue
 
 Undo = Callable[[Body], tuple[str, Body]]
 

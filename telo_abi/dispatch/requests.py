@@ -10,17 +10,17 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from telo_abi.concurrency.affinity import Home
+from telo_abi.concurrency.waiting import LOOP_THREADS
 from telo_abi.dispatch.calls import Call
-from telo_abi.dispatch.chains import Chain, Progress, Step, chain_of
-from telo_abi.dispatch.errors import INVALID, Body, Error, Violation, failure, summary
-from telo_abi.dispatch.homes import Home
 from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.plans import Entry, Plan
 from telo_abi.dispatch.sessions import remember
-from telo_abi.dispatch.sinks import TEARDOWN_PRIORITY, SinkQueue
-from telo_abi.dispatch.sources import SourceError
 from telo_abi.dispatch.unwinding import end_session, release
-from telo_abi.dispatch.waiting import LOOP_THREADS
+from telo_abi.effects.chains import Chain, Progress, Step, chain_of
+from telo_abi.errors import INVALID, Body, Error, Violation, failure, summary
+from telo_abi.loading.descriptions import Entry, Plan
+from telo_abi.loading.sources import SourceError
+from telo_abi.logs.sinks import TEARDOWN_PRIORITY, SinkQueue
 from telo_abi.protocol.link import INCOMPATIBLE
 from telo_abi.protocol.messages import GENERATION, KERNEL, MESSAGES
 

@@ -5,17 +5,17 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from telo_abi.dispatch.channels import Channels
-from telo_abi.dispatch.errors import SCOPE_CLOSED, Body, Error, Violation
+from telo_abi.concurrency.tokens import Mirrors
 from telo_abi.dispatch.instances import Gate, Instance
-from telo_abi.dispatch.tokens import Mirrors
+from telo_abi.errors import SCOPE_CLOSED, Body, Error, Violation
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import MESSAGES
+from telo_abi.streams.channels import Channels
 
 if TYPE_CHECKING:
     from telo_abi.dispatch.children import Run
     from telo_abi.dispatch.dispatcher import Dispatcher
-    from telo_abi.dispatch.plans import Plan
+    from telo_abi.loading.descriptions import Plan
 
 V = TypeVar("V")
 

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import TRUNCATED, Body
+from telo_abi.concurrency.watchdog import line_of
 from telo_abi.dispatch.instances import Instance
 from telo_abi.dispatch.sessions import Session
-from telo_abi.dispatch.watchdog import line_of
+from telo_abi.errors import TRUNCATED, Body
 
 if TYPE_CHECKING:
     from telo_abi.dispatch.dispatcher import Dispatcher

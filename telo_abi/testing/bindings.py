@@ -14,7 +14,7 @@ from telo_abi.authoring.serving import serve
 from telo_abi.bundle.editable import write_editable
 from telo_abi.bundle.layout import RELAY, artifact_in
 from telo_abi.carriers.connection import KERNEL_END, Connection
-from telo_abi.dispatch.sources import load_source
+from telo_abi.loading.sources import load_source
 from telo_abi.protocol.link import (
     EXITED,
     INCOMPATIBLE,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from telo_abi.dispatch.sources import SourceError
+from telo_abi.loading.sources import SourceError
 
 _PREFIX = "pkg:telo/local/python?path="
 # In this process a controller need not be importable.

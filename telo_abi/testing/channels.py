@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import TRUNCATED, Body, Error, Violation, failure
-from telo_abi.dispatch.streams import Stream
+from telo_abi.errors import TRUNCATED, Body, Error, Violation, failure
 from telo_abi.protocol.link import MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
+from telo_abi.streams.stream import Stream
 
 if TYPE_CHECKING:
     from telo_abi.testing.state import State

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 from urllib.parse import quote
 
-from telo_abi.dispatch.errors import SUSPENDED, TRUNCATED, Body, Error
+from telo_abi.errors import SUSPENDED, TRUNCATED, Body, Error
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import EITHER, GENERATION, Message
 from telo_abi.protocol.shapes import as_name

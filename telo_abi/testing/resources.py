@@ -5,9 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, Self
 
-from telo_abi.dispatch.errors import SCOPE_CLOSED, Body, Error
 from telo_abi.dispatch.instances import Gate
-from telo_abi.dispatch.streams import Stream, lower_plain
+from telo_abi.errors import SCOPE_CLOSED, Body, Error
+from telo_abi.streams.stream import Stream, lower_plain
 from telo_abi.testing.schemas import require_valid
 from telo_abi.testing.standins import Fulfilment, Target, as_manifest
 from telo_abi.testing.state import SESSION, Source, State, follow

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from telo_abi.dispatch.errors import Body, Error
-from telo_abi.dispatch.streams import Stream
+from telo_abi.errors import Body, Error
+from telo_abi.streams.stream import Stream
 from telo_abi.values import Duration, Timestamp, Url
 from telo_abi.values.errors import INPUT_INVALID, pointer_of
 

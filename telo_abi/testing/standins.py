@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import Body, Error
+from telo_abi.errors import Body, Error
 from telo_abi.testing.state import follow
 from telo_abi.values.errors import pointer_of
 

@@ -9,8 +9,8 @@ from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import CANCELLED, Body, Error, Violation
-from telo_abi.dispatch.streams import Stream, lower_plain
+from telo_abi.errors import CANCELLED, Body, Error, Violation
+from telo_abi.streams.stream import Stream, lower_plain
 from telo_abi.testing.channels import Channels
 from telo_abi.testing.endpoint import Endpoint, Serve, settle
 from telo_abi.values._codec import decode, encode

@@ -5,8 +5,8 @@ import threading
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import Body, Error, author_traceback, printable, summary
-from telo_abi.dispatch.scopes import CURRENT
+from telo_abi.concurrency.scopes import CURRENT
+from telo_abi.errors import Body, Error, author_traceback, printable, summary
 from telo_abi.values import Secret, Url
 from telo_abi.values._codec import encode
 from telo_abi.values.lowering import lower

@@ -7,15 +7,15 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import Violation, is_cancellation
-from telo_abi.dispatch.scopes import CURRENT, Scope, UninterruptedScope, live_scope
-from telo_abi.dispatch.waiting import Waiter, running_loop
+from telo_abi.concurrency.scopes import CURRENT, Scope, UninterruptedScope, live_scope
+from telo_abi.concurrency.waiting import Waiter, running_loop
+from telo_abi.errors import Violation, is_cancellation
 
 if TYPE_CHECKING:
-    from telo_abi.dispatch.chains import Progress
-    from telo_abi.dispatch.homes import Home
+    from telo_abi.concurrency.affinity import Home
+    from telo_abi.concurrency.workers import Worker
     from telo_abi.dispatch.instances import Instance
-    from telo_abi.dispatch.workers import Worker
+    from telo_abi.effects.chains import Progress
 
 # Orders inverses across instances, for when we have to unwind without the kernel.
 _sequence = itertools.count()

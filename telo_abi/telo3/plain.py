@@ -5,7 +5,7 @@ import json
 import math
 from typing import Any
 
-from telo_abi.dispatch.errors import Error
+from telo_abi.errors import Error
 from telo_abi.values import Duration, Map, Timestamp, UInt, Url
 from telo_abi.values.errors import INPUT_INVALID, UNENCODABLE, pointer_of
 

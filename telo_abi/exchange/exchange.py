@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from telo_abi.dispatch.errors import LIMIT, Body, Error, Violation, printable
-from telo_abi.dispatch.waiting import Waiter
+from telo_abi.concurrency.waiting import Waiter
+from telo_abi.errors import LIMIT, Body, Error, Violation, printable
 from telo_abi.protocol.link import MAX_FRAME_LENGTH, Chunk, Link, Severed
 from telo_abi.protocol.messages import Message
 from telo_abi.values._codec import encode

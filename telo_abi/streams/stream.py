@@ -7,13 +7,13 @@ import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any, Self
 
-from telo_abi.dispatch.channels import Inbound, Outbound
-from telo_abi.dispatch.errors import TRUNCATED, Body, Cancelled, Error, failure
-from telo_abi.dispatch.operations import Blocking, blocking, operation
-from telo_abi.dispatch.scopes import CURRENT, Scope, live_scope
-from telo_abi.dispatch.tokens import Token
-from telo_abi.dispatch.waiting import cancellation, forbid_on_loop, run_blocking
+from telo_abi.concurrency.operations import Blocking, blocking, operation
+from telo_abi.concurrency.scopes import CURRENT, Scope, live_scope
+from telo_abi.concurrency.tokens import Token
+from telo_abi.concurrency.waiting import cancellation, forbid_on_loop, run_blocking
+from telo_abi.errors import TRUNCATED, Body, Cancelled, Error, failure
 from telo_abi.protocol.link import Chunk
+from telo_abi.streams.channels import Inbound, Outbound
 from telo_abi.values.errors import Unencodable
 from telo_abi.values.lowering import lower
 

@@ -7,7 +7,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from telo_abi.dispatch.errors import INVALID, Error, summary
+from telo_abi.errors import INVALID, Error, summary
 from telo_abi.values.convert import camel, converter
 from telo_abi.values.errors import INPUT_INVALID, FrameError
 

@@ -17,7 +17,7 @@ SCOPE_CLOSED = "ERR_EFFECT_SCOPE_CLOSED"
 LIMIT = "ERR_CONTROLLER_LIMIT"
 TRUNCATED = "ERR_STREAM_TRUNCATED"
 
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(__file__) + os.sep
 _LONGEST_TEXT = 64 * 1024
 
 Body = dict[str, Any]

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from telo_abi.dispatch.channels import Inbound, Outbound
-from telo_abi.dispatch.errors import Body, Violation
 from telo_abi.dispatch.sessions import Session, remember
+from telo_abi.errors import Body, Violation
 from telo_abi.protocol.link import MAX_CHUNK, Chunk
+from telo_abi.streams.channels import Inbound, Outbound
 
 
 def _signal(session: Session, body: Body) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import PACKAGE
-from telo_abi.dispatch.scopes import CURRENT
+from telo_abi.concurrency.scopes import CURRENT
+from telo_abi.errors import PACKAGE
 
 if TYPE_CHECKING:
+    from telo_abi.concurrency.loop import EventLoop
     from telo_abi.dispatch.dispatcher import Dispatcher
-    from telo_abi.dispatch.effects import Inverse
-    from telo_abi.dispatch.loop import EventLoop
+    from telo_abi.effects.inverses import Inverse
 
 BLOCKED_SECONDS = 0.1
 HUNG_SECONDS = 5.0

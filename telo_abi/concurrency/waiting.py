@@ -10,9 +10,9 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from telo_abi.dispatch import workers
-from telo_abi.dispatch.errors import Cancelled
-from telo_abi.dispatch.tokens import Token
+from telo_abi.concurrency import workers
+from telo_abi.concurrency.tokens import Token
+from telo_abi.errors import Cancelled
 
 if TYPE_CHECKING:
     import asyncio

@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from telo_abi.dispatch.errors import INVALID, Error
-from telo_abi.dispatch.marks import Mark, mark_of
-from telo_abi.dispatch.signatures import Arguments, Convert, Signature, place_of
-from telo_abi.dispatch.streams import Stream
+from telo_abi.errors import INVALID, Error
+from telo_abi.loading.decorators import Mark, mark_of
+from telo_abi.loading.signatures import Arguments, Convert, Signature, place_of
 from telo_abi.protocol.messages import KERNEL, MESSAGES
+from telo_abi.streams.stream import Stream
 from telo_abi.values.contract import contract_converter
 from telo_abi.values.errors import FrameError
 

@@ -5,9 +5,9 @@ import threading
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import TRUNCATED, Body, Error, Violation
-from telo_abi.dispatch.tokens import Token
-from telo_abi.dispatch.waiting import Waiter, cancellation
+from telo_abi.concurrency.tokens import Token
+from telo_abi.concurrency.waiting import Waiter, cancellation
+from telo_abi.errors import TRUNCATED, Body, Error, Violation
 from telo_abi.protocol.link import INCOMPATIBLE, MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
 
 if TYPE_CHECKING:

@@ -4,14 +4,14 @@ import threading
 from collections import Counter, deque
 from typing import TYPE_CHECKING, Any
 
-from telo_abi.dispatch.errors import INVALID, Body, Error
-from telo_abi.dispatch.logs import SINK_MARK
-from telo_abi.dispatch.scopes import CURRENT, UninterruptedScope
+from telo_abi.concurrency.scopes import CURRENT, UninterruptedScope
+from telo_abi.errors import INVALID, Body, Error
+from telo_abi.logs.routing import SINK_MARK
 from telo_abi.values.errors import FrameError
 
 if TYPE_CHECKING:
     from telo_abi.dispatch.instances import Instance
-    from telo_abi.dispatch.plans import Entry
+    from telo_abi.loading.descriptions import Entry
 
 # Sinks unwind after everything that may log (§5.1).
 TEARDOWN_PRIORITY = 1000

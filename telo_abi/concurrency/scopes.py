@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from telo_abi.dispatch.errors import Body, Suspended
-from telo_abi.dispatch.tokens import Token
+from telo_abi.concurrency.tokens import Token
+from telo_abi.errors import Body, Suspended
 
 if TYPE_CHECKING:
     import asyncio
 
-    from telo_abi.dispatch.homes import Home
+    from telo_abi.concurrency.affinity import Home
     from telo_abi.dispatch.instances import Instance
 
 # Guards the making of a scope's token, and the count of what keeps a scope alive.

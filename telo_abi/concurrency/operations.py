@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from telo_abi.dispatch.scopes import CURRENT
-from telo_abi.dispatch.waiting import mode, run_blocking, running_loop
+from telo_abi.concurrency.scopes import CURRENT
+from telo_abi.concurrency.waiting import mode, run_blocking, running_loop
 
 P = ParamSpec("P")
 R = TypeVar("R")

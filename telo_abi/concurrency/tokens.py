@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 
-from telo_abi.dispatch.errors import Body
+from telo_abi.errors import Body
 
 # A signal may overtake its invocation, and no message releases one, so only so many are kept.
 REMEMBERED = 1024

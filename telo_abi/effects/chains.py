@@ -4,10 +4,10 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from telo_abi.dispatch.errors import Body, Violation
-from telo_abi.dispatch.homes import Home
-from telo_abi.dispatch.scopes import Scope
-from telo_abi.dispatch.waiting import run_blocking
+from telo_abi.concurrency.affinity import Home
+from telo_abi.concurrency.scopes import Scope
+from telo_abi.concurrency.waiting import run_blocking
+from telo_abi.errors import Body, Violation
 
 if TYPE_CHECKING:
     from telo_abi.dispatch.calls import Call

@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 
 from telo_abi.authoring.serving import serve
 from telo_abi.carriers import attach
-from telo_abi.carriers.plain import from_json, to_json
 from telo_abi.carriers.signals import thread_starter
-from telo_abi.dispatch.errors import INVALID, LIMIT, Body, Error, failure
-from telo_abi.dispatch.logs import level_name
-from telo_abi.dispatch.sources import SourceError, load_source
-from telo_abi.dispatch.waiting import Waiter
+from telo_abi.concurrency.waiting import Waiter
+from telo_abi.errors import INVALID, LIMIT, Body, Error, failure
+from telo_abi.loading.sources import SourceError, load_source
+from telo_abi.logs.routing import level_name
 from telo_abi.protocol.link import INCOMPATIBLE, MAX_FRAME_LENGTH, VIOLATION, Chunk, Severed
 from telo_abi.protocol.messages import GENERATION, MESSAGES
 from telo_abi.protocol.shapes import as_name
+from telo_abi.telo3.plain import from_json, to_json
 from telo_abi.values._codec import encode
 from telo_abi.values.errors import INPUT_INVALID, FrameError
 

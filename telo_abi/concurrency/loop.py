@@ -11,11 +11,11 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from types import FrameType
 from typing import Any
 
-from telo_abi.dispatch.errors import Cancelled
-from telo_abi.dispatch.scopes import CURRENT, Scope
-from telo_abi.dispatch.tokens import Token
-from telo_abi.dispatch.waiting import LOOP_THREADS, Waiter
-from telo_abi.dispatch.workers import StartThread
+from telo_abi.concurrency.scopes import CURRENT, Scope
+from telo_abi.concurrency.tokens import Token
+from telo_abi.concurrency.waiting import LOOP_THREADS, Waiter
+from telo_abi.concurrency.workers import StartThread
+from telo_abi.errors import Cancelled
 
 Ready = list[tuple[selectors.SelectorKey, int]]
 

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from telo_abi.dispatch.marks import mark_of
-from telo_abi.dispatch.modules import space_of
+from telo_abi.loading.decorators import mark_of
+from telo_abi.loading.modules import space_of
 
 _GROUP = "telo.controllers"
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from telo_abi.dispatch.errors import LIMIT, Error
+from telo_abi.errors import LIMIT, Error
 
 Job = Callable[[], object]
 StartThread = Callable[[str, Callable[[], None]], None]

@@ -6,14 +6,14 @@ anyio's cancel scopes and sqlite3's connections insist on it.
 from collections import deque
 from typing import TYPE_CHECKING
 
-from telo_abi.dispatch import workers
-from telo_abi.dispatch.errors import is_cancellation
-from telo_abi.dispatch.scopes import CURRENT
-from telo_abi.dispatch.waiting import Waiter, running_loop
+from telo_abi.concurrency import workers
+from telo_abi.concurrency.scopes import CURRENT
+from telo_abi.concurrency.waiting import Waiter, running_loop
+from telo_abi.errors import is_cancellation
 
 if TYPE_CHECKING:
     from telo_abi.dispatch.calls import Call
-    from telo_abi.dispatch.effects import Inverse
+    from telo_abi.effects.inverses import Inverse
 
 
 class Home:

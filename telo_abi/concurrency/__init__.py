@@ -1,0 +1,1 @@
+"""Threads, the event loop, waiting and cancellation. Nothing here knows a message."""

@@ -1,0 +1,1 @@
+"""Streams, and the channels that carry them (§8)."""
