@@ -113,7 +113,7 @@ static bool search_managed(Search *search, const char *variable, const char *bel
     return done;
 }
 
-char *find_python(const Config *config, Found *found) {
+char *find_python(const char *bundle, const Config *config, Found *found) {
     Search search = {config->python, found};
     const char *override = getenv("TELO_PYTHON"), *where;
     *found = (Found){0};
@@ -123,6 +123,11 @@ char *find_python(const Config *config, Found *found) {
     } else if (strcmp(config->editable, "true") == 0) {
         where = "in the environment that this editable bundle uses";
         consider(&search, config->interpreter, true);
+    } else if (*config->interpreter != '/') {
+        where = "in the bundle, which was made to carry one";
+        char *carried = text_of("%s/%s", bundle, config->interpreter);
+        if (carried) consider(&search, carried, true);
+        free(carried);
     } else {
         where = "where the bundle was made, on PATH, in the system's folders, or under pyenv or uv";
         (void)(consider(&search, config->interpreter, true) || search_folders(&search, getenv("PATH")) ||

@@ -10,7 +10,7 @@ typedef struct {
 } Found;
 
 /* NULL, or the account of a failure with its remedy, from malloc. */
-char *find_python(const Config *config, Found *found);
+char *find_python(const char *bundle, const Config *config, Found *found);
 void found_free(Found *found);
 
 #endif

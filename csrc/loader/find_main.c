@@ -9,7 +9,7 @@ int main(int argc, char **argv) {
     Found found = {0};
     if (argc != 2) return fputs("usage: find-python BUNDLE\n", stderr), 2;
     char *failure = config_read(argv[1], &config);
-    if (!failure) failure = find_python(&config, &found);
+    if (!failure) failure = find_python(argv[1], &config, &found);
     if (failure) printf("%s\n", failure);
     else
         printf("Interpreter: %s\nLibrary:     %s\n%s%s%s", found.interpreter, found.library,

@@ -29,7 +29,8 @@ static struct {
     FUNCTIONS(DECLARE)
 } py;
 
-/* The path is taken back so that a refused bundle leaves none; `attach_1` adds what it accepts. */
+/* The path is taken back so that a refused bundle leaves none; `attach_1` adds what it accepts.
+ * The runtime that answers is the first that was opened, which may be release 0.1.0's. */
 static const char BOOTSTRAP[] =
     "import os, sys\n"
     "try:\n"
@@ -37,10 +38,13 @@ static const char BOOTSTRAP[] =
     "    bundle = os.fsdecode(bundle)\n"
     "    sys.path.append(runtime := os.path.join(bundle, os.fsdecode(runtime)))\n"
     "    try:\n"
-    "        from telo_abi.carriers.attach import attach_1\n"
+    "        from telo_abi.carriers import attach, __path__ as carriers\n"
     "    finally:\n"
     "        del sys.path[-1 - sys.path[::-1].index(runtime)]\n"
-    "    address = attach_1(bundle, bool(guest))\n"
+    "    if not hasattr(attach, 'activate'):\n"
+    "        carriers.append(os.path.join(runtime, 'telo_abi', 'carriers'))\n"
+    "        from telo_abi.carriers import earlier as attach\n"
+    "    address = attach.attach_1(bundle, bool(guest))\n"
     "except BaseException as error:\n"
     "    failure = getattr(error, 'account', None) or (\n"
     "        f'the runtime of the bundle {bundle} does not load in {sys.executable}:'\n"
@@ -100,7 +104,7 @@ static char *ensure_python(Process *process, const Config *config, bool *is_main
     bool resident = find_resident(&library);
     char *failure = resident ? bind_functions(library, "the one in this process") : NULL;
     if (failure || (resident && py.Py_IsInitialized())) return failure;
-    if (!(failure = find_python(config, &found)) && !resident) {
+    if (!(failure = find_python(bundle_folder(), config, &found)) && !resident) {
         if (!(library = dlopen(found.library, RTLD_NOW | RTLD_GLOBAL)))
             failure = text_of("cannot load the library of %s: %s. Set TELO_PYTHON to another interpreter.",
                               found.interpreter, dlerror());

@@ -6,13 +6,17 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from telo_abi.bundle.layout import ARTIFACT, PACKAGE, replacing, write_loader
+from telo_abi.bundle.bridge import write_bridge
+from telo_abi.bundle.layout import ARTIFACT, PACKAGE, BundleError, replacing, write_loader
+from telo_abi.bundle.reading import controllers_of
 from telo_abi.carriers.settings import PYTHON, Settings
-from telo_abi.loading.sources import load_source
 
 
 def write_editable(source: Path, target: Path, abi: str = "telo-6") -> Path:
-    load_source(source)
+    try:
+        controllers = controllers_of(source)
+    except BundleError:
+        controllers = []  # The source may be mended before it is loaded.
     sites = [*site.getsitepackages(), site.getusersitepackages()]
     # These two are needed even if they came by PYTHONPATH, which a kernel's Python ignores.
     specs = map(find_spec, ("_cffi_backend", "_telo_abi"))
@@ -29,4 +33,5 @@ def write_editable(source: Path, target: Path, abi: str = "telo-6") -> Path:
     )
     with replacing(target) as folder:
         write_loader(folder, settings)
+        write_bridge(folder, controllers)
     return target / ARTIFACT

@@ -1,159 +1,99 @@
-"""Where a source states its dependencies, and installing them with uv or pip."""
+"""Installing a project's dependencies, and no others, into a bundle."""
 
-import importlib.util
-import json
-import re
-import shutil
-import subprocess
-import sys
-import tokenize
-import tomllib
-from collections.abc import Iterable
+from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+import tomlkit
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from telo_abi.bundle import records
+from telo_abi.bundle.installer import Installer, announce
 from telo_abi.bundle.layout import BundleError
-from telo_abi.carriers.settings import PYTHON
+from telo_abi.bundle.locks import OURS, Lock
+from telo_abi.bundle.project import Project
 
-# The first that a project has is the one that counts.
-_PINNED = ("pylock.toml", "uv.lock", "requirements.txt")
-_OURS = re.compile(r"(?i)\s*(-e\s+)?telo[-_.]abi(?![\w.-])")
-
-
-def _toml(text: str, origin: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise BundleError(f"cannot read {origin}: {error}") from None
+_INSTALLING = "installing the dependencies"
 
 
-def _text_of(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise BundleError(f"{path} is not UTF-8; save it as UTF-8") from None
-
-
-def _script_block(path: Path) -> dict[str, Any]:
-    """A single file's PEP 723 metadata."""
-    try:
-        with tokenize.open(path) as file:
-            lines = [line.rstrip() for line in file]
-    except (SyntaxError, UnicodeError) as error:
-        raise BundleError(f"cannot read {path}: {error}") from None
-    if "# /// script" not in lines:
-        return {}
-    rest = lines[lines.index("# /// script") + 1 :]
-    if "# ///" not in rest:
-        raise BundleError(f"the `# /// script` block of {path} has no closing `# ///` line")
-    return _toml("\n".join(line[2:] for line in rest[: rest.index("# ///")]), path)
-
-
-def _declared(source: Path) -> tuple[dict[str, Any], Path]:
-    if source.is_file():
-        return _script_block(source), source
-    origin = source / "pyproject.toml"
-    return _toml(_text_of(origin), origin).get("project", {}), origin
-
-
-def _others(stated: Any, origin: Path) -> list[str]:
-    """All but telo-abi, whose runtime is copied in from this installation."""
-    if not isinstance(stated, list) or not all(isinstance(each, str) for each in stated):
-        raise BundleError(f"{origin}: `dependencies` must be a list of strings")
-    try:
-        return [it for it in stated if canonicalize_name(Requirement(it).name) != "telo-abi"]
-    except InvalidRequirement as error:
-        raise BundleError(f"{origin}: a dependency cannot be read: {error}") from None
-
-
-def _check_python(table: dict[str, Any], origin: Path) -> None:
-    wanted = str(table.get("requires-python", ""))
-    try:
-        met = SpecifierSet(wanted).contains("{}.{}.{}".format(*sys.version_info))
-    except InvalidSpecifier:
-        raise BundleError(f"{origin}: `requires-python` cannot be read: {wanted!r}") from None
-    if not met:
-        raise BundleError(f"{origin} requires Python {wanted}, and telo-py runs on {PYTHON}")
-
-
-def _find_uv() -> list[str] | None:
-    if importlib.util.find_spec("uv") is not None:
-        return [sys.executable, "-m", "uv"]
-    return [found] if (found := shutil.which("uv")) else None
-
-
-def _run(command: Iterable[str | Path], folder: Path, what: str) -> None:
-    # Progress goes to stderr: stdout is for the library's path alone.
-    if status := subprocess.run(list(command), cwd=folder, stdout=2, check=False).returncode:
-        raise BundleError(f"{what} failed with status {status}; its own account is above")
-
-
-def _filtered(file: Path, scratch: Path) -> Path:
-    """A requirements file without telo-abi, or the project itself, which is copied in."""
-    lines = _text_of(file).replace("\\\n", " ").splitlines()
-    kept = [it for it in lines if not _OURS.match(it) and it.split() not in (["."], ["-e", "."])]
-    if kept == lines:
-        return file
-    # What it includes is named relative to it.
-    included = re.compile(r"^(\s*(?:-r|-c|--requirement|--constraint)[\s=]+)(?!/|\w+://)(\S+)")
-    kept = [included.sub(lambda it: f'{it[1]}"{file.parent / it[2]}"', line) for line in kept]
-    (scratch / "requirements.txt").write_text("\n".join(kept) + "\n", encoding="utf-8")
-    return scratch / "requirements.txt"
-
-
-def _filtered_lock(file: Path, scratch: Path) -> Path:
-    """The same for a pylock.toml."""
-
-    def is_copied_in(entry: str) -> bool:
-        package = _toml(entry, file)["packages"][0]
-        place = package.get("directory", {}).get("path")
-        return place == "." or canonicalize_name(package.get("name", "")) == "telo-abi"
-
-    head, *entries = re.split(r"(?m)^(?=\[\[packages\]\])", _text_of(file))
-    text = head + "".join(entry for entry in entries if not is_copied_in(entry))
-    # Its paths are relative to it.
-    text = re.sub(
-        r"""\bpath\s*=\s*(".*?"|'.*?')""",
-        lambda it: (
-            "path = "
-            + json.dumps(str(file.parent / _toml(it[0], file)["path"]), ensure_ascii=False)
-        ),
-        text,
-    )
-    (scratch / "pylock.toml").write_text(text, encoding="utf-8")
-    return scratch / "pylock.toml"
-
-
-def install(source: Path, file: Path | None, into: Path, scratch: Path) -> None:
-    table, origin = _declared(source)
-    _check_python(table, origin)
-    if file is None and source.is_dir():
-        file = next(filter(Path.is_file, (source / name for name in _PINNED)), None)
-    uv, folder = _find_uv(), (file or origin).parent
-    if file is not None and file.name == "uv.lock":
-        if uv is None:
-            raise BundleError(f"{file} needs uv; install it, or pass --requirements")
-        export = ["export", "--quiet", "--frozen", "--no-dev", "--no-editable", "--no-emit-project"]
-        file = scratch / "locked.txt"
-        _run([*uv, *export, "--no-emit-package", "telo-abi", "-o", file], folder, "uv export")
-    if file is not None:
-        wanted = [
-            "-r",
-            str((_filtered_lock if file.suffix == ".toml" else _filtered)(file, scratch)),
-        ]
-    elif "dependencies" in table.get("dynamic", ()):
-        raise BundleError(f"{origin} has dynamic dependencies; pass them with --requirements")
-    elif not (wanted := _others(table.get("dependencies", []), origin)):
+def install_locked(project: Project, lock: Lock, lib: Path, installer: Installer) -> None:
+    """All but the author's own folders, which are built apart."""
+    packages = [each for each in lock.packages if "directory" not in each]
+    if not packages:
         return
-    if uv is not None:
-        installer = [*uv, "pip", "install", "--python", sys.executable, "--link-mode", "copy"]
-    elif importlib.util.find_spec("pip") is not None:
-        installer = [sys.executable, "-m", "pip", "install", "--no-compile"]
-        installer += ["--disable-pip-version-check", "--no-warn-conflicts"]
-    else:
-        raise BundleError("installing dependencies needs pip or uv, and neither was found")
-    _run([*installer, "--target", into, *wanted], folder, "installing the dependencies")
+    announce(f"Installing {len(packages)} packages")
+    words: list[str | Path] = []
+    if installer.target.wheels_only:
+        words += [f"--only-binary={it['name']}" for it in packages if "sdist" in it]
+    if lock.hashed:
+        folders = [each["name"] for each in lock.packages if "directory" in each]
+        folders += [project.table["name"]] if "name" in project.table else []
+        words += ["--no-deps", "--excludes", installer.listing([OURS, *folders])]
+        installer.install(_INSTALLING, lib, *words, "-r", lock.hashed, folder=lock.hashed.parent)
+        return
+    file = installer.new_folder() / "pylock.toml"
+    text = tomlkit.dumps({"lock-version": "1.0", "created-by": "telo-py", "packages": packages})
+    file.write_text(text, encoding="utf-8")
+    installer.install(_INSTALLING, lib, *words, "--preview-features=pylock", "-r", file)
+
+
+def _ours(extras: set[str], markers: dict[str, str]) -> list[Requirement]:
+    stated = map(Requirement, metadata.requires(OURS) or ())
+    return list(records.applying(stated, markers, extras))
+
+
+def _names(requirements: list[Requirement]) -> set[str]:
+    return {canonicalize_name(each.name) for each in requirements}
+
+
+def reconcile(
+    project: Project, stated: list[Requirement], lock: Lock, lib: Path, installer: Installer
+) -> None:
+    """Compare what is installed with what the project has `stated` that it needs."""
+    markers = installer.target.markers
+    needed = records.reached_from(stated, lib, markers)
+    extras = {it for each in needed if canonicalize_name(each.name) == OURS for it in each.extras}
+    for_the_command_line = _ours(set(), markers)
+    added = [each for each in _ours(extras, markers) if each not in for_the_command_line]
+    if lock.unchecked:
+        _refuse_if_stale(project, needed, lock, lib)
+    if lock.unchecked and lock.unchecked.suffix == ".toml" and stated:
+        # An exported lock lists development groups, and what telo-py itself needs, unmarked.
+        spare = [*project.development_dependencies, *for_the_command_line]
+        used = _names(records.reached_from([*stated, *added], lib, markers))
+        installed = records.distributions(lib)
+        for name in (_names(records.reached_from(spare, lib, markers)) - used) & installed.keys():
+            records.remove(installed[name])
+    if added:
+        present = {n: metadata.PathDistribution(i) for n, i in records.distributions(lib).items()}
+        pins = [pin for pin in lock.pins if pin.partition("==")[0] not in present]
+        pins += [f"{name}=={each.version}" for name, each in present.items()]
+        wanted = [f"{each.name}{each.specifier}" for each in added]
+        binary = ["--only-binary=:all:"] if installer.target.wheels_only else []
+        installer.install(_INSTALLING, lib, *binary, "-c", installer.listing(pins), *wanted)
+
+
+def _refuse_if_stale(project: Project, needed: list[Requirement], lock: Lock, lib: Path) -> None:
+    installed = records.distributions(lib)
+    direct = _names(project.dependencies)
+    indexed = {it["name"] for it in lock.packages if it.keys() & {"wheels", "sdist"}}
+    sources = {canonicalize_name(k): v for k, v in project.tool("uv").get("sources", {}).items()}
+    for each in needed:
+        name = canonicalize_name(each.name)
+        if name == OURS or name not in direct:
+            continue
+        source = sources.get(name)
+        if name not in installed:
+            why = "lacks it"
+        elif name in indexed and (each.url or (isinstance(source, dict) and "index" not in source)):
+            why = "takes it from an index, where the project gives it another origin"
+        elif each.specifier.contains(
+            version := metadata.PathDistribution(installed[name]).version, prereleases=True
+        ):
+            continue
+        else:
+            why = f"has {version}"
+        raise BundleError(
+            f"{lock.unchecked} is stale: the project needs {each}, and it {why}. Write it again"
+            " with the command that made it, such as `uv export -o FILE`"
+        )

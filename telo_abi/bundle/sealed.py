@@ -1,41 +1,88 @@
-"""A bundle that holds all it needs but CPython: relocatable, and the same bytes each time."""
+"""A bundle that holds all it needs: relocatable, and the same bytes each time."""
 
 import os
-import shutil
 import subprocess
 import sys
-from importlib import metadata
-from importlib.util import find_spec
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from telo_abi.bundle import requirements
-from telo_abi.bundle.contents import copy_source
-from telo_abi.bundle.layout import ARTIFACT, PACKAGE, BundleError, replacing, write_loader
+from telo_abi.bundle import folders, interpreter, locks, programs, records, requirements
+from telo_abi.bundle.bridge import write_bridge
+from telo_abi.bundle.contents import Selection
+from telo_abi.bundle.installer import Installer, announce
+from telo_abi.bundle.layout import BundleError, replacing, write_loader
+from telo_abi.bundle.needs import Needs, audit
+from telo_abi.bundle.project import Project
+from telo_abi.bundle.reading import controllers_of
+from telo_abi.bundle.runtime import add_runtime
+from telo_abi.bundle.targets import Target, this_machine
 from telo_abi.carriers.settings import PYTHON, Settings
-from telo_abi.loading.sources import load_source
-from telo_abi.protocol.version import VERSION
 
-_NOT_AT_RUN_TIME = ("__pycache__", "_native", "bundle", "cli", "conformance", "testing", "*.pyi")
-# An installer's notes, which name the paths and the time of the build.
-_RECORDS = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json", "uv_build.json")
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the author asked for. `pythons` is None for no interpreter, and empty for uv's."""
+
+    source: Path
+    abi: str = "telo-6"
+    requirements_file: Path | None = None
+    links: Sequence[str] = ()
+    pythons: Sequence[Path] | None = None
+
+
+@dataclass
+class Made:
+    """A finished bundle, and what its author should hear of it."""
+
+    folder: Path
+    target: Target
+    controllers: list[str]
+    needs: Needs = field(default_factory=Needs)
+    selections: list[Selection] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def artifact(self) -> Path:
+        """The library that a native kernel opens."""
+        return self.folder / self.target.artifact
 
 
 def write_sealed(source: Path, target: Path, abi: str, requirements_file: Path | None) -> Path:
-    load_source(source)
-    if target == source or target in source.parents:
-        raise BundleError(f"{target} holds the source; choose another folder")
-    with replacing(target) as folder:
-        copy = copy_source(source, folder / "source", target)
-        lib = folder / "lib"
-        lib.mkdir()
-        requirements.install(source, requirements_file, lib, folder.parent)
-        _copy_runtime(lib)
-        _remove_traces(lib)
-        _compile(folder)
-        write_loader(folder, sealed_settings(abi, str(copy.relative_to(folder))))
-        for path in (folder, *folder.rglob("*")):
+    """A bundle for this machine. Returns its library."""
+    return seal(Recipe(source, abi, requirements_file), this_machine(), target).artifact
+
+
+def seal(recipe: Recipe, target: Target, output: Path) -> Made:
+    made = Made(output, target, controllers_of(recipe.source))
+    if recipe.source.is_relative_to(output):
+        raise BundleError(f"{output} holds the source; choose another folder")
+    project = Project(recipe.source)
+    project.check_python(target)
+    # The scratch folder may hold an index's password, so it is private and far from the bundle.
+    with replacing(output) as bundle, tempfile.TemporaryDirectory(prefix="telo-py-") as scratch:
+        installer = Installer(target, project.folder, Path(scratch).resolve(), recipe.links)
+        source = f"source/{recipe.source.name}" if project.is_script else "source"
+        settings = sealed_settings(recipe.abi, source)._replace(python=target.python)
+        if recipe.pythons is not None:
+            prefix = interpreter.choose(list(recipe.pythons), installer)
+            settings = settings._replace(interpreter=interpreter.carry(prefix, bundle, target))
+        elif target.wheels_only:
+            settings = settings._replace(interpreter=f"/usr/local/bin/python{target.python}")
+        _add_packages(project, recipe, bundle, installer, made)
+        loaders = add_runtime(bundle / "lib", installer)
+        write_loader(bundle, settings, loaders, target.artifact)
+        write_bridge(bundle, made.controllers)
+        made.needs = audit(bundle, target, project.setting("system-libraries"))
+        programs.relocate_scripts(bundle, settings)
+        for info in [*bundle.glob("lib/*.dist-info"), *_own_metadata(bundle)]:
+            records.write_record(info)
+        _compile(bundle, installer, made)
+        programs.list_programs(bundle, target.arch)
+        for path in (bundle, *bundle.rglob("*")):
             path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
-    return target / ARTIFACT
+    return made
 
 
 def sealed_settings(abi: str, source: str) -> Settings:
@@ -44,61 +91,54 @@ def sealed_settings(abi: str, source: str) -> Settings:
     return Settings(abi, PYTHON, base, False, "lib", source, ("lib",))
 
 
-def _copy_extension(name: str, lib: Path) -> None:
-    spec = find_spec(name)
-    assert spec is not None and spec.origin is not None
-    shutil.copy(spec.origin, lib)
+def _own_metadata(bundle: Path) -> list[Path]:
+    return [*bundle.glob("source/*.dist-info"), *bundle.glob("source/src/*.dist-info")]
 
 
-def _declare(lib: Path, name: str, version: str) -> None:
-    """So that a second bundle with another version is told apart."""
-    folder = lib / f"{name.replace('-', '_')}-{version}.dist-info"
-    folder.mkdir()
-    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+def _add_packages(
+    project: Project, recipe: Recipe, bundle: Path, installer: Installer, made: Made
+) -> None:
+    lib = bundle / "lib"
+    lib.mkdir()
+    root, *members = locks.workspace_of(project, installer)
+    lock = locks.resolve(project, recipe.requirements_file, root, installer)
+    local = [each["directory"] for each in lock.packages if "directory" in each]
+    places = [Path(each["path"], each.get("subdirectory", "")) for each in local]
+    # A folder inside the project that is a project of its own ships as a dependency, or not at all.
+    apart = {made.folder, *members, *places}
+    selection = Selection(project.folder, project, apart)
+    made.selections.append(selection)
+    requirements.install_locked(project, lock, lib, installer)
+    for place, each in zip(places, local, strict=True):
+        editable = each.get("editable", False)
+        made.selections.append(folders.add_dependency(place, editable, lib, apart, installer))
+    stated = folders.add_project(project, selection, bundle, installer, made.notes)
+    requirements.reconcile(project, stated, lock, lib, installer)
 
 
-def _copy_runtime(lib: Path) -> None:
-    for stale in [*lib.glob("telo_abi"), *lib.glob("telo_abi-*.dist-info")]:
-        shutil.rmtree(stale)
-    shutil.copytree(PACKAGE, lib / "telo_abi", ignore=shutil.ignore_patterns(*_NOT_AT_RUN_TIME))
-    codec = find_spec("telo_abi.values._codec")
-    for built in lib.glob("telo_abi/values/_codec.*"):
-        if codec is None or built.name != os.path.basename(codec.origin or ""):
-            built.unlink()  # A checkout may hold one for each Python that built it.
-    _copy_extension("_telo_abi", lib)
-    _declare(lib, "telo-abi", VERSION)
-    if theirs := next(lib.glob("cffi-*.dist-info"), None):
-        if theirs.name.startswith(("cffi-0.", "cffi-1.")):
-            raise BundleError(
-                f"the dependencies hold {theirs.stem}; telo-abi needs cffi 2 or later"
-            )
-        return
-    cffi = metadata.distribution("cffi")
-    for file in cffi.files or ():
-        if file.parts[0] != ".." and file.suffix != ".pyc" and Path(str(file.locate())).is_file():
-            (lib / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(str(file.locate()), lib / file)
-    if not any(lib.glob("_cffi_backend.*")):
-        _copy_extension("_cffi_backend", lib)
-    if not any(lib.glob("cffi-*.dist-info")):
-        _declare(lib, "cffi", cffi.version)
-
-
-def _remove_traces(lib: Path) -> None:
-    shutil.rmtree(lib / "bin", ignore_errors=True)  # Scripts name the build's interpreter.
-    (lib / ".lock").unlink(missing_ok=True)
-    for name in _RECORDS:
-        for record in lib.glob(f"*.dist-info/{name}"):
-            record.unlink()
-
-
-def _compile(folder: Path) -> None:
+def _compile(bundle: Path, installer: Installer, made: Made) -> None:
     """Checked by hash, not by time, so the files stay valid wherever they are unpacked."""
-    command = [sys.executable, "-S", "-P", "-W", "ignore", "-m", "compileall", "-f"]
+    version = made.target.python
+    python = sys.executable if version == PYTHON else installer.find_python()
+    if python is None:
+        made.notes.append(
+            f"This machine has no CPython {version} to compile the modules, so the bundle will"
+            f" start more slowly. `uv python install {version}` installs one."
+        )
+        return
+    announce("Compiling the modules")
+    command = [python, "-S", "-P", "-W", "ignore", "-m", "compileall", "-f"]
     command += ["--invalidation-mode", "checked-hash"]
-    keep = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-    options = {"cwd": folder, "env": {**keep, "PYTHONHASHSEED": "0"}, "check": False}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+
+    def compile_all(*words: str) -> subprocess.CompletedProcess[str]:
+        variables = {**kept, "PYTHONHASHSEED": "0"}
+        return subprocess.run(
+            [*command, *words], cwd=bundle, env=variables, capture_output=True, errors="replace"
+        )
+
     # A dependency may ship files that are not meant to compile. The author's own must.
-    subprocess.run([*command, "-qq", "lib"], **options)  # type: ignore[call-overload]
-    if subprocess.run([*command, "-q", "source"], stdout=2, **options).returncode:  # type: ignore[call-overload]
-        raise BundleError("the source is not valid Python; the compiler's account is above")
+    others = ("lib", interpreter.FOLDER)
+    compile_all("-qq", *(each for each in others if (bundle / each).exists()))
+    if (done := compile_all("-q", "source")).returncode:
+        raise BundleError(f"the source is not valid Python:\n{done.stdout.strip()}")

@@ -1,6 +1,9 @@
-"""A bundle's framed host, which the bridge runs as a script with the kernel's socket on fd 3.
+"""Starts a bundle with nothing but an interpreter.
 
-Its argument is the bundle's folder. Nothing of ours can be imported until the path is set.
+    launch.py BUNDLE                    its framed host, with the kernel's socket on fd 3
+    launch.py BUNDLE SCRIPT [ARG ...]   a script that sees its packages
+
+Nothing of ours can be imported until the path is set.
 """
 
 import os
@@ -9,17 +12,20 @@ import sys
 _KERNEL_FD = 3
 
 
-def launch(bundle: str) -> None:
-    """Serve the bundle's controllers until the kernel hangs up."""
+def launch(bundle: str, script: list[str]) -> None:
+    """Run the script or, with none, serve the bundle's controllers until the kernel hangs up."""
     import site
 
     runtime = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     sys.path.append(runtime)
+    from telo_abi.carriers.environment import activate
     from telo_abi.carriers.settings import read_settings
 
+    sys.path.pop()
     settings = read_settings(bundle)
-    for folder in settings.sites:
-        site.addsitedir(os.path.join(bundle, folder))
+    activate(bundle, settings, guest=False)
+    if script:
+        os.execv(sys.executable, [sys.executable, *script])
     site.setquit()
     from telo_abi.carriers import framed, hatch
     from telo_abi.loading.sources import load_source
@@ -28,4 +34,4 @@ def launch(bundle: str) -> None:
 
 
 if __name__ == "__main__":
-    launch(sys.argv[1])
+    launch(os.path.realpath(sys.argv[1]), sys.argv[2:])

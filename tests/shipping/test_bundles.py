@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -32,13 +33,12 @@ PLAIN = {"main.py": CONTROLLER, "helper.py": "VERSION = 'mine'"}
 
 @pytest.fixture(autouse=True)
 def wheels(tmp_path_factory, monkeypatch):
-    """All that pip can see. With nothing on PATH there is no uv, and no compiler."""
+    """All that can be installed, told as pip is told. With nothing on PATH there is no compiler."""
     folder = tmp_path_factory.mktemp("wheels")
     write_wheel(folder, "inner", "3.0")
     for version in ("1.0", "2.0"):
         write_wheel(folder, "outer", version, ["inner"])
-    for installer in ("PIP", "UV"):
-        monkeypatch.setenv(f"{installer}_FIND_LINKS", str(folder))
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("UV_OFFLINE", "1")
     monkeypatch.setenv("PATH", str(folder))
@@ -76,8 +76,12 @@ def test_a_bundle_is_reproducible_and_relocatable(cli, c_kernel, tmp_path):
 
 @pytest.mark.parametrize("origin", ["pyproject", "requirements", "option", "pylock"])
 def test_each_source_of_dependencies(cli, tmp_path, wheels, origin):
-    wanted = "outer<2" if origin == "pyproject" else "outer==2.0"
+    wanted = {"pyproject": "outer<2", "option": "outer==2.0", "pylock": "inner"}.get(
+        origin, "outer"
+    )
     stated = f'dependencies = ["{wanted}", "absent; python_version < \'3\'", "Telo_ABI>=0.1"]'
+    # uv reads a project only if it has a version, and ours need not have one.
+    stated += '\nversion = "1"' if origin == "requirements" else ""
     wheel = write_wheel(wheels, "inner", "2.5")
     digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
     pinned = {
@@ -109,16 +113,15 @@ def test_a_project_ships_its_data_but_not_its_secrets_or_bundles(cli, tmp_path):
     for name in ("six", "three"):
         cli("bundle", tmp_path, "-o", tmp_path / "native" / name)
     shipped = contents(tmp_path / "native/three/source")
-    assert {name for name in shipped if "__pycache__" not in name} == kept.keys()
+    assert {name for name in shipped if not re.search("__pycache__|-info/", name)} == kept.keys()
 
 
-def test_a_failure_leaves_the_previous_bundle_whole(cli, c_kernel, tmp_path, capfd):
+def test_a_failure_leaves_the_previous_bundle_whole(cli, c_kernel, tmp_path):
     arguments = ["bundle", write_files(tmp_path, PLAIN) / "main.py", "-o", tmp_path / "out"]
     cli(*arguments)
     before = contents(tmp_path / "out")
     write_files(tmp_path, {"main.py": SCRIPT.replace("outer==1.0", "outer==9")})
-    assert "installing the dependencies failed" in cli(*arguments, status=1).stderr
-    assert "outer==9" in capfd.readouterr().err
+    assert "outer==9" in cli(*arguments, status=1).stderr
     assert contents(tmp_path / "out") == before
     assert sorted(os.listdir(tmp_path)) == ["helper.py", "main.py", "out"]
 
@@ -154,7 +157,10 @@ def test_an_editable_bundle_follows_its_source_and_guards_what_was_added(cli, c_
         ("pyproject.toml", "[project", "cannot read"),
         ("pyproject.toml", PROJECT.format('dependencies = "outer"'), "a list of strings"),
         ("pyproject.toml", PROJECT.format('dependencies = ["--no-deps"]'), "cannot be read"),
-        ("pyproject.toml", PROJECT.format('dynamic = ["dependencies"]'), "--requirements"),
+        ("pyproject.toml", PROJECT.format('[tool.telo]\ninclude = ["*.onx"]'), "matches no file"),
+        ("pyproject.toml", PROJECT.format('[tool.telo]\ninclude = ["../*"]'), "inside the project"),
+        ("pyproject.toml", PROJECT.format("[tool.telo]\nincludes = []"), "has no `includes`"),
+        ("pyproject.toml", PROJECT.format("[[tool.pdm.source]]"), "run `pdm export"),
     ],
 )
 def test_a_mistake_is_named(cli, tmp_path, name, text, said):

@@ -1,0 +1,113 @@
+"""What a single file imports and which controllers it has, found without running it.
+
+Its dependencies need not be installed here, and may be for another platform.
+"""
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+from telo_abi.bundle.layout import BundleError
+from telo_abi.loading.sources import load_source
+
+# Functions whose first argument, or whose argument of this name, names a module.
+_IMPORTERS = {"import_module", "__import__", "find_spec", "files", "get_data", "resolve_name"}
+_IMPORTERS |= {"read_text", "read_binary", "open_text", "open_binary", "path"}
+_PARAMETERS = ("name", "package", "anchor")
+_MARKS = ("controller", "function")
+
+
+def _parse(file: Path) -> ast.Module:
+    try:
+        return ast.parse(file.read_bytes(), str(file))
+    except (SyntaxError, ValueError) as error:
+        raise BundleError(f"{file} is not valid Python: {error}") from None
+
+
+def _origins(tree: ast.Module) -> dict[str, str]:
+    """The dotted name that each imported name stands for."""
+    origins = {"__import__": "importlib.__import__"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            origins |= {each.asname: each.name for each in node.names if each.asname}
+        elif isinstance(node, ast.ImportFrom):
+            origins |= {it.asname or it.name: f"{node.module}.{it.name}" for it in node.names}
+    return origins
+
+
+def _dotted(node: ast.expr, origins: dict[str, str]) -> list[str]:
+    """The name that an expression calls or is, through any imports."""
+    if isinstance(node, ast.Call):
+        return _dotted(node.func, origins)
+    if isinstance(node, ast.Attribute):
+        return [*_dotted(node.value, origins), node.attr]
+    return origins.get(node.id, node.id).split(".") if isinstance(node, ast.Name) else [""]
+
+
+def _imported_by(file: Path) -> Iterator[str]:
+    origins = _origins(tree := _parse(file))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
+        elif isinstance(node, ast.Call):
+            name = _dotted(node, origins)
+            if name[0] in ("importlib", "pkgutil") and name[-1] in _IMPORTERS:
+                for each in [*node.args, *(k.value for k in node.keywords if k.arg in _PARAMETERS)]:
+                    # Of f"plugins.{name}", the literal start names the package.
+                    start = (
+                        each.values[0] if isinstance(each, ast.JoinedStr) and each.values else each
+                    )
+                    if isinstance(start, ast.Constant) and isinstance(start.value, str):
+                        yield start.value
+
+
+def with_neighbours(file: Path) -> list[Path]:
+    """The file, and the modules and packages beside it that it imports, however indirectly."""
+    found = [file]
+    for path in found:
+        for each in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
+            names = {name.replace(":", ".").partition(".")[0] for name in _imported_by(each)}
+            for name in sorted(filter(str.isidentifier, names - {"telo_abi"})):
+                for beside in (file.parent / f"{name}.py", file.parent / name):
+                    is_code = beside.is_file() if beside.suffix else any(beside.rglob("*.py"))
+                    if is_code and beside not in found:
+                        found.append(beside)
+    return found
+
+
+def _top_level(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        yield child
+        if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
+            yield from _top_level(child)
+
+
+def _marked_in(file: Path, importers: tuple[Path, ...] = ()) -> list[str]:
+    """The names that the file marks, or imports from a neighbour that marks them."""
+    origins = _origins(tree := _parse(file))
+    names: list[str] = []
+    for node in _top_level(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            if any(_dotted(each, origins)[-1] in _MARKS for each in node.decorator_list):
+                names.append(node.name)
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
+            called = _dotted(node.value, origins)
+            if called[0] == "telo_abi" and called[-1] in _MARKS:
+                names += [each.id for each in node.targets if isinstance(each, ast.Name)]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            start = file.parents[node.level - 1] if node.level else (*importers, file)[0].parent
+            stem = start.joinpath(*node.module.split("."))
+            for other in filter(Path.is_file, (Path(f"{stem}.py"), stem / "__init__.py")):
+                seen = (*importers, file)
+                theirs = [] if other in seen else _marked_in(other, seen)
+                for each in node.names:
+                    imported = [each.asname or each.name] if each.name in theirs else []
+                    names += theirs if each.name == "*" else imported
+    return sorted(set(names))
+
+
+def controllers_of(source: Path) -> list[str]:
+    catalog = load_source(source)
+    return catalog.names() if source.is_dir() else _marked_in(source)
