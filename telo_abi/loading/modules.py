@@ -2,17 +2,19 @@
 
 A top-level name that nothing else answers to is imported as it would be under `python`. One that
 is taken gets another name in `sys.modules`, and that source's `import` statements are mapped.
+So are the names that it gives `importlib` and `pkgutil`, itself or through a library.
 """
 
 import builtins
+import functools
 import importlib
 import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader, all_suffixes
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 # Guards the claiming of names. No author's code runs under it.
@@ -20,6 +22,10 @@ _lock = threading.Lock()
 _spaces: dict[tuple[str, ...], "Space"] = {}
 # For each top-level name in `sys.modules` that a mapped source owns: the source, and its file.
 _owners: dict[str, tuple["Space", ModuleSpec]] = {}
+# The same for every source, mapped or not.
+_authors: dict[str, "Space"] = {}
+# The names that any source has had to give up.
+_contested: set[str] = set()
 
 
 class Space:
@@ -27,6 +33,7 @@ class Space:
 
     def __init__(self, roots: tuple[str, ...]) -> None:
         self.number = len(_spaces) + 1
+        self.roots = roots
         self.renamed: dict[str, str] = {}
         found = {
             name: spec
@@ -40,7 +47,13 @@ class Space:
                 spec.submodule_search_locations = list(filter(os.path.isdir, folders))
             if _is_taken(name, spec):
                 self.renamed[name] = f"{name}__{self.number}"
+        for name, spec in found.items():
+            if spec.origin or name in self.renamed or _is_free(name):
+                _authors[self.renamed.get(name, name)] = self
         if self.renamed:
+            if not _contested:
+                _map_lookups_by_name()
+            _contested.update(self.renamed)
             for name, spec in found.items():
                 if spec.origin or name in self.renamed or _is_free(name):
                     self._own(self.renamed.get(name, name), spec)
@@ -121,6 +134,56 @@ def _places(spec: ModuleSpec) -> set[str]:
     return set(map(os.path.realpath, places))
 
 
+def _calling_source() -> tuple[Space | None, bool]:
+    """The source whose code is nearest on the stack, and whether no library stands between."""
+    frame: FrameType | None = sys._getframe()
+    directly = True
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        top = module.partition(".")[0]
+        if top in _authors:
+            return _authors[top], directly
+        if top == "telo_abi" and module != __name__:
+            break  # Above the runtime is only whoever dispatched to this source.
+        directly &= top in ("importlib", "pkgutil", "functools", "contextlib", "telo_abi")
+        frame = frame.f_back
+    return None, False
+
+
+def _as_meant(name: Any) -> Any:
+    """A library is taken to mean the source's module only if another source has that name.
+
+    Otherwise the name is the standard library's or the host's, which the library may want itself.
+    """
+    if not isinstance(name, str) or (top := name.partition(".")[0]) not in _contested:
+        return name
+    space, directly = _calling_source()
+    return space._mapped(name) if space and (directly or top in _authors) else name
+
+
+def _map_lookups_by_name() -> None:
+    """Only once two sources share a name, and with no effect on a call that neither made."""
+    import pkgutil
+
+    def wrap(module: Any, attribute: str, *parameters: str) -> None:
+        original: Callable[..., Any] = getattr(module, attribute)
+
+        @functools.wraps(original)
+        def mapping(*args: Any, **kwargs: Any) -> Any:
+            named = {k: _as_meant(v) if k in parameters else v for k, v in kwargs.items()}
+            first, rest = list(map(_as_meant, args[: len(parameters)])), args[len(parameters) :]
+            if args and attribute == "_gcd_import" and rest and rest[0]:
+                first[0] = args[0]  # A relative name, whose dots `import_module` has removed.
+            return original(*first, *rest, **named)
+
+        setattr(module, attribute, mapping)
+
+    # `import_module` goes through this, wherever it has already been imported from.
+    wrap(sys.modules["importlib._bootstrap"], "_gcd_import", "name", "package")
+    wrap(importlib.util, "find_spec", "name", "package")
+    wrap(pkgutil, "get_data", "package")
+
+
 class _MappingLoader(SourceFileLoader):
     space: Space
 
@@ -130,6 +193,14 @@ class _MappingLoader(SourceFileLoader):
 
 
 class _Finder:
+    @staticmethod
+    def find_distributions(context: Any = None) -> Iterable[Any]:
+        """A source's own metadata comes before another's of the same name."""
+        space, _ = _calling_source()
+        if space is None or not space.renamed or context is None or context.path is not sys.path:
+            return ()
+        return PathFinder.find_distributions(type(context)(name=context.name, path=space.roots))
+
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
