@@ -12,11 +12,13 @@ JSON = "csrc/common/json.c"
 ENVELOPE = "csrc/common/envelope.c"
 FINDING = [JSON, "csrc/loader/config.c", "csrc/loader/find.c"]
 LOADER = [*FINDING, "csrc/loader/process.c", "csrc/loader/start.c"]
-KERNEL = [JSON, ENVELOPE, "csrc/kernel/library.c"]
+ENDING = "csrc/kernel/ending.c"
+KERNEL = [JSON, ENVELOPE, ENDING, "csrc/kernel/library.c"]
 NATIVE = {
     "loader-telo-6": [*LOADER, "csrc/loader/entry6.c"],
     "loader-telo-3": [*LOADER, "csrc/loader/entry3.c"],
     "find-python": [*FINDING, "csrc/loader/find_main.c"],
+    "telo3-host": ["csrc/telo3/host.c"],
     "telo-abi-relay": [*KERNEL, "csrc/kernel/frames.c", "csrc/kernel/relay.c"],
 }
 # A loader is never unloaded: Python, once started, runs for the life of the process.
@@ -52,7 +54,13 @@ setup(
             [*sorted(glob("csrc/codec/*.c")), JSON, ENVELOPE],
             depends=glob("csrc/codec/*.h") + glob("csrc/common/*.h"),
             extra_compile_args=["-fvisibility=hidden"],
-        )
+        ),
+        Extension(
+            "telo_abi.carriers._framed",
+            [*sorted(glob("csrc/framed/*.c")), JSON, ENVELOPE, ENDING],
+            depends=glob("csrc/framed/*.h") + glob("csrc/common/*.h") + glob("csrc/kernel/*.h"),
+            extra_compile_args=["-fvisibility=hidden"],
+        ),
     ],
     cffi_modules=["csrc/carrier/declarations.py:ffi"],
     cmdclass={"build_ext": BuildNative},

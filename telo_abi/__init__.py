@@ -16,6 +16,7 @@ from telo_abi.loading.decorators import controller, function
 from telo_abi.protocol.version import VERSION
 from telo_abi.streams.stream import Stream
 from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url
+from telo_abi.web import asgi
 
 __version__ = VERSION
 
@@ -52,6 +53,7 @@ __all__ = [
     "Verdict",
     "Writer",
     "Zone",
+    "asgi",
     "controller",
     "function",
 ]
