@@ -11,7 +11,7 @@
 enum { MESSAGE_FRAME = 1, DATA_FRAME = 2 };
 
 #ifndef MSG_NOSIGNAL
-#define MSG_NOSIGNAL 0 /* macOS: the relay sets SO_NOSIGPIPE. */
+#define MSG_NOSIGNAL 0 /* macOS: the relay ignores SIGPIPE. */
 #endif
 
 static size_t read_fully(int fd, uint8_t *into, size_t len) {

@@ -1,8 +1,8 @@
 /* telo-abi-relay: serves a telo-6 artifact to a kernel that speaks frames. Payloads pass through unread. */
 #define _GNU_SOURCE
 #include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,29 +11,36 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "ending.h"
 #include "frames.h"
 
-#define CLOSE_MS 10000
+/* What is left after the unwinding, to name what did not stop. */
+#define LAST_SECONDS 2
 #define STALL_SECONDS 30
 #define MAX_LENT 256
 #define LENT_STACK ((size_t)8 << 20)
 
-static const char USAGE[] = "usage: telo-abi-relay ARTIFACT --fd N [--lend] [--report-fd M]\n"
+static const char USAGE[] = "usage: telo-abi-relay ARTIFACT --fd N [--lend] [--report-fd M] [--unwind S]\n"
                             "  --fd N         an inherited stream socket, whose other end is the kernel\n"
                             "  --lend         make requests from a pool of threads, with TELO_MAY_BLOCK\n"
-                            "  --report-fd M  write a line of JSON there for each refuse, failure and release\n";
+                            "  --report-fd M  write a line of JSON there for each refuse, failure and release\n"
+                            "  --unwind S     how many seconds resources get to stop at the end; 10 by default\n";
 
 static Library library;
 static int connection = -1, reports = -1;
 static bool lend;
+static double unwind_seconds = 10;
 static atomic_bool failed;
+/* Held while one frame is written, so that frames never mix. Nothing else is taken under it. */
 static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
 
 static void report(const char *event, Span text) {
     char *quoted = json_quote(text);
-    if (reports >= 0) dprintf(reports, "{\"event\":\"%s\",\"text\":%s}\n", event, quoted);
-    else if (text.len) fprintf(stderr, "telo-abi-relay: %s: %.*s\n", event, (int)text.len, (const char *)text.ptr);
-    free(quoted);
+    char *line = reports >= 0 ? text_of("{\"event\":\"%s\",\"text\":%s}\n", event, quoted)
+                 : text.len   ? text_of("telo-abi-relay: %s: %.*s\n", event, (int)text.len, (const char *)text.ptr)
+                              : NULL;
+    if (line) ending_say(reports >= 0 ? reports : STDERR_FILENO, line);
+    free(quoted), free(line);
 }
 
 /* Reported before the kernel can see the connection close. It ends the reader, which then closes the artifact. */
@@ -98,7 +105,7 @@ static void deliver(Frame *frame, uint32_t flags) {
 
 /* A request is queued only for a thread that is free to take it, so none waits behind a blocked one. */
 static struct {
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* `unclaimed` is the idle threads less the queued frames, and is never negative */
     pthread_cond_t queued;
     Frame *first, **last;
     int threads, unclaimed;
@@ -148,19 +155,8 @@ static bool hand_to_pool(Frame *frame) {
     return room;
 }
 
-/* The reader may be inside a slot for as long as native code holds the GIL, so the end is watched for apart. */
-static void *close_at_the_end(void *unused) {
-#ifdef POLLRDHUP
-    struct pollfd end = {connection, POLLRDHUP, 0};
-#else
-    struct pollfd end = {connection, POLLHUP, 0};
-#endif
-    while (poll(&end, 1, -1) < 0) {}
-    sleep(CLOSE_MS / 1000 + 2);
-    report("close", span_of("the controller did not stop in time"));
-    _exit(1);
-    return unused;
-}
+/* The reader may be inside a slot for as long as native code holds the GIL. */
+static void report_overdue(void) { report("close", span_of("the controller did not stop in time")); }
 
 static bool read_descriptor(const char *text, int *fd) {
     char *end;
@@ -170,6 +166,12 @@ static bool read_descriptor(const char *text, int *fd) {
     return true;
 }
 
+static bool read_seconds(const char *text, double *seconds) {
+    char *end;
+    *seconds = text ? strtod(text, &end) : 0;
+    return *seconds >= 0.001 && *seconds <= 86400 && !*end;
+}
+
 static const char *read_arguments(int argc, char **argv, const char **artifact) {
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--help") == 0) fputs(USAGE, stdout), exit(0);
@@ -177,15 +179,14 @@ static const char *read_arguments(int argc, char **argv, const char **artifact) 
         else if (strcmp(argv[i], "--fd") == 0 || strcmp(argv[i], "--report-fd") == 0) {
             int *fd = strcmp(argv[i], "--fd") == 0 ? &connection : &reports;
             if (!read_descriptor(argv[++i], fd)) return "a descriptor must be open, and not a standard stream";
+        } else if (strcmp(argv[i], "--unwind") == 0) {
+            if (!read_seconds(argv[++i], &unwind_seconds)) return "--unwind takes from 0.001 to 86400 seconds";
         } else if (*argv[i] == '-' || *artifact) return "unexpected argument";
         else *artifact = argv[i];
     }
     if (!*artifact || connection < 0) return "an artifact and --fd are required";
     int on = 1;
     if (setsockopt(connection, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on) < 0) return "--fd is not a socket";
-#ifdef SO_NOSIGPIPE
-    setsockopt(connection, SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
-#endif
     setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){STALL_SECONDS, 0}, sizeof(struct timeval));
     fcntl(connection, F_SETFL, fcntl(connection, F_GETFL) & ~O_NONBLOCK);
     return NULL;
@@ -198,19 +199,23 @@ static void report_failure(const char *event, char *payload) {
 }
 
 int main(int argc, char **argv) {
+    signal(SIGPIPE, SIG_IGN);
     const char *artifact = NULL, *fault = read_arguments(argc, argv, &artifact);
     if (fault) return fprintf(stderr, "telo-abi-relay: %s\n%s", fault, USAGE), 2;
+    ending_fill_standard_streams();
+    if (!ending_watch(connection, unwind_seconds + LAST_SECONDS, report_overdue)) return perror("telo-abi-relay"), 1;
     TeloHost host = {TELO_ABI_VERSION, sizeof host, NULL, on_request, on_one_way, on_one_way, on_refuse, on_free, on_release};
     char *failure = library_open(&library, artifact, &host);
     if (failure) return report_failure("open", failure), 1;
-    pthread_t watcher;
-    pthread_create(&watcher, NULL, close_at_the_end, NULL);
-    pthread_detach(watcher);
+    ending_catch_signals();
     for (Frame *frame; !failed && (frame = frame_read(connection, &fault));)
         if (!hand_to_pool(frame)) deliver(frame, 0);
+    if (ending_signal() && !failed) give_up("signal", span_of(ending_signal()));
     if (fault && !failed) give_up("frame", span_of(fault));
     shutdown(connection, SHUT_RDWR);
+    ending_begin();
     TeloBuf out = {0};
-    if (library.table->close(library.self, CLOSE_MS, &out) != TELO_OK) report_failure("close", library_take(&library, out));
+    if (library.table->close(library.self, (uint32_t)(unwind_seconds * 1000), &out) != TELO_OK)
+        report_failure("close", library_take(&library, out));
     return failed;
 }

@@ -3,10 +3,14 @@
 import contextlib
 import select
 import socket
+import struct
+import sys
 import threading
-from collections import deque
 
-from telo_abi.protocol.framing import Frame, FrameReader, FramingError, head_of
+from telo_abi.carriers._framed import receive_rest
+from telo_abi.carriers.outbox import Outbox
+from telo_abi.carriers.reading_turn import ReadingTurn
+from telo_abi.protocol.framing import FrameReader, FramingError, head_of
 from telo_abi.protocol.link import EXITED, VIOLATION, Chunk, End, Severed
 from telo_abi.protocol.messages import MESSAGES
 
@@ -16,147 +20,182 @@ STALL_SECONDS = 30.0
 _NOTIFICATIONS = {name for name, message in MESSAGES.items() if message.reply is None}
 # A silent TCP peer is probed after 10 s, then every 5 s, and given up after four probes.
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
-_SEND = socket.MSG_DONTWAIT | getattr(socket, "MSG_NOSIGNAL", 0)
+# macOS's `send` waits for room despite MSG_DONTWAIT, unless the socket itself does not block.
+_SOCKET_BLOCKS = sys.platform != "darwin"
+# The reader writes its answers when it has no frame left, or this many, so the peer has work too.
+_BATCH = 16
 
 
 class Connection:
-    """A `Link`. `parity` is that of the ids which this end mints."""
+    """A `Link`. `parity` is that of the ids which this end mints.
 
-    def __init__(self, sock: socket.socket, parity: int, stall: float = STALL_SECONDS) -> None:
+    With `lend`, a request may run on the thread that read it.
+    """
+
+    def __init__(
+        self, sock: socket.socket, parity: int, stall: float = STALL_SECONDS, *, lend: bool = False
+    ) -> None:
         self.cause: Severed | None = None
         # Whether it ended by the peer's closing it between frames.
         self.ended_cleanly = False
+        # Set once the end has been told the cause.
+        self.severed = threading.Event()
         self._socket = sock
         self._parity = parity
         self._stall = stall
+        self._lend = lend
         self._end: End | None = None
-        self._reader: int | None = None
-        self._severing = threading.Lock()  # guards the recording of the cause
-        # Held while writing. The reader never waits for it or for the peer: what it cannot send
-        # at once stays in `_backlog`, which every holder sends first and looks at again after.
-        self._pen = threading.Lock()
-        self._backlog: deque[memoryview] = deque()
-        sock.setblocking(True)
-        if sock.family in (socket.AF_INET, socket.AF_INET6):
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            options = {**_KEEPALIVE, "TCP_NODELAY": 1, "TCP_USER_TIMEOUT": int(stall * 1000)}
-            for name in options.keys() & vars(socket).keys():
-                sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), options[name])
+        self._frames = FrameReader(self._receive_rest)
+        self._outbox = outbox = Outbox(sock, stall, self._on_write_failure)
+        self._turn = ReadingTurn(self._read, lambda: not outbox.congested)
+        # Its holder alone sets `cause` and `ended_cleanly`, and only once. It takes no other lock.
+        self._first_cause = threading.Lock()
+        _configure(sock, stall)
 
-    def read_until_severed(self, end: End) -> Severed:
-        self._end, self._reader = end, threading.get_ident()
-        reader = FrameReader()
+    def read_until_severed(self, end: End) -> None:
+        """With `lend` it may return sooner, since another thread may go on reading."""
+        self._end = end
+        if self.cause is not None:
+            return end.sever(self.cause)
+        self._turn.take_first()
+        self._read()
+
+    def _read(self) -> None:
         try:
-            while self.cause is None:
-                space = reader.space()
-                flags = socket.MSG_WAITALL if reader.needs_it_all else 0
-                if not (count := self._socket.recv_into(space, 0, flags)):
-                    break
-                reader.filled(count)
-                while (frame := reader.take()) is not None:
-                    self._deliver(end, frame)
-            if self.cause is None:
-                reader.finish()
-                self.ended_cleanly = True
+            if self._deliver_frames():
+                self._frames.finish()
+                self._sever(self.describe_end(), cleanly=True)
         except FramingError as error:
             self.refuse(f"refused a frame: {error}")
         except Severed as error:
             self.sever(error)
         except (ConnectionResetError, BrokenPipeError):
-            self.ended_cleanly = self.cause is None
+            self._sever(self.describe_end(), cleanly=True)
         except OSError as error:
             self.sever(Severed(EXITED, f"the connection failed: {error.strerror}"))
         except BaseException as error:
             self.refuse(f"telo-abi failed to handle a message: {error!r}")
             raise
-        cause = self.sever(self.describe_end())
-        end.sever(cause)
-        return cause
+
+    def _deliver_frames(self) -> bool:
+        """True at the end of the stream, and False once this thread is no longer to read."""
+        end, turn, outbox, parity = self._end, self._turn, self._outbox, self._parity
+        assert end is not None
+        take, backlog, thread = self._frames.take, outbox.backlog, threading.get_ident()
+        loan = turn if self._lend else False
+        while self.cause is None:
+            if (frame := take()) is None:
+                outbox.flush()
+                if not self._receive():
+                    return True
+                continue
+            id, type, session, payload, chunk = frame
+            if id & 1 == parity:
+                end.respond(id, type, session, payload)
+            elif type in _NOTIFICATIONS:
+                end.notify(id, type, session, payload, chunk)
+            else:
+                answer = end.request(id, type, session, payload, loan)  # type: ignore[arg-type]
+                if turn.holder != thread and not turn.take_back(thread):
+                    if answer is not None:
+                        self.respond(id, type, session, answer)
+                    return False
+                if answer is not None:
+                    backlog.append(head_of(id, type, session, answer, 0))
+                    if len(backlog) >= _BATCH:
+                        outbox.flush()
+        return False
+
+    def _receive(self) -> int:
+        frames = self._frames
+        space = frames.space()
+        while True:
+            try:
+                count = self._socket.recv_into(space, 0, frames.needs_it_all and socket.MSG_WAITALL)
+            except BlockingIOError:
+                poller = select.poll()
+                poller.register(self._socket, select.POLLIN)
+                poller.poll()
+            else:
+                frames.filled(count)
+                return count
+
+    def _receive_rest(self, start: memoryview, missing: int) -> bytes | None:
+        self._outbox.flush()
+        return receive_rest(self._socket.fileno(), start, missing)
 
     def describe_end(self) -> Severed:
+        """The cause to record when the peer has closed the connection."""
         peer = "kernel" if self._parity == CONTROLLER_END else "controller's host"
         return Severed(EXITED, f"the {peer} closed the connection")
 
-    def _deliver(self, end: End, frame: Frame) -> None:
-        id, type, session, payload, chunk = frame
-        if id & 1 == self._parity:
-            end.respond(id, type, session, payload)
-        elif type in _NOTIFICATIONS:
-            end.notify(id, type, session, payload, chunk)
-        elif (answer := end.request(id, type, session, payload, False)) is not None:
-            self.respond(id, type, session, answer)
+    def _on_write_failure(self, error: OSError | None) -> None:
+        if error is None:
+            self.sever(Severed(EXITED, f"the peer has read nothing for {self._stall:g} s"))
+        else:
+            self._sever(self.describe_end(), cleanly=isinstance(error, ConnectionError))
 
     def sever(self, cause: Severed) -> Severed:
-        with self._severing:
+        """End the carrier instance, and return its first cause."""
+        return self._sever(cause, cleanly=False)
+
+    def _sever(self, cause: Severed, *, cleanly: bool) -> Severed:
+        with self._first_cause:
             first = self.cause is None
             if self.cause is None:
-                self.cause = cause
+                self.cause, self.ended_cleanly = cause, cleanly
                 with contextlib.suppress(OSError):
                     self._socket.shutdown(socket.SHUT_RDWR)
-        if first and self._end is not None:
-            self._end.sever(cause)
+        if first:
+            self._turn.stop()
+            self.tell_end(cause)
         return Severed(self.cause.code, self.cause.message)
 
+    def tell_end(self, cause: Severed) -> None:
+        """Called once, with the first cause."""
+        try:
+            if self._end is not None:
+                self._end.sever(cause)
+        finally:
+            self.severed.set()
+
     def refuse(self, account: str, /) -> Severed:
+        """As `Link.refuse`. The peer learns of it by the connection's closing."""
+        if self._turn.holder == threading.get_ident():
+            self._outbox.flush()  # The answers to the messages before the refused one.
         return self.sever(Severed(VIOLATION, account))
 
-    def request(self, id: int, type: str, session: str | None, payload: bytes, _: bool, /) -> None:
+    def request(
+        self, id: int, type: str, session: str | None, payload: bytes, _: object, /
+    ) -> None:
+        """As `Receiver.request`. The answer always comes through `respond`."""
+        self._turn.waiting()
         self.notify(id, type, session, payload, None)
 
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
+        """As `Receiver.respond`."""
         self.notify(id, type, session, payload, None)
 
     def notify(
         self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
     ) -> None:
+        """As `Receiver.notify`. The reader never waits, since the peer may be waiting for it."""
         head = head_of(id, type, session, payload, len(chunk) if chunk else 0)
-        if threading.get_ident() == self._reader:
-            self._backlog.append(memoryview(head + chunk if chunk else head))
+        if threading.get_ident() == self._turn.holder:
+            self._outbox.backlog.append(head + chunk if chunk else head)
+            self._outbox.flush()
         else:
-            with self._pen:
-                self._flush(wait=True)
-                for part in filter(None, (head, chunk)):
-                    self._write(memoryview(part), wait=True)
-        while self._backlog and self._pen.acquire(blocking=False):
-            if not self._flush(wait=False):
-                threading.Thread(target=self._flush_later, name="telo-writer", daemon=True).start()
-                break
-            self._pen.release()
+            self._outbox.send(head, chunk)
         if self.cause is not None:
             raise self.sever(self.cause)
 
-    def _flush_later(self) -> None:
-        """Started holding the pen."""
-        while True:
-            self._flush(wait=True)
-            self._pen.release()
-            if not self._backlog or not self._pen.acquire(blocking=False):
-                return
 
-    def _flush(self, *, wait: bool) -> bool:
-        while self._backlog:
-            if rest := self._write(self._backlog[0], wait=wait):
-                self._backlog[0] = rest
-                return False
-            self._backlog.popleft()
-        return True
-
-    def _write(self, data: memoryview, *, wait: bool) -> memoryview | None:
-        """What is left unsent, if it may not wait."""
-        while data and self.cause is None:
-            try:
-                data = data[self._socket.send(data, _SEND) :]
-            except BlockingIOError:
-                if not wait:
-                    return data
-                self._await_room()
-            except OSError as error:
-                self.ended_cleanly = isinstance(error, ConnectionError) and self.cause is None
-                self.sever(self.describe_end())
-        return None
-
-    def _await_room(self) -> None:
-        poller = select.poll()
-        poller.register(self._socket, select.POLLOUT)
-        if not poller.poll(self._stall * 1000):
-            self.sever(Severed(EXITED, f"the peer has read nothing for {self._stall:g} s"))
+def _configure(sock: socket.socket, stall: float) -> None:
+    sock.setblocking(_SOCKET_BLOCKS)
+    # A large write waits inside the system, and comes back in time to notice a stall.
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 100_000))
+    if sock.family in (socket.AF_INET, socket.AF_INET6):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        options = {**_KEEPALIVE, "TCP_NODELAY": 1, "TCP_USER_TIMEOUT": int(stall * 1000)}
+        for name in options.keys() & vars(socket).keys():
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), options[name])

@@ -1,13 +1,18 @@
 """The framed carrier's host: one dispatcher on one connection, for as long as that lasts."""
 
+import contextlib
 import faulthandler
+import functools
 import os
+import signal
 import socket
 import sys
 import threading
 from typing import NoReturn
 
+from telo_abi import stderr
 from telo_abi.authoring.serving import serve
+from telo_abi.carriers import _framed, pools
 from telo_abi.carriers.attach import OUR_STACK
 from telo_abi.carriers.connection import CONTROLLER_END, STALL_SECONDS, Connection
 from telo_abi.loading.sources import Selector
@@ -15,39 +20,79 @@ from telo_abi.protocol.link import EXITED, Severed
 
 UNWIND_SECONDS = 10.0
 
+# What is left after the unwinding, to name what did not stop and to end pools.
+_LAST_SECONDS = 2.0
+# Raised when time is up, so that every thread's stack is printed without the GIL.
+_PRINT_STACKS = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
 
-def host(catalog: Selector, sock: socket.socket, stall: float = STALL_SECONDS) -> NoReturn:
-    """Serve, unwind and exit. The status is 0 only if the kernel hung up and everything stopped."""
-    import signal
+_watching = False
 
+
+class _HostConnection(Connection):
+    def _sever(self, cause: Severed, *, cleanly: bool) -> Severed:
+        # A signal shuts the socket down, which reads as if the kernel had.
+        if name := _framed.signal_received():
+            cause, cleanly = Severed(EXITED, f"the host received {name}"), False
+        return super()._sever(cause, cleanly=cleanly)
+
+    def tell_end(self, cause: Severed) -> None:
+        """Outputs that are broken are given up before any inverse can print."""
+        _framed.begin_ending()
+        super().tell_end(cause)
+
+
+@functools.cache
+def _prepare_process() -> None:
+    _framed.fill_standard_streams()
     threading.stack_size(OUR_STACK)
-    sock.set_inheritable(False)
-    connection = Connection(sock, CONTROLLER_END, stall)
+    pools.tie_workers_to_this_process()
+
+
+def prepare(sock: socket.socket | None = None, unwind: float = UNWIND_SECONDS) -> None:
+    """Call it before loading the source, so that not even an import outlives the kernel."""
+    global _watching
+    _prepare_process()
+    if sock is not None and not _watching:
+        _watching = True
+        sock.set_inheritable(False)
+        faulthandler.register(_PRINT_STACKS, file=2)
+        _framed.watch(sock.fileno(), unwind + _LAST_SECONDS, _PRINT_STACKS)
+
+
+def host(
+    catalog: Selector,
+    sock: socket.socket,
+    stall: float = STALL_SECONDS,
+    unwind: float = UNWIND_SECONDS,
+) -> NoReturn:
+    """Serve, unwind and exit. The status is 0 only if the kernel hung up and everything stopped."""
+    prepare(sock, unwind)
+    connection = _HostConnection(sock, CONTROLLER_END, stall)
     dispatcher = serve(catalog, connection)
-    # Not the main thread, so that a signal handler never interrupts the reader inside a lock.
-    reader = threading.Thread(
+    _framed.catch_signals()
+    # No handler runs on the main thread, on any carrier.
+    threading.Thread(
         target=connection.read_until_severed, args=[dispatcher], name="telo-reader", daemon=True
-    )
-
-    def stop(number: int, frame: object) -> None:
-        cause = Severed(EXITED, f"the host received {signal.Signals(number).name}")
-        threading.Thread(target=connection.sever, args=[cause], daemon=True).start()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
-    reader.start()
-    reader.join()
-    assert connection.cause is not None
-    if not connection.ended_cleanly:
-        print(f"telo-py host: {connection.cause.message}", file=sys.stderr, flush=True)
-    # Its timer needs no GIL, so not even an inverse stuck in native code outlives the kernel.
-    faulthandler.dump_traceback_later(UNWIND_SECONDS + 2, exit=True, file=2)
-    stragglers = dispatcher.close(UNWIND_SECONDS)
+    ).start()
+    status = 1
     try:
+        connection.severed.wait()
+        assert connection.cause is not None
+        if not connection.ended_cleanly:
+            stderr.write(f"telo-py host: {connection.cause.message}\n")
+        stragglers = dispatcher.close(unwind)
         for each in stragglers:
-            print(f"telo-py host: did not stop in time: {each}", file=sys.stderr)
-        sys.stdout.flush()
-        sys.stderr.flush()
+            stderr.write(f"telo-py host: did not stop in time: {each}\n")
+        status = 0 if connection.ended_cleanly and not stragglers else 1
+        for output in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                output.flush()
+        pools.end_workers(_LAST_SECONDS / 2)
+    except BaseException as error:
+        # Such as one from a signal handler that the source installed.
+        stderr.write(f"telo-py host: stopped by {error!r}\n")
+        connection.sever(Severed(EXITED, f"the host was stopped by {error!r}"))
+        dispatcher.close(unwind)
     finally:
         # An ordinary exit would wait for any thread that a controller left running.
-        os._exit(0 if connection.ended_cleanly and not stragglers else 1)
+        os._exit(status)

@@ -39,6 +39,12 @@ Examples:
     default=STALL_SECONDS,
     help=f"How long the kernel may read nothing that we write.  [default: {STALL_SECONDS:g}]",
 )
+@click.option(
+    "--unwind",
+    type=_SECONDS,
+    default=framed.UNWIND_SECONDS,
+    help=f"How long resources get to stop at the end.  [default: {framed.UNWIND_SECONDS:g}]",
+)
 def command(
     source: Path,
     fd: int | None,
@@ -47,18 +53,19 @@ def command(
     address: str,
     wait: float,
     stall: float,
+    unwind: float,
 ) -> None:
     """Serve SOURCE's controllers to one kernel, on the framed carrier."""
     if (fd is not None) + (connect is not None) + listen != 1:
         raise click.UsageError("give exactly one of --fd, --connect and --listen")
     try:
+        sock = None if fd is None else hatch.inherited(fd)
+        framed.prepare(sock, unwind)
         catalog = load_source(source)
-        if fd is not None:
-            sock = hatch.inherited(fd)
-        elif connect is not None:
+        if connect is not None:
             sock = hatch.connect(connect)
-        else:
+        elif sock is None:
             sock = hatch.listen(address, _announce, wait)
     except (SourceError, hatch.TransportError) as error:
         raise click.ClickException(str(error)) from None
-    framed.host(catalog, sock, stall)
+    framed.host(catalog, sock, stall, unwind)

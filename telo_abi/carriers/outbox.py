@@ -1,0 +1,100 @@
+"""The writing half of a connection: whole frames, in order, from any thread."""
+
+import select
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from telo_abi.protocol.link import Chunk
+
+_WAITING = getattr(socket, "MSG_NOSIGNAL", 0)
+_NOT_WAITING = _WAITING | socket.MSG_DONTWAIT
+# Frames below this size are copied together, to share one system call.
+_SMALL = 16 * 1024
+
+
+class Outbox:
+    """A thread either waits its turn and for the peer, with `send`, or waits for nothing.
+
+    `on_failure` is given the error that ends writing, or None if the peer has stalled.
+    """
+
+    def __init__(
+        self, sock: socket.socket, stall: float, on_failure: Callable[[OSError | None], object]
+    ) -> None:
+        self._socket = sock
+        self._stall = stall
+        self._on_failure = on_failure
+        # Frames that nobody waits to write. The first may be the rest of one.
+        self.backlog: deque[Chunk] = deque()
+        # Whether a thread has had to be started to wait for the peer to take the backlog.
+        self.congested = False
+        # Only its holder writes, or takes from the backlog, so frames never mix. A holder writes
+        # the backlog first and looks at it again after letting go, so none is left behind.
+        self._writing = threading.Lock()
+
+    def send(self, head: bytes, chunk: Chunk | None) -> None:
+        """Return once the frame, and all before it, is written or can never be."""
+        with self._writing:
+            if self.backlog:
+                self._write_backlog(_WAITING)
+            if chunk and len(chunk) < _SMALL:
+                head, chunk = head + chunk, None
+            self._write(head, _WAITING)
+            if chunk:
+                self._write(chunk, _WAITING)
+        if self.backlog:
+            self.flush()
+
+    def flush(self) -> None:
+        """Have the backlog written, without waiting."""
+        while self.backlog and self._writing.acquire(False):
+            if not self._write_backlog(_NOT_WAITING):
+                self.congested = True
+                threading.Thread(target=self._catch_up, name="telo-writer", daemon=True).start()
+                return
+            self._writing.release()
+
+    def _catch_up(self) -> None:
+        """Started holding the lock."""
+        while True:
+            self._write_backlog(_WAITING)
+            self.congested = False
+            self._writing.release()
+            if not self.backlog or not self._writing.acquire(False):
+                return
+            self.congested = True
+
+    def _write_backlog(self, flags: int) -> bool:
+        backlog = self.backlog
+        while backlog:
+            data = backlog.popleft()
+            if backlog and len(data) < _SMALL:
+                parts = [data]
+                while backlog and len(backlog[0]) < _SMALL:
+                    parts.append(backlog.popleft())
+                data = b"".join(parts)
+            if rest := self._write(data, flags):
+                backlog.appendleft(rest)
+                return False
+        return True
+
+    def _write(self, data: Chunk, flags: int) -> Chunk | None:
+        """What is left unsent, if it may not wait."""
+        while True:
+            try:
+                if (sent := self._socket.send(data, flags)) == len(data):
+                    return None
+                data = memoryview(data)[sent:]
+            except BlockingIOError:
+                if flags == _NOT_WAITING:
+                    return data
+                poller = select.poll()
+                poller.register(self._socket, select.POLLOUT)
+                if not poller.poll(self._stall * 1000):
+                    self._on_failure(None)
+                    return None
+            except OSError as error:
+                self._on_failure(error)
+                return None

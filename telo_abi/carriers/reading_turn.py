@@ -1,0 +1,126 @@
+"""Which thread reads a connection.
+
+The thread that read a call may run it, which saves waking another. Reading then belongs to nobody,
+and a standby thread takes it over unless the handler returns quickly (law 2).
+"""
+
+import threading
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from time import perf_counter
+
+# The standby takes over from a handler that it sees twice, looking this often.
+_LOOK_SECONDS = 0.001
+# After this many looks with no call between them, it rests until the next call.
+_IDLE_LOOKS = 10
+# A handler that takes longer gains little from the loan, and delays the frames behind it.
+_QUICK_SECONDS = 0.0001
+_MAX_PENALTY = 256
+
+
+class ReadingTurn:
+    """A `Loan`, for whichever thread has the turn.
+
+    `read` reads until the carrier is severed or the turn is lost. `can_lend` may veto a loan.
+    """
+
+    def __init__(self, read: Callable[[], None], can_lend: Callable[[], bool]) -> None:
+        # The thread that has the turn. None while a handler runs and nobody has taken over.
+        self.holder: int | None = None
+        # When each thread's loan began.
+        self._began: dict[int, float] = {}
+        self._read = read
+        self._can_lend = can_lend
+        # Its holder alone touches the stream, the frames in hand and the three counts below.
+        self._turn = threading.Lock()
+        self._loans = 0
+        self._penalty = 0  # doubles with each slow handler, and wears off with quick ones
+        self._to_decline = 0
+        # Held for as long as there is a standby, so that there is at most one.
+        self._standing_by = threading.Lock()
+        self._resting = False
+        # True asks the standby to take over now, and False only to start looking.
+        self._calls_to_standby: SimpleQueue[bool] = SimpleQueue()
+        self._stopped = False
+
+    def take_first(self) -> None:
+        """Give this thread the turn, before anything has been read."""
+        self._turn.acquire()
+        self.holder = threading.get_ident()
+
+    def begin(self) -> bool:
+        """Let go of the turn to run a handler, unless handlers have been slow of late."""
+        if self._to_decline:
+            self._to_decline -= 1
+            return False
+        if not self._can_lend() or not (self._standing_by.locked() or self._start_standby()):
+            return False
+        self._loans += 1
+        self._began[threading.get_ident()] = perf_counter()
+        self.holder = None
+        self._turn.release()
+        if self._resting:
+            self._resting = False
+            self._calls_to_standby.put(False)
+        return True
+
+    def waiting(self) -> None:
+        """What a handler is about to wait for may have to be read first."""
+        if self.holder is None:
+            self._calls_to_standby.put(True)
+
+    def take_back(self, thread: int) -> bool:
+        """The handler has returned. False if another thread is reading by now."""
+        took = perf_counter() - self._began.pop(thread)
+        if not self._turn.acquire(False):
+            return False
+        self.holder = thread
+        if took > _QUICK_SECONDS:
+            self._penalise()
+        elif self._penalty:
+            self._penalty -= 1
+        return True
+
+    def stop(self) -> None:
+        """Let the standby end."""
+        self._stopped = True
+        self._calls_to_standby.put(False)
+
+    def _penalise(self) -> None:
+        self._to_decline = self._penalty = min(2 * self._penalty + 2, _MAX_PENALTY)
+
+    def _start_standby(self) -> bool:
+        self._standing_by.acquire()
+        try:
+            threading.Thread(target=self._stand_by, name="telo-reader", daemon=True).start()
+        except RuntimeError:
+            self._standing_by.release()
+            return False
+        return True
+
+    def _stand_by(self) -> None:
+        if self._await_turn():
+            self.holder = threading.get_ident()
+            self._penalise()
+            self._standing_by.release()
+            self._read()
+
+    def _await_turn(self) -> bool:
+        seen, idle = self._loans, 0
+        while not self._stopped:
+            try:
+                urgent = self._calls_to_standby.get(timeout=_LOOK_SECONDS)
+                if not urgent:
+                    continue
+            except Empty:
+                urgent = False
+            idle = idle + 1 if seen == self._loans else 0
+            seen = self._loans
+            # Said before trying for the turn, so that a loan either is seen or wakes us.
+            self._resting = resting = idle >= _IDLE_LOOKS
+            if (urgent or idle) and self._turn.acquire(False):
+                self._resting = False
+                return True
+            if resting:
+                self._calls_to_standby.put(self._calls_to_standby.get())
+        return False
