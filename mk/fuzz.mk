@@ -10,9 +10,8 @@ FUZZ_config := csrc/loader/config.c
 fuzz: fuzz-codec fuzz-frames fuzz-envelope fuzz-config
 
 fuzz-build: copy-fuzz $(TOOLS)/clang/ready
-	CC=clang LDSHARED="clang -shared" CFLAGS="-O1 -g -fsanitize=address,fuzzer-no-link" \
-	    LDFLAGS="-fsanitize=address" $(MAKE) -C build/fuzz setup VENV=.venv
-	$(MAKE) -C build/fuzz .venv/group-fuzz VENV=.venv
+	+CC=clang LDSHARED="clang -shared" CFLAGS="-O1 -g -fsanitize=address,fuzzer-no-link" \
+	    LDFLAGS="-fsanitize=address" $(call IN_COPY,fuzz,fuzz)
 	cd build/fuzz && $(FUZZ_RUNTIME) .venv/bin/python -m tests.fuzz seed corpus
 
 fuzz-codec fuzz-frames: fuzz-%: fuzz-build

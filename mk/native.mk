@@ -1,26 +1,49 @@
 # The native-host tests with other languages, other Pythons and sanitizers.
-OTHER_PYTHONS ?= 3.13 3.14 3.14t debian
-NATIVE_TESTS := tests/embedding tests/native tests/values
+OTHER_PYTHONS ?= 3.14t 3.12 3.13 3.14 3.15 debian
+PROCESS_TESTS := tests/carriers/test_children.py tests/carriers/test_ending.py
+NATIVE_TESTS := tests/embedding tests/native tests/values $(PROCESS_TESTS)
+TESTS_3.14t := $(NATIVE_TESTS) tests/protocol tests/authoring tests/carriers/test_connection.py
+# Debian's differs from the main one only in how it is laid out and linked.
+TESTS_debian := tests/embedding
+# What needs no libpython: the framed host, and the ABI in a host that is itself Python.
+STATIC_TESTS := tests/values tests/authoring tests/embedding/test_interpreters.py $(PROCESS_TESTS) \
+    -k "not relay and not abi- and not abi] and (not test_interpreters or host_that_is_python)"
 SOURCES := Makefile README.md pyproject.toml setup.py csrc include mk telo_abi tests examples
 
-.PHONY: languages pythons sanitize race
+.PHONY: endings languages pythons sanitize race
+
+# Every way for the framed host and the relay to end. `make test` has one case of each kind.
+endings: setup $(VENV)/group-dev
+	$(BIN)/uv pip install -q --python $(BIN)/python joblib
+	TELO_ALL_ENDINGS=1 $(BIN)/python -m pytest -q -n 4 tests/carriers/test_ending.py
 
 languages: setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q -n 2 tests/toolchains/test_kernels.py tests/toolchains/test_numbers.py
 
 # A build writes into its own source tree, so each has a copy.
-copy-%:
+copy-%: setup
 	mkdir -p build/$*
 	tar -c --exclude='*.so' --exclude=_native --exclude=__pycache__ $(SOURCES) | tar -x -C build/$*
 
-IN_COPY = PIP_COMPILE=0 $(MAKE) -C build/$(1) setup .venv/group-dev VENV=.venv
+# Made inside a copy. uv links packages from its cache, where pip would unpack each again.
+.venv/copy-of-%: pyproject.toml setup.py $(C_SOURCES)
+	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
+	$(UV) pip install -q --python .venv/bin/python "setuptools>=77" "cffi>=2.0" --group $*
+	$(UV) pip install -q --python .venv/bin/python --no-build-isolation --reinstall-package telo-abi --editable .
+	touch $@
+
+IN_COPY = $(MAKE) -C build/$(1) .venv/copy-of-$(or $(2),core) UV=$(abspath $(BIN))/uv PYTHON=$(abspath $(BIN))/python
 TEST_COPY = cd build/$(1) && $(2) .venv/bin/python -m pytest -q -n 2
 
 built-%: copy-% $(TOOLS)/%/ready
 	+$(call IN_COPY,$*) PYTHON=$(if $(filter debian,$*),/usr/bin/python3,$(TOOLS)/$*/bin/python)
 
 python-%: built-%
-	$(call TEST_COPY,$*) $(NATIVE_TESTS)
+	$(call TEST_COPY,$*) $(or $(TESTS_$*),$(NATIVE_TESTS))
+
+python-3.15: built-3.15
+	if test -e $(TOOLS)/3.15/lib/libpython3.15.so; then $(call TEST_COPY,3.15) $(NATIVE_TESTS); else \
+	    echo "this 3.15 has no shared library, so no native host loads it"; $(call TEST_COPY,3.15) $(STATIC_TESTS); fi
 
 pythons: $(OTHER_PYTHONS:%=python-%) setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q tests/toolchains/test_two_pythons.py

@@ -12,6 +12,7 @@ from tests.running import run
 from tests.wheels.conftest import ZIG
 
 PYTHONS = ["cp311", "cp312", "cp313", "cp314", "cp314t", "cp315"]
+MACOS = ["aarch64-macos", "x86_64-macos"]
 ELF, MACH_O = b"\x7fELF", b"\xcf\xfa\xed\xfe"
 
 
@@ -31,13 +32,35 @@ def test_cibuildwheel_would_build_each_wheel(platform, tag, architectures):
     assert set(run(*command, cwd=ROOT).stdout.split()) == expected
 
 
-@pytest.mark.parametrize("target", ["aarch64-linux-gnu.2.28", "aarch64-macos", "x86_64-macos"])
-def test_the_loaders_and_the_relay_cross_compile(target, tmp_path):
-    with mock.patch("setuptools.setup"):
-        programs = runpy.run_path(str(ROOT / "setup.py"))["NATIVE"]
+@pytest.fixture
+def build(monkeypatch):
+    """The names that setup.py defines, and the arguments that it gives `setup`."""
+    monkeypatch.chdir(ROOT)
+    with mock.patch("setuptools.setup") as setup:
+        return runpy.run_path("setup.py"), setup.call_args.kwargs
+
+
+def cross_compile(target, output, *arguments):
+    flags = ["-O0", "-Wall", "-Wextra", "-Werror", f"-I{sysconfig.get_path('include')}"]
+    run(ZIG, "cc", "-target", target, *flags, *arguments, "-o", output, cwd=ROOT, timeout=600)
+    assert output.read_bytes()[:4] == (MACH_O if "macos" in target else ELF)
+
+
+@pytest.mark.parametrize("target", ["aarch64-linux-gnu.2.28", *MACOS])
+def test_the_loaders_and_the_relay_cross_compile(build, target, tmp_path):
     for name in ("loader-telo-6", "loader-telo-3", "telo-abi-relay"):
-        flags = ["-Wall", "-Wextra", "-Werror", f"-I{sysconfig.get_path('include')}"]
-        flags += ["-shared"] if name.startswith("loader") else []
-        command = [ZIG, "cc", "-target", target, *flags, *programs[name], "-o", tmp_path / name]
-        run(*command, cwd=ROOT, timeout=600)
-        assert (tmp_path / name).read_bytes()[:4] == (MACH_O if "macos" in target else ELF)
+        flags = ["-shared"] if name.startswith("loader") else []
+        cross_compile(target, tmp_path / name, *flags, *build[0]["NATIVE"][name])
+
+
+@pytest.mark.parametrize("target", MACOS)
+def test_the_extensions_compile_for_macos(build, target, tmp_path):
+    script, _, variable = build[1]["cffi_modules"][0].partition(":")
+    ffi = runpy.run_path(script)[variable]
+    carrier = ffi.distutils_extension(str(tmp_path), verbose=False)
+    for extension in [carrier, *build[1]["ext_modules"]]:
+        output = tmp_path / f"{extension.name}.so"
+        flags = [*extension.extra_compile_args, *(f"-I{each}" for each in extension.include_dirs)]
+        flags += ["-shared", "-undefined", "dynamic_lookup"]
+        cross_compile(target, output, *flags, *extension.sources)
+        assert f"_PyInit_{extension.name.rpartition('.')[2]}".encode() in output.read_bytes()
