@@ -99,7 +99,8 @@ def framed() -> Iterator[Row]:
     with (
         tempfile.TemporaryDirectory() as folder,
         _child("telo_abi.cli", "host", SOURCE, "--fd") as sock,
-        _child(__name__, f"unix:{folder}/grpc") as bare,
+        _child(__name__, "streams", f"unix:{folder}/grpc") as bare,
+        _child(__name__, "echo") as echoing,
         grpc.insecure_channel(f"unix:{folder}/grpc") as channel,
     ):
         client = Client(sock)
@@ -118,6 +119,17 @@ def framed() -> Iterator[Row]:
         ours, peer = _each(call, 1000), _each(lambda: unary(body), 300)
         yield compare("Framed `def` echo", ours, "gRPC", peer, at_most=0.25)
 
+        other, bare_request = Client(echoing), _bare_frame(body)
+
+        def bare_call() -> None:
+            echoing.sendall(bare_request)
+            other.receive()
+
+        echoing.sendall(bare_request)
+        assert other.receive() == unary(body)
+        peer = _each(bare_call, 1000)
+        yield compare("Framed `def` echo", ours, "socket and orjson", peer, at_most=2)
+
         def plain() -> None:
             bare.send(b"?")
             for _ in range(CHUNKS):
@@ -126,15 +138,28 @@ def framed() -> Iterator[Row]:
         client.create("produce", "produce"), client.create("consume", "consume")
         for way, transfer in (("out", client.download), ("in", client.upload)):
             work = f"Framed stream {way}, per MiB"
-            yield compare(work, _per_chunk(transfer), "socket", _per_chunk(plain), throughput=0.6)
+            yield compare(work, _per_chunk(transfer), "socket", _per_chunk(plain), throughput=0.75)
 
 
-def _be_the_peers(address: str, descriptor: str) -> None:
-    def echo(request: bytes, context: Any) -> bytes:
-        reply = {"ok": {"result": orjson.loads(request)["inputs"]}}
-        return orjson.dumps(reply, option=orjson.OPT_SORT_KEYS)
+def _bare_frame(payload: bytes) -> bytes:
+    """A payload behind the frame's nine bytes, with no envelope."""
+    return struct.pack(">IBI", len(payload) + 5, 1, len(payload)) + payload
 
-    methods = {"Echo": grpc.unary_unary_rpc_method_handler(echo)}
+
+def _echo(request: bytes, context: Any = None) -> bytes:
+    reply = {"ok": {"result": orjson.loads(request)["inputs"]}}
+    return orjson.dumps(reply, option=orjson.OPT_SORT_KEYS)
+
+
+def _be_the_bare_echo(descriptor: str) -> None:
+    """One read and one write for each call. It trusts a read to be one whole request."""
+    sock = socket.socket(fileno=int(descriptor))
+    while request := sock.recv(4096):
+        sock.sendall(_bare_frame(_echo(request[9:])))
+
+
+def _be_grpc_and_the_bare_stream(address: str, descriptor: str) -> None:
+    methods = {"Echo": grpc.unary_unary_rpc_method_handler(_echo)}
     server = grpc.server(
         ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("b", methods)]
     )
@@ -148,4 +173,7 @@ def _be_the_peers(address: str, descriptor: str) -> None:
 
 
 if __name__ == "__main__":
-    _be_the_peers(*sys.argv[1:])
+    if sys.argv[1] == "echo":
+        _be_the_bare_echo(*sys.argv[2:])
+    else:
+        _be_grpc_and_the_bare_stream(*sys.argv[2:])
