@@ -1,0 +1,95 @@
+"""A resource's trace and metrics, for OpenTelemetry. Loaded only once an author has loaded that."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from opentelemetry import context as otel_context
+from opentelemetry import metrics, trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from telo_abi.protocol.version import VERSION
+
+_TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
+_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+_W3C = TraceContextTextMapPropagator()
+
+# These forward to whichever provider the author sets, before or after now.
+_meter = metrics.get_meter("telo_abi", VERSION)
+
+
+def _histogram(name: str, unit: str, description: str, bounds: list[float]) -> metrics.Histogram:
+    # Releases before 1.30 take no advice.
+    advice = "explicit_bucket_boundaries_advisory"
+    takes_it = advice in inspect.signature(_meter.create_histogram).parameters
+    options: dict[str, Any] = {advice: bounds} if takes_it else {}
+    return _meter.create_histogram(name, unit, description, **options)
+
+
+_calls = _meter.create_counter("telo.calls", "{call}", "Calls answered")
+_errors = _meter.create_counter("telo.errors", "{call}", "Calls answered with an error")
+_waiting = _meter.create_up_down_counter("telo.queue.depth", "{call}", "Calls waiting to start")
+_duration = _histogram(
+    "telo.call.duration",
+    "s",
+    "From a call's arrival to its answer",
+    [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60],
+)
+_batch_size = _histogram("telo.batch.size", "{call}", "Calls in a batch", [2**n for n in range(11)])
+
+
+class Telemetry:
+    """One resource's observer."""
+
+    def __init__(self, kind: str, name: str) -> None:
+        self._attributes = {"telo.resource.kind": kind, "telo.resource.name": name}
+
+    def enter(
+        self, context: Mapping[str, Any] | None, inbound: Mapping[str, str] | None = None
+    ) -> Callable[[], object]:
+        """Make the kernel's trace the current one. Returns what restores the one before."""
+        parent = _parent(context.get("traceId") if context else None, inbound)
+        if parent is None:
+            return _nothing
+        before = otel_context.get_current()
+        otel_context.attach(trace.set_span_in_context(trace.NonRecordingSpan(parent), before))
+        # Not `detach`, which logs an error if the block is left in another task, as an effect is.
+        return functools.partial(otel_context.attach, before)
+
+    def answered(self, seconds: float, code: str | None) -> None:
+        """Count a call."""
+        _calls.add(1, self._attributes)
+        if code is None:
+            return _duration.record(seconds, self._attributes)
+        # Apart, or quick refusals would make an overloaded resource look fast.
+        failed = {**self._attributes, "error.type": code}
+        _errors.add(1, failed)
+        _duration.record(seconds, failed)
+
+    def queued(self, change: int) -> None:
+        """Count a call into the queue, or out of it."""
+        _waiting.add(change, self._attributes)
+
+    def batched(self, size: int) -> None:
+        """Count a batch."""
+        _batch_size.record(size, self._attributes)
+
+
+def _nothing() -> None:
+    return
+
+
+def _parent(trace_id: str | None, inbound: Mapping[str, str] | None) -> trace.SpanContext | None:
+    """The span that new ones belong under, or None if the current one will do."""
+    wanted = int(trace_id, 16) if trace_id and _TRACE_ID.fullmatch(trace_id) else None
+    if inbound:
+        remote = trace.get_current_span(_W3C.extract(inbound)).get_span_context()
+        if remote.is_valid and wanted in (None, remote.trace_id):
+            return remote
+    if wanted is None or wanted == trace.get_current_span().get_span_context().trace_id:
+        return None
+    # The kernel does not say which span is its own, and a context with none is not propagated.
+    stand_in = wanted % 2**64 or 1
+    return trace.SpanContext(wanted, stand_in, is_remote=True, trace_flags=_SAMPLED)
