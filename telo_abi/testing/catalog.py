@@ -19,10 +19,20 @@ _known: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 def purl_of(controller: Any) -> str:
     module = controller.__module__
     file = getattr(sys.modules.get(module), "__file__", None) or ""
-    name = quote(f"{module}:{controller.__qualname__}", ":")
+    name = quote(f"{module}:{_name_of(controller)}", ":")
     purl = f"{_PREFIX}{quote(os.fsencode(file))}#{name}"
     _known[purl] = controller
     return purl
+
+
+def _name_of(controller: Any) -> str:
+    """One that a call made, as in `Web = telo.asgi(app)`, goes by the name that it is bound to."""
+    own: str = controller.__qualname__
+    members = getattr(sys.modules.get(controller.__module__), "__dict__", {})
+    if "." in own or members.get(own) is controller:
+        return own
+    bound = (name for name, value in members.copy().items() if value is controller)
+    return next(bound, f"<{own} at {id(controller):#x}>")
 
 
 def write_catalog(folder: Path) -> Path:
