@@ -1,59 +1,60 @@
 """`telo-py run`."""
 
-import json
-import signal
 import sys
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 import click
 
 from telo_abi.bundle.layout import BundleError, artifact_in
 from telo_abi.carriers.settings import read_settings
-from telo_abi.cli.console import Console
+from telo_abi.cli.console import ConsoleKernel
 from telo_abi.cli.documents import read_document
-from telo_abi.cli.life import Life
+from telo_abi.cli.lifecycle import NO_INPUTS, Lifecycle
+from telo_abi.cli.supervisor import Supervisor
 from telo_abi.cli.trace import Trace
-from telo_abi.errors import CANCELLED, Error
+from telo_abi.cli.watching import Watcher
 from telo_abi.loading.sources import SourceError, load_source
+from telo_abi.testing.projects import MANIFEST, code_of, folder_of, manifest_of
 from telo_abi.testing.standins import as_manifest
 
-
-def _check_source(source: Path, carrier: str) -> None:
-    if artifact_in(source) is None:
-        load_source(source)
-    elif carrier != "abi":
-        raise BundleError(f"{source} is a bundle, which runs on the abi carrier only")
-    elif (abi := read_settings(str(source)).abi) != "telo-6":
-        raise BundleError(f"{source} is a {abi} bundle; run its source, or a telo-6 bundle")
+_CARRIER_OF = {"telo-6": "abi", "telo-3": "telo3"}
 
 
-def _report(kernel: Console, error: Exception) -> None:
-    data = error.data if isinstance(error, Error) else None
-    if isinstance(data, dict) and isinstance(data.get("traceback"), str):
-        kernel.say(data["traceback"])
-    elif data is not None:
-        kernel.say(json.dumps(kernel.censor.value(data), ensure_ascii=False))
-    kernel.say(f"Error: {error}")
+def _carrier_for(source: Path, wanted: str | None) -> str:
+    """Also checks that the source can be run."""
+    try:
+        if artifact_in(source) is None:
+            load_source(source)
+            return wanted or "abi"
+        abi = read_settings(str(source)).abi
+    except (SourceError, BundleError, OSError, ValueError) as error:
+        raise click.ClickException(str(error)) from None
+    if abi not in _CARRIER_OF:
+        raise click.ClickException(f"{source} is a {abi} bundle; run its source instead")
+    if wanted not in (None, _CARRIER_OF[abi]):
+        only = f"which runs on the {_CARRIER_OF[abi]} carrier only"
+        raise click.ClickException(f"{source} is a {abi} bundle, {only}")
+    return _CARRIER_OF[abi]
 
 
-def _live(kernel: Console, name: str | None, config: Any, inputs: Any) -> int:
-    """The exit status."""
-    life, status = Life(kernel), 0
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, life.on_signal)
-    for step in (partial(life.live, name, config, inputs), kernel.close):
-        try:
-            step()
-        except BrokenPipeError:
-            status = 128 + signal.SIGPIPE
-        except (Error, BundleError, OSError, RuntimeError, UnicodeError) as error:
-            if not (life.signal and getattr(error, "code", None) == CANCELLED):
-                _report(kernel, error)
-            status = 1
-    return 128 + life.signal if life.signal else status
+def _watcher(source: Path, *documents: str | None) -> Watcher:
+    if artifact_in(source) and not read_settings(str(source)).editable:
+        raise click.UsageError("--reload needs a source or an editable bundle; this one is sealed")
+    code = code_of(source)
+    project = [
+        folder_of(code) / "pyproject.toml",
+        manifest_of(source) or folder_of(code) / MANIFEST,
+    ]
+    return Watcher(code, [*project, *(Path(each) for each in documents if each)])
+
+
+def _opened(diagram: Path) -> TextIO:
+    try:
+        return diagram.open("w", encoding="utf-8")
+    except OSError as error:
+        raise click.ClickException(str(error)) from None
 
 
 @click.command(
@@ -61,6 +62,7 @@ def _live(kernel: Console, name: str | None, config: Any, inputs: Any) -> int:
 Examples:
   telo-py run greeter.py --input '{"name": "Ada"}'
   telo-py run . Greeter --config config.yaml --input - < request.json
+  telo-py run . Server --config config.yaml --reload
   telo-py run native/linux-amd64 --trace --diagram exchange.mmd"""
 )
 @click.argument("source", type=click.Path(exists=True, resolve_path=True, path_type=Path))
@@ -69,11 +71,12 @@ Examples:
 @click.option("--input", "inputs", metavar="FILE|JSON|-", help="What to invoke or call it with.")
 @click.option(
     "--carrier",
-    type=click.Choice(["abi", "framed"]),
-    default="abi",
-    show_default=True,
-    help="Inside the native relay's process, or in a host across a socket.",
+    type=click.Choice(["abi", "framed", "telo3"]),
+    help="Inside the native relay's process, in a host across a socket, or inside a native host"
+    " of generation 3.  [default: abi, or a bundle's own]",
 )
+@click.option("--reload", is_flag=True, help="Unwind and start again when a source file changes.")
+@click.option("--no-manifest", is_flag=True, help="Check nothing against the project's telo.yaml.")
 @click.option("--trace", is_flag=True, help="Show each message on stderr, with timings.")
 @click.option(
     "--diagram",
@@ -85,31 +88,44 @@ def command(
     name: str | None,
     config: str | None,
     inputs: str | None,
-    carrier: str,
+    carrier: str | None,
+    reload: bool,
+    no_manifest: bool,
     trace: bool,
     diagram: Path | None,
 ) -> None:
-    """Take one resource through its whole life.
+    """Create one resource, use it and unwind it.
 
     SOURCE is a .py file, a project or a bundle, and NAME picks one of its controllers. Files are
-    JSON or YAML. The result goes to stdout and logs to stderr. Ctrl-C cancels and unwinds.
+    JSON or YAML. The result goes to stdout, and logs, status and events to stderr. What breaks
+    the project's telo.yaml is an error. Ctrl-C cancels and unwinds.
     """
     if config == inputs == "-":
         raise click.UsageError("only one of --config and --input can be read from stdin")
-    kernel = Console(carrier, source)
-    manifest = {} if config is None else read_document("--config", config, kernel.need)
-    if not isinstance(manifest, dict):
-        raise click.BadParameter("it must be a map of the resource's fields", param_hint="--config")
-    given = None if inputs is None else read_document("--input", inputs)
-    with ExitStack() as stack:
+    chosen = _carrier_for(source, carrier)
+
+    def prepare() -> Lifecycle:
+        _carrier_for(source, carrier)
+        kernel = ConsoleKernel(chosen, source, check_manifest=not no_manifest)
+        fields = {} if config is None else read_document("--config", config, kernel.need)
+        if not isinstance(fields, dict):
+            raise click.BadParameter(
+                "it must be a map of the resource's fields", param_hint="--config"
+            )
+        given = NO_INPUTS if inputs is None else read_document("--input", inputs)
         try:
-            _check_source(source, carrier)
-            given = as_manifest(given)
-            file = stack.enter_context(diagram.open("w", encoding="utf-8")) if diagram else None
-        except (SourceError, BundleError, OSError, ValueError) as error:
-            raise click.ClickException(str(error)) from None
+            # Generation 3 alone gives a literal whole number as an integer.
+            given = given if chosen == "telo3" else as_manifest(given)
         except RecursionError:
             raise click.BadParameter("it is nested too deeply", param_hint="--input") from None
+        stack.close()
+        file = stack.enter_context(_opened(diagram)) if diagram else None
         if trace or file:
-            kernel._state.endpoint.tap = Trace(kernel.censor, sys.stderr if trace else None, file)
-        sys.exit(_live(kernel, name, manifest, given))
+            kernel._state.endpoint.tap = Trace(kernel.redactor, sys.stderr if trace else None, file)
+        return Lifecycle(kernel, name, fields, given)
+
+    with ExitStack() as stack:
+        supervisor = Supervisor(prepare)
+        if reload:
+            sys.exit(supervisor.reloading(_watcher(source, config, inputs)))
+        sys.exit(supervisor.once())

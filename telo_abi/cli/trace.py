@@ -4,9 +4,9 @@ import json
 import threading
 from typing import TextIO
 
-from telo_abi.cli.censor import Censor
+from telo_abi.cli.redaction import Redactor
 from telo_abi.protocol.messages import MESSAGES
-from telo_abi.testing.endpoint import Passage
+from telo_abi.testing.endpoint import Crossing
 from telo_abi.values._codec import decode
 
 _LINE_WIDTH, _LABEL_WIDTH = 400, 60
@@ -32,8 +32,8 @@ def _label(text: str) -> str:
 class Trace:
     """An endpoint's tap."""
 
-    def __init__(self, censor: Censor, lines: TextIO | None, diagram: TextIO | None) -> None:
-        self._censor = censor
+    def __init__(self, redactor: Redactor, lines: TextIO | None, diagram: TextIO | None) -> None:
+        self._redactor = redactor
         self._lines = lines
         self._diagram = diagram
         self._start: float | None = None
@@ -42,33 +42,37 @@ class Trace:
         if diagram is not None:
             diagram.write("sequenceDiagram\n    participant Kernel\n    participant Controller\n")
 
-    def _content(self, passage: Passage) -> str:
+    def _content(self, crossing: Crossing) -> str:
         try:
-            body = decode(passage.payload)
-            if passage.is_response and "error" in body:
-                return "error " + json.dumps(self._censor.value(body["error"]), ensure_ascii=False)
-            shown = self._censor.body(passage.type, body["ok"] if passage.is_response else body)
-            return "ok " * passage.is_response + json.dumps(shown, ensure_ascii=False)
+            body = decode(crossing.payload)
+            if crossing.is_response and "error" in body:
+                return "error " + json.dumps(
+                    self._redactor.value(body["error"]), ensure_ascii=False
+                )
+            shown = self._redactor.body(crossing.type, body["ok"] if crossing.is_response else body)
+            return "ok " * crossing.is_response + json.dumps(shown, ensure_ascii=False)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             # It is tapped before it is validated, and the refusal will say what is wrong.
-            return f"<{len(passage.payload)} bytes>"
+            return f"<{len(crossing.payload)} bytes>"
 
-    def __call__(self, passage: Passage) -> None:
+    def __call__(self, crossing: Crossing) -> None:
         with self._lock:
-            self._start = self._start or passage.at
-            title, content = passage.type, self._content(passage)
-            if passage.is_response:
-                took = passage.at - self._asked.pop(passage.id, passage.at)
+            self._start = self._start or crossing.at
+            title, content = crossing.type, self._content(crossing)
+            if crossing.is_response:
+                took = crossing.at - self._asked.pop(crossing.id, crossing.at)
                 title += f" in {took * 1000:.2f} ms"
-            elif is_request := _is_request(passage.type):
-                self._asked[passage.id] = passage.at
+            elif is_request := _is_request(crossing.type):
+                self._asked[crossing.id] = crossing.at
             if self._lines is not None:
-                way = "->" if passage.from_kernel else "<-"
-                head = f"{(passage.at - self._start) * 1000:9.2f} ms {way} {passage.id:<3} {title}"
+                way = "->" if crossing.from_kernel else "<-"
+                head = (
+                    f"{(crossing.at - self._start) * 1000:9.2f} ms {way} {crossing.id:<3} {title}"
+                )
                 self._lines.write(f"{visible(head)} {_shortened(content, _LINE_WIDTH)}\n")
             if self._diagram is not None:
-                arrow = "-->>" if passage.is_response else "->>" if is_request else "-)"
-                ends = ("Kernel", "Controller")[:: 1 if passage.from_kernel else -1]
+                arrow = "-->>" if crossing.is_response else "->>" if is_request else "-)"
+                ends = ("Kernel", "Controller")[:: 1 if crossing.from_kernel else -1]
                 label = _label(f"{title} {_shortened(content, _LABEL_WIDTH)}")
                 self._diagram.write(f"    {arrow.join(ends)}: {label}\n")
 

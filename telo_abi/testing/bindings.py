@@ -1,5 +1,6 @@
-"""Three ways to reach a controller: directly, by frames to a host, or by the ABI in the relay."""
+"""The ways to reach a controller: in this process, or in a child that serves a real carrier."""
 
+import functools
 import json
 import os
 import socket
@@ -7,12 +8,14 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
+from telo_abi import errors
 from telo_abi.authoring.serving import serve
 from telo_abi.bundle.editable import write_editable
-from telo_abi.bundle.layout import RELAY, artifact_in
+from telo_abi.bundle.layout import NATIVE, RELAY, artifact_in
 from telo_abi.carriers.connection import KERNEL_END, Connection
 from telo_abi.loading.sources import load_source
 from telo_abi.protocol.link import (
@@ -25,29 +28,35 @@ from telo_abi.protocol.link import (
     Receiver,
     Severed,
 )
-from telo_abi.testing.catalog import ObjectCatalog, write_catalog
+from telo_abi.testing.catalog import JOURNAL, PROMPTED, ObjectCatalog, write_binding, write_catalog
+from telo_abi.testing.telo3 import SlotCalls
+from telo_abi.testing.tracebacks import Tracebacks
 
-CARRIERS = ("direct", "framed", "abi")
+CARRIERS = ("direct", "framed", "abi", "telo3")
 CLOSED = Severed(EXITED, "the kernel closed the carrier instance")
 
 _EXIT_SECONDS = 15
 
 
 class Binding(Protocol):
+    """One carrier instance, as the kernel holds it."""
+
+    tracebacks: Tracebacks
+
     @property
-    def link(self) -> Link: ...
+    def link(self) -> Link:
+        """Where the kernel's messages go."""
+
+    def has_prompted(self) -> bool:
+        """Whether a controller in another process has stopped at a `breakpoint()`."""
 
     def close(self) -> list[str]:
         """End the carrier instance, wait for the unwinding, and say what went wrong with it."""
 
 
-def bind(
-    carrier: str, source: Path | None, end: End, *, lend: bool = True, stdout: Any = None
-) -> Binding:
-    """With no `source`, a controller is named by its module and qualified name."""
-    if carrier == "direct":
-        return Direct(source, end)
-    return Process(carrier, source, end, lend, stdout)
+def bind(carrier: str, source: Path | None, end: End, **options: Any) -> Binding:
+    """With no `source`, a controller is named by `purl_of`. The options are those of `Process`."""
+    return Direct(source, end) if carrier == "direct" else Process(carrier, source, end, **options)
 
 
 class _OneWay:
@@ -81,12 +90,20 @@ class Direct:
     def __init__(self, source: Path | None, end: End) -> None:
         self.cause: Severed | None = None
         self.link, back = _OneWay(self), _OneWay(self)
-        self._lock = threading.Lock()  # guards the recording of the cause
+        self._lock = threading.Lock()  # `cause` is set once, by whoever severs first
         self._end = back.peer = end
-        catalog = ObjectCatalog([]) if source is None else load_source(source)
+        catalog = ObjectCatalog() if source is None else load_source(source)
         self.dispatcher = self.link.peer = serve(catalog, back, guest=True)
+        self.tracebacks = Tracebacks()
+        self._observers = getattr(errors, "FAILURE_OBSERVERS", [])
+        self._observers.append(self.tracebacks.record)
+
+    def has_prompted(self) -> bool:
+        """Never, since there is no other process."""
+        return False
 
     def sever(self, cause: Severed) -> Severed:
+        """End it for both ends, and return the first cause."""
         with self._lock:
             self.cause = first = self.cause or cause
         self._end.sever(first)
@@ -94,7 +111,10 @@ class Direct:
         return Severed(first.code, first.message)
 
     def close(self) -> list[str]:
+        """End it, and name what did not stop in time."""
         self.sever(CLOSED)
+        with suppress(ValueError):
+            self._observers.remove(self.tracebacks.record)
         return [f"did not stop in time: {each}" for each in self.dispatcher.close(10)]
 
 
@@ -115,29 +135,54 @@ class _RelayConnection(Connection):
 
 
 class Process:
-    """A real child process: `telo-py host`, or the native relay with a bundle loaded in it."""
+    """A real child process: `telo-py host`, or a native host with a bundle loaded in it.
 
-    def __init__(self, carrier: str, source: Path | None, end: End, lend: bool, stdout: Any):
+    With `lend` the relay lends its threads. `terminal` is the descriptors on which a test's
+    `breakpoint()` is to read and write.
+    """
+
+    def __init__(
+        self,
+        carrier: str,
+        source: Path | None,
+        end: End,
+        *,
+        lend: bool = True,
+        stdin: int | None = subprocess.DEVNULL,
+        stdout: int | None = None,
+        terminal: tuple[int, int] | None = None,
+    ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="telo-kernel-")
         folder = Path(self._folder.name)
-        source = source or write_catalog(folder)
-        ours, theirs = socket.socketpair()
-        self.socket = ours
+        self.tracebacks = Tracebacks(folder / JOURNAL)
+        self.socket, theirs = socket.socketpair()
+        self.link: Connection | SlotCalls
+        inherited = [theirs.fileno(), *(terminal if terminal and source is None else ())]
+        source = source or write_catalog(folder, terminal)
         with theirs, (folder / "reports").open("wb") as reports:
+            descriptor = str(theirs.fileno())
             if carrier == "framed":
-                self.link = Connection(ours, KERNEL_END)
+                self.link = Connection(self.socket, KERNEL_END)
                 command = [sys.executable, "-P", "-m", "telo_abi.cli", "host", str(source)]
+                command += ["--fd", descriptor]
+            elif carrier == "telo3":
+                self.link = SlotCalls(self.socket, functools.partial(write_binding, folder))
+                artifact = artifact_in(source) or write_editable(
+                    source, folder / "bundle", "telo-3"
+                )
+                command = [str(NATIVE / "telo3-host"), str(artifact), descriptor]
             else:
-                self.link = relayed = _RelayConnection(ours, KERNEL_END)
+                self.link = relayed = _RelayConnection(self.socket, KERNEL_END)
                 relayed.reports = folder / "reports"
                 artifact = artifact_in(source) or write_editable(source, folder / "bundle")
                 command = [str(RELAY), str(artifact), "--report-fd", str(reports.fileno())]
-                command += ["--lend"] if lend else []
+                command += ["--fd", descriptor, *(["--lend"] if lend else [])]
+                inherited.append(reports.fileno())
             # In a session of its own, so that Ctrl-C reaches the kernel alone.
             self.process = subprocess.Popen(
-                [*command, "--fd", str(theirs.fileno())],
-                pass_fds=[theirs.fileno(), *([reports.fileno()] if carrier == "abi" else [])],
-                stdin=subprocess.DEVNULL,
+                command,
+                pass_fds=inherited,
+                stdin=stdin,
                 stdout=stdout,
                 start_new_session=True,
                 env={**os.environ, "PYTHONUNBUFFERED": "1"},
@@ -147,7 +192,12 @@ class Process:
         )
         self._reader.start()
 
+    def has_prompted(self) -> bool:
+        """Whether a controller has stopped at a `breakpoint()`."""
+        return Path(self._folder.name, PROMPTED).exists()
+
     def close(self) -> list[str]:
+        """Hang up, wait for the process to exit, and say what went wrong with that."""
         ours = self.link.sever(CLOSED).message == CLOSED.message
         try:
             status = self.process.wait(_EXIT_SECONDS)

@@ -1,5 +1,6 @@
 """Naming a test's controller so that another process finds the same class or function."""
 
+import functools
 import importlib
 import importlib.util
 import os
@@ -9,7 +10,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from telo_abi import errors
 from telo_abi.loading.sources import SourceError
+from telo_abi.testing.debugging import prompt_on
+from telo_abi.testing.tracebacks import write_traceback
+
+# What a test and its controllers' process share, in their folder.
+JOURNAL, PROMPTED = "tracebacks", "prompted"
 
 _PREFIX = "pkg:telo/local/python?path="
 # In this process a controller need not be importable.
@@ -17,6 +24,7 @@ _known: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
 
 def purl_of(controller: Any) -> str:
+    """It names the controller's file, module and qualified name."""
     module = controller.__module__
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     name = quote(f"{module}:{_name_of(controller)}", ":")
@@ -35,19 +43,39 @@ def _name_of(controller: Any) -> str:
     return next(bound, f"<{own} at {id(controller):#x}>")
 
 
-def write_catalog(folder: Path) -> Path:
+def write_catalog(folder: Path, terminal: tuple[int, int] | None) -> Path:
     """A SOURCE that serves whatever this process could import."""
     source = folder / "telo_test_catalog.py"
-    paths = [os.path.abspath(each) for each in sys.path]
-    source.write_text(f"import {__name__} as it\n_telo_catalog = it.ObjectCatalog({paths!a})\n")
+    arguments = ([os.path.abspath(each) for each in sys.path], str(folder), terminal)
+    source.write_text(f"import {__name__} as it\n_telo_catalog = it.in_child{arguments!a}\n")
     return source
 
 
+def write_binding(folder: Path, purl: str, kind: str) -> None:
+    """Say which controller a kind is, to a process that will be told only the kind."""
+    (folder / f"{kind}.purl").write_text(purl)
+
+
+def in_child(paths: list[str], folder: str, terminal: tuple[int, int] | None) -> "ObjectCatalog":
+    """Make this process import as the test's does, and report to it."""
+    sys.path[:] = dict.fromkeys([*paths, *sys.path])
+    observers = getattr(errors, "FAILURE_OBSERVERS", [])
+    observers.append(functools.partial(write_traceback, Path(folder, JOURNAL)))
+    if terminal is not None:
+        prompt_on(terminal, Path(folder, PROMPTED))
+    return ObjectCatalog(Path(folder))
+
+
 class ObjectCatalog:
-    def __init__(self, paths: list[str]) -> None:
-        sys.path[:] = dict.fromkeys([*paths, *sys.path]) if paths else sys.path
+    """A `Selector` of the controllers that `purl_of` names."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
 
     def select(self, purl: str, kind: str) -> Any:
+        """The class or function, imported if it is not this process's own."""
+        if self._folder is not None and not purl.startswith(_PREFIX):
+            purl = (self._folder / f"{kind}.purl").read_text()
         if (known := _known.get(purl)) is not None:
             return known
         file, _, fragment = purl.removeprefix(_PREFIX).partition("#")

@@ -11,21 +11,32 @@ from telo_abi.testing.state import State
 
 
 class ChildRun:
-    """What that function is given. It returns the exit code; None is 0."""
+    """What the function that plays a child manifest is given.
+
+    The function returns the exit code; None is 0.
+    """
 
     def __init__(self, state: State, request: Body) -> None:
         self.variables: Body = request.get("inputs", {}).get("variables", {})
+        """The variables that the controller gave it."""
         self.secrets: Body = request.get("inputs", {}).get("secrets", {})
+        """The secrets that the controller gave it."""
         self.ports: Body = request.get("inputs", {}).get("ports", {})
+        """The ports that the controller gave it."""
         self.env: Body | None = request.get("env")
+        """Its environment, if the controller gave it one."""
         self.cancelled = threading.Event()
+        """Set when the controller cancels it."""
         self._state = state
         self._id = state.mint("run")
         self._session = state.mint("child")
-        self._stdin = Reader(state, self._session, "stdin")
+        self._stdin = Reader(state.channels, self._session, "stdin")
         self.stdin = as_stream(self._stdin)
+        """A stream of what the controller writes to it."""
         self.stdout = state.channels.writer(self._session)
+        """Its output. `write` takes bytes or text."""
         self.stderr = state.channels.writer(self._session)
+        """Its errors. `write` takes bytes or text."""
         self._exited: Future[Any] = Future()
         state.endpoint.sessions.add(self._session)
         state.channels.awaited[self._session, "stdin"] = self._stdin

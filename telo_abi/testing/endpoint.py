@@ -3,8 +3,8 @@
 import itertools
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
+from collections.abc import Callable, Container
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,15 +13,18 @@ from telo_abi.exchange.exchange import SURELY_FITS, fits, too_large
 from telo_abi.protocol.link import MAX_ID, Chunk, Link, Severed
 from telo_abi.protocol.messages import KERNEL, MESSAGES, Message
 from telo_abi.streams.stream import lower_plain
+from telo_abi.testing.futures import settle
 from telo_abi.values.errors import FrameError
 from telo_abi.values.lowering import Lower
+
+SESSION = "s1"
 
 # Takes a message, its session, its body and its chunk. For a request it returns the `ok` body or
 # a Future of it, or raises `Error`. It raises `Violation` to refuse, and never waits.
 Serve = Callable[[Message, str, Body, Chunk | None], "Body | Future[Body] | None"]
 
 
-class Passage(NamedTuple):
+class Crossing(NamedTuple):
     """One message, as it crossed."""
 
     at: float
@@ -34,36 +37,36 @@ class Passage(NamedTuple):
 
     @property
     def is_response(self) -> bool:
+        """Whether it answers a request of the other end's."""
         return self.from_kernel == bool(self.id & 1)
 
 
-def settle(future: "Future[Any]", value: Any = None, error: BaseException | None = None) -> None:
-    """The first outcome wins."""
-    with suppress(InvalidStateError):
-        future.set_result(value) if error is None else future.set_exception(error)
-
-
 class Endpoint:
+    """An `End`. `tap` sees every message that crosses."""
+
     link: Link
 
     def __init__(self, serve: Serve) -> None:
         self.cause: Severed | None = None
         self.sessions: set[str] = set()
-        self.tap: Callable[[Passage], object] | None = None
+        self.tap: Callable[[Crossing], object] | None = None
         self.on_severed: Callable[[Error], object] = lambda cause: None
+        # Given each error that the controller answers with, to add where it was raised.
+        self.explain: Callable[[Error], Error] = lambda error: error
         self._serve = serve
         self._ids = itertools.count(0, 2)
         self._pending: dict[int, tuple[Message, str | None, Future[Body]]] = {}
         self._serving: set[int] = set()
-        self._lock = threading.Lock()  # guards the recording of the cause
+        self._lock = threading.Lock()  # `cause` is set once, by whoever severs first
 
-    def lost(self) -> Error:
+    def cause_as_error(self) -> Error:
+        """Why the carrier instance ended, as a test would catch it."""
         assert self.cause is not None
         return Error(self.cause.code, self.cause.message)
 
     def _note(self, *message: Any, chunk: Chunk | None = None) -> None:
         if self.tap is not None:
-            self.tap(Passage._make((time.perf_counter(), *message, len(chunk or b""))))
+            self.tap(Crossing._make((time.perf_counter(), *message, len(chunk or b""))))
 
     def _encode(self, id: int, type: str, session: str | None, body: Body, lower: Lower) -> bytes:
         try:
@@ -90,7 +93,7 @@ class Endpoint:
             except Severed as cause:
                 self.sever(cause)
         if self.cause is not None:
-            settle(answer, error=self.lost())
+            settle(answer, error=self.cause_as_error())
         return answer
 
     def tell(self, type: str, session: str, body: Body, chunk: Chunk | None = None) -> None:
@@ -104,18 +107,26 @@ class Endpoint:
             except Severed as cause:
                 self.sever(cause)
 
+    def abandon(self, types: Container[str], error: Error) -> None:
+        """Stop waiting for requests of those types. Their answers are still accepted."""
+        for message, _, answer in self._pending.copy().values():
+            if message.name in types:
+                settle(answer, error=error)
+
     def sever(self, cause: Severed, /) -> None:
+        """Record the first cause, and fail every request with it."""
         with self._lock:
             if self.cause is not None:
                 return
             self.cause = Severed(cause.code, cause.message)
         for _, _, answer in self._pending.copy().values():
-            settle(answer, error=self.lost())
-        self.on_severed(self.lost())
+            settle(answer, error=self.cause_as_error())
+        self.on_severed(self.cause_as_error())
 
     def _refusal(self, account: str) -> Severed:
         self.sever(self.cause or self.link.refuse(f"the kernel refused {account}"))
-        return Severed(self.lost().code, self.lost().message)
+        first = self.cause_as_error()
+        return Severed(first.code, first.message)
 
     def _receive(
         self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None
@@ -141,6 +152,7 @@ class Endpoint:
     def notify(
         self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
     ) -> None:
+        """Serve a controller's notification."""
         if type in MESSAGES and MESSAGES[type].reply is not None:
             raise self._refusal(f"{type}: it is a request")
         self._receive(id, type, session, payload, chunk)
@@ -148,6 +160,7 @@ class Endpoint:
     def request(
         self, id: int, type: str, session: str | None, payload: bytes, lent: bool, /
     ) -> bytes | None:
+        """Serve a controller's request, at once if that needs no wait."""
         if type in MESSAGES and MESSAGES[type].reply is None:
             raise self._refusal(f"{type}: it is a notification")
         try:
@@ -182,6 +195,7 @@ class Endpoint:
         return payload
 
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
+        """Take a controller's answer."""
         self._note(False, id, type, session, payload)
         try:
             asked = self._pending.get(id)
@@ -195,4 +209,5 @@ class Endpoint:
         except (Violation, FrameError) as fault:
             raise self._refusal(f"the response to {type}: {fault}") from None
         self._pending.pop(id, None)
-        settle(answer, reply.get("ok"), Error(**reply["error"]) if "error" in reply else None)
+        error = self.explain(Error(**reply["error"])) if "error" in reply else None
+        settle(answer, reply.get("ok"), error)

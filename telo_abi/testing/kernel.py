@@ -2,54 +2,59 @@
 
 import os
 import platform
-import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, Self
 from urllib.parse import quote
 
-from telo_abi.errors import SUSPENDED, TRUNCATED, Body, Error
+from telo_abi.errors import SUSPENDED, TRUNCATED, Body, Error, Violation
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import EITHER, GENERATION, Message
 from telo_abi.protocol.shapes import as_name
 from telo_abi.protocol.version import VERSION
+from telo_abi.testing import debugging
 from telo_abi.testing.bindings import CARRIERS, Binding, bind
 from telo_abi.testing.catalog import purl_of
 from telo_abi.testing.children import ChildRun
+from telo_abi.testing.contracts import Contract
+from telo_abi.testing.controls import Controls
+from telo_abi.testing.definitions import contract_of
+from telo_abi.testing.endpoint import SESSION
+from telo_abi.testing.projects import Listing, listing_in, listing_of
 from telo_abi.testing.resources import Resource
+from telo_abi.testing.schemas import UNRESOLVABLE
 from telo_abi.testing.services import SERVICES
 from telo_abi.testing.standins import Expression, Fulfilment, Stub
-from telo_abi.testing.state import SESSION, State
+from telo_abi.testing.state import State
+
+__tracebackhide__ = True
 
 _MUST_BE_RELEASED = ("hold", "task", "span", "zone", "source", "run", "effect")
 _SETTLING_SECONDS = 2
 
 
-class Kernel:
+class Kernel(Controls):
     """The protocol's other end: strict about the protocol, with Python stand-ins for the rest.
 
     With a `source`, controllers are given by name; without, as the class or function itself.
+    With `check_manifest`, each is held to its definition in the project's telo.yaml.
     """
 
     def __init__(
-        self, carrier: str = "direct", source: str | os.PathLike[str] | None = None
+        self,
+        carrier: str = "direct",
+        source: str | os.PathLike[str] | None = None,
+        *,
+        check_manifest: bool = False,
     ) -> None:
         if carrier not in CARRIERS:
             raise ValueError(f"the carrier is one of {', '.join(CARRIERS)}, not {carrier!r}")
+        super().__init__()
         self.carrier = carrier
-        self.timeout: float | None = 30
-        self.credit = 1024 * 1024
-        self.threshold = 9
-        self.fail_at_effect: int | None = None
-        self.env: Mapping[str, str] = {}
-        self.files: Mapping[str, str | os.PathLike[str]] = {}
-        self.types: dict[str, Any] = {}
-        self.logs: list[Body] = []
-        self.events: list[tuple[str, Any]] = []
-        self.spans: list[Body] = []
-        self.reverted: list[str] = []
-        self.drops: Counter[str] = Counter()
+        """How it reaches controllers."""
+        self.check_manifest = check_manifest
+        """Whether resources created from now on are checked against the project's telo.yaml."""
+        self._resources: dict[str, Resource] = {}
         self._source = None if source is None else Path(source).absolute()
         self._state = State(self, self._serve)
         self._binding: Binding | None = None
@@ -65,7 +70,13 @@ class Kernel:
     def _serve(self, message: Message, session: str, body: Body, chunk: Chunk | None) -> Any:
         if message.direction == EITHER:
             return self._state.channels.serve(message.name, session, body, chunk)
-        return SERVICES[message.name](self._state, self._state.resource(body), body)
+        if (resource := self._resources.get(body.get("instance", ""))) is None:
+            raise Violation(f"there is no instance {body.get('instance')!r}")
+        return SERVICES[message.name](self._state, resource, body)
+
+    def _is_debugging(self) -> bool:
+        assert self._binding is not None
+        return debugging.prompted.is_set() or self._binding.has_prompted()
 
     def _connect(self) -> None:
         if self._binding is not None:
@@ -73,11 +84,13 @@ class Kernel:
         state = self._state
         self._binding = bind(self.carrier, self._source, state.endpoint, **self._options)
         state.endpoint.link = self._binding.link
+        state.endpoint.explain = self._binding.tracebacks.explain
+        state.waits.is_debugging = self._is_debugging
         runtime = {"name": "python", "version": platform.python_version()}
         hello = {"generation": GENERATION, "kernel": {"telo": VERSION, "runtime": runtime}}
-        state.wait(state.endpoint.ask("Session.Hello", None, hello), "the handshake")
+        state.waits.result(state.endpoint.ask("Session.Hello", None, hello), "the handshake")
         state.endpoint.sessions.add(SESSION)
-        state.wait(state.ask("Session.Open", session=SESSION), "Session.Open")
+        state.waits.result(state.ask("Session.Open", session=SESSION), "Session.Open")
 
     def create(
         self,
@@ -98,19 +111,33 @@ class Kernel:
             purl, own_name = f"pkg:telo/local/python#{quote(controller)}", controller
         else:
             purl, own_name = purl_of(controller), controller.__name__
-        kind = kind or f"Test.{as_name(own_name or 'Controller')}"
+        contract = self._contract_for(controller, kind) if self.check_manifest else Contract()
+        contract = contract.overridden(schema, input_type, output_type, status_schema)
+        kind = kind or contract.kind or f"Test.{as_name(own_name or 'Controller')}"
+        return self._create(purl, kind, name, dict(config or {}), contract)
+
+    def _contract_for(self, controller: Any, kind: str | None) -> Contract:
+        listing = listing_in(self._source, controller) if self._source else listing_of(controller)
+        contract = contract_of(listing, kind)
+        if contract is None:
+            self._on_undefined(listing)
+        return contract or Contract()
+
+    def _on_undefined(self, listing: Listing) -> None:
+        """A controller that a test made for its own use needs no definition."""
+        if listing.is_entry_point and listing.names:
+            manifest, name = listing.manifest, listing.names[0]
+            lack = f"{manifest} has no definition" if manifest else "there is no telo.yaml"
+            raise Error(UNRESOLVABLE, f"{lack} for {name}; `telo-py manifest` writes one")
+
+    def _create(
+        self, purl: str, kind: str, name: str | None, config: Body, contract: Contract
+    ) -> Resource:
         self._connect()
         state = self._state
-        bound = state.wait(state.ask("Controller.Bind", controller=purl, kind=kind), "Bind")
-        contract = {"inputType": input_type, "outputType": output_type}
-        schemas = {**contract, "config": schema, "status": status_schema}
-        resource = Resource(state, kind, name, dict(config or {}), schemas)
-        try:
-            resource._create(bound["controller"])
-        except BaseException:
-            state.resources.pop(resource._id, None)
-            state.targets.pop(resource.name, None)
-            raise
+        bound = state.waits.result(state.ask("Controller.Bind", controller=purl, kind=kind), "Bind")
+        resource = Resource(state, self._resources, kind, name, config, contract)
+        resource._create(bound["controller"])
         return resource
 
     def start(self, controller: Any, /, **config: Any) -> Resource:
@@ -176,10 +203,8 @@ class Kernel:
 
     def assert_clean(self) -> None:
         """Fail if the carrier has ended, or a handle or channel is still open."""
-        deadline = time.monotonic() + _SETTLING_SECONDS
         # A release may still be on its way.
-        while self._leaks() and time.monotonic() < deadline:
-            time.sleep(0.005)
+        self._state.waits.until(lambda: not self._leaks(), _SETTLING_SECONDS)
         if self._state.endpoint.cause is not None and not self._closed:
             raise AssertionError(f"the carrier has ended: {self._state.endpoint.cause}")
         if leaks := self._leaks():
@@ -192,7 +217,7 @@ class Kernel:
         self._closed = True
         state = self._state
         failures: list[Exception] = []
-        left = list(reversed(state.resources.values()))
+        left = list(reversed(self._resources.values()))
         try:
             for resource in sorted(left, key=lambda it: it._created.get("teardownPriority", 0)):
                 try:
@@ -201,7 +226,7 @@ class Kernel:
                     failures.append(error)
             if state.endpoint.cause is None and SESSION in state.endpoint.sessions:
                 state.channels.end_all(Error(TRUNCATED, "the session has closed"))
-                state.wait(state.ask("Session.Close", session=SESSION), "Session.Close")
+                state.waits.result(state.ask("Session.Close", session=SESSION), "Session.Close")
         finally:
             failures += map(RuntimeError, self._binding.close())
         if failures:

@@ -1,18 +1,20 @@
-"""A resource's life, as a kernel drives it (§5)."""
+"""A resource from creation to destruction, as a kernel drives it (§5)."""
 
-import time
-from collections.abc import Callable
+import functools
 from concurrent.futures import Future, wait
 from typing import Any, Self
 
-from telo_abi.dispatch.instances import Gate
 from telo_abi.errors import SCOPE_CLOSED, Body, Error
-from telo_abi.streams.stream import Stream, lower_plain
-from telo_abi.testing.schemas import require_valid
-from telo_abi.testing.standins import Fulfilment, Target, as_manifest
-from telo_abi.testing.state import SESSION, Source, State, follow
-from telo_abi.values._codec import decode, encode
-from telo_abi.values.errors import FrameError, pointer_of
+from telo_abi.streams.stream import Stream
+from telo_abi.testing.contracts import Contract
+from telo_abi.testing.endpoint import SESSION
+from telo_abi.testing.futures import follow
+from telo_abi.testing.standins import Fulfilment
+from telo_abi.testing.state import CancellationSource, State
+from telo_abi.testing.targets import Target
+from telo_abi.values.errors import pointer_of
+
+__tracebackhide__ = True
 
 _DRAIN_SECONDS = 5
 
@@ -23,41 +25,52 @@ class Invocation:
     def __init__(self, resource: "Resource", inputs: Any) -> None:
         self._state = resource._state
         self._what = f"the invocation of {resource.name!r}"
-        self._source = Source(self._state)
+        self._source = CancellationSource(self._state)
         self._outcome = resource._invoke(inputs, self._source.context())
 
     def cancel(self, reason: str | None = None) -> None:
+        """Cancel it. `result` then says how it ended."""
         self._source.cancel(reason)
 
     def done(self) -> bool:
+        """Whether it has been answered."""
         return self._outcome.done()
 
     def result(self) -> Any:
         """Wait for the result. A failure, or either signal, is raised as a `telo.Error`."""
-        return self._state.wait(self._outcome, self._what)
+        return self._state.waits.result(self._outcome, self._what)
 
 
 class Resource(Target):
     """One instance of a controller. As a context manager, it stops at the end of the block."""
 
     def __init__(
-        self, state: State, kind: str, name: str | None, config: Body, schemas: Body
+        self,
+        state: State,
+        live: dict[str, "Resource"],
+        kind: str,
+        name: str | None,
+        config: Body,
+        contract: Contract,
     ) -> None:
-        super().__init__(state, kind, name)
+        super().__init__(kind, state.free_name(kind, name), state.mint("h"))
         self.status: Any = None
+        """The status that it last set."""
         self.stdout = b""
+        """All that it has written to `ctx.stdout`."""
         self.stderr = b""
+        """All that it has written to `ctx.stderr`."""
+        self._state = state
+        self._live = live
         self._config = config
-        self._schemas = {key: as_manifest(each) for key, each in schemas.items() if each}
-        self._manifest = {**as_manifest(config), **self._manifest}
+        self._contract = contract
+        self._manifest = {**contract.configuration(config), **self._manifest}
         self._entry_points = []
         self._created: Body = {}
         self._frames: list[list[str]] = [[]]
-        self._boot = Source(state)
+        self._boot = CancellationSource(state)
         self._started = self._stopped = self._unwound = False
         self._unobserved = set(_observing_slots(config, ()))
-        self._sink_gate = Gate()
-        self._sink_gate.closed = True
 
     def __enter__(self) -> Self:
         return self
@@ -66,33 +79,50 @@ class Resource(Target):
         self.stop()
 
     def _ask(self, type: str, **body: Any) -> Body:
-        answer: Body = self._state.wait(self._send(type, **body), f"{type} of {self.name!r}")
+        answer: Body = self._state.waits.result(
+            self._send(type, **body), f"{type} of {self.name!r}"
+        )
         return answer
 
     def _send(self, type: str, **body: Any) -> "Future[Body]":
-        if self._id not in self._state.resources:
+        if self._id not in self._live:
             raise RuntimeError(f"the resource {self.name!r} has been stopped")
         return self._state.ask(type, instance=self._id, **body)
 
     def _create(self, controller: str) -> None:
         state = self._state
-        state.resources[self._id] = self
-        self.set_threshold(state.kernel.threshold)
-        answer = state.ask(
-            "Controller.Create",
-            controller=controller,
-            instance=self._handle,
-            manifest=self._manifest,
-            ownerPrefix=self.name,
-            module={"name": self.kind.partition(".")[0]},
-            **{key: self._schemas[key] for key in self._schemas.keys() & _CONTRACT},
-        )
+        self._live[self._id] = state.targets[self.name] = self
+        for purpose in ("stdout", "stderr"):
+            state.channels.consumers[self._id, purpose] = functools.partial(self._keep, purpose)
         try:
-            self._created = state.wait(answer, f"the creation of {self.name!r}")
-        except Error:
-            self.stop()
+            self.set_threshold(state.controls.threshold)
+            answer = state.ask(
+                "Controller.Create",
+                controller=controller,
+                instance=self._handle,
+                manifest=self._manifest,
+                ownerPrefix=self.name,
+                module={"name": self.kind.partition(".")[0]},
+                **self._contract.invocation_types(),
+            )
+            try:
+                self._created = state.waits.result(answer, f"the creation of {self.name!r}")
+            except Error:
+                self.stop()
+                raise
+        except BaseException:
+            self._forget()
             raise
         self._entry_points = self._created["entryPoints"]
+
+    def _keep(self, purpose: str, chunk: bytes) -> None:
+        setattr(self, purpose, getattr(self, purpose) + chunk)
+
+    def _forget(self) -> None:
+        self._live.pop(self._id, None)
+        self._state.targets.pop(self.name, None)
+        for purpose in ("stdout", "stderr"):
+            self._state.channels.consumers.pop((self._id, purpose), None)
 
     def start(self) -> Self:
         """Init and run it. If either fails, what had been done is undone before this raises."""
@@ -104,7 +134,8 @@ class Resource(Target):
         except BaseException:
             self.stop()
             raise
-        self._sink_gate.closed = "sink" not in self._created
+        if "sink" in self._created and self._contract.capability in (None, "Telo.Sink"):
+            self._state.sinks.attach(self._id, self._created["sink"]["level"])
         return self
 
     def init(self) -> None:
@@ -140,7 +171,7 @@ class Resource(Target):
         state = self._state
         if self._unwound:
             raise Error(SCOPE_CLOSED, f"{self.name!r} has unwound")
-        if state.number("registration") == state.kernel.fail_at_effect:
+        if state.number("registration") == state.controls.fail_at_effect:
             raise Error("ERR_INJECTED", f"the test fails the effect {reason!r}")
         effect = state.open_handle("effect", self, (reason, inverse))
         self._frames[-1].append(effect)
@@ -148,7 +179,7 @@ class Resource(Target):
 
     def _revert(self, effect: str) -> Body:
         if (held := self._state.release("effect", effect, idempotent=True)) is not None:
-            self._state.kernel.reverted.append(held[0])
+            self._state.controls.reverted.append(held[0])
             self._ask("Effect.Revert", effect=effect, inverse=held[1])
         return {}
 
@@ -169,7 +200,7 @@ class Resource(Target):
             return
         self._stopped = True
         state = self._state
-        self._sink_gate.close()
+        state.sinks.detach(self._id)
         try:
             try:
                 if "sink" in self._created and state.endpoint.cause is None:
@@ -185,7 +216,7 @@ class Resource(Target):
                 if state.endpoint.cause is None:
                     self._ask("Controller.Destroy")
             finally:
-                del state.resources[self._id], state.targets[self.name]
+                self._forget()
 
     def _context(self, outer: Body) -> Body:
         parent = {"parentInvocationId": outer["invocationId"]} if "invocationId" in outer else {}
@@ -195,8 +226,7 @@ class Resource(Target):
     def _invoke(self, inputs: Any, context: Body) -> "Future[Any]":
         if "invoke" not in self._entry_points:
             raise Error("ERR_RESOURCE_NOT_INVOKABLE", f"{self.kind} {self.name!r} has no `invoke`")
-        if "inputType" in self._schemas:
-            require_valid(_plain(inputs), self._schemas["inputType"])
+        inputs = self._contract.inputs(inputs)
         answer = self._send("Controller.Invoke", inputs=inputs, context=self._context(context))
 
         def checked(body: Body) -> Any:
@@ -206,9 +236,7 @@ class Resource(Target):
         return follow(answer, Future(), checked)
 
     def _result(self, value: Any) -> Any:
-        value = self._state.channels.with_streams(value)
-        require_valid(value, self._schemas.get("outputType"), "ERR_OUTPUT_INVALID")
-        return value
+        return self._contract.result(self._state.channels.with_streams(value))
 
     def _run(self, context: Body) -> "Future[Any]":
         def run() -> None:
@@ -222,15 +250,20 @@ class Resource(Target):
         return Invocation(self, {} if inputs is None else inputs)
 
     def invoke(self, inputs: Any = None) -> Any:
+        """Invoke it, and return the result. A failure is raised as a `telo.Error`."""
         return self.begin(inputs).result()
 
     def provide(self) -> Any:
+        """The value that it provides."""
         return self._result(self._ask("Controller.Provide")["value"])
 
     def call(self, /, **arguments: Any) -> Any:
-        return self._ask("Callable.Call", args=arguments)["result"]
+        """Call a function, as an expression would."""
+        self._contract.check_arguments(arguments)
+        return self._contract.returned(self._ask("Callable.Call", args=arguments)["result"])
 
     def snapshot(self) -> Any:
+        """Its configured state, as its `snapshot` gives it."""
         return self._ask("Controller.Snapshot")["state"]
 
     def set_threshold(self, severity: int) -> None:
@@ -243,41 +276,19 @@ class Resource(Target):
             raise RuntimeError(f"{self.name!r} is not a running sink")
         self._state.tell("Controller.SinkWrite", instance=self._id, record=record)
 
-    def _fan_out(self, record: Body) -> None:
-        gate = self._sink_gate
-        gate.senders.append(None)
-        try:
-            if not gate.closed and record["severity"] >= self._created["sink"]["level"]:
-                stamped = {**record, "timestamp": time.time_ns()}
-                self._state.tell("Controller.SinkWrite", instance=self._id, record=stamped)
-        finally:
-            gate.senders.pop()
-
     def flush(self, *, sync: bool = False) -> None:
+        """Drain a sink. With `sync`, as a kernel does that is blocked meanwhile."""
         self._ask("Controller.SinkFlushSync" if sync else "Controller.SinkFlush")
 
     def feed_stdin(self, source: Any) -> None:
         """Make this, which is anything that a `telo.Stream` wraps, the whole of its stdin."""
-        stream = Stream(source)
+        self._feed_stdin(Stream(source), on_demand=False)
+
+    def _feed_stdin(self, stream: Stream, *, on_demand: bool) -> None:
         encoding = "utf-8" if stream.text else "bytes"
         writer = self._state.channels.writer(SESSION)
-        self._state.pool.run(
-            writer.open("stdin", instance=self._id, encoding=encoding).pump, stream
-        )
-
-    def _consumer(self, purpose: str) -> Callable[[bytes], object]:
-        return lambda chunk: setattr(self, purpose, getattr(self, purpose) + chunk)
-
-
-_CONTRACT = {"inputType", "outputType"}
-
-
-def _plain(value: Any) -> Any:
-    """As the controller will get it, so that a dataclass is validated as a map."""
-    try:
-        return decode(encode(value, lambda it: "" if isinstance(it, Stream) else lower_plain(it)))
-    except FrameError:
-        return value
+        writer.open("stdin", on_demand=on_demand, instance=self._id, encoding=encoding)
+        self._state.pool.run(writer.pump, stream)
 
 
 def _observing_slots(value: Any, path: tuple[object, ...]) -> list[str]:

@@ -3,6 +3,7 @@
 A service checks its handles at once. Whatever may wait goes to the pool, as a Future.
 """
 
+import os
 import re
 import threading
 import time
@@ -15,9 +16,11 @@ from telo_abi.errors import FUNCTION_FAILED, SCOPE_CLOSED, Body, Error, Violatio
 from telo_abi.logs.routing import LEVELS
 from telo_abi.testing import schemas, zones
 from telo_abi.testing.children import ChildRun
+from telo_abi.testing.futures import follow
 from telo_abi.testing.resources import Resource
-from telo_abi.testing.standins import Fulfilment, Stub, Target, at_pointer, evaluated
-from telo_abi.testing.state import Source, State, context_in, follow
+from telo_abi.testing.standins import Fulfilment, Stub, at_pointer, evaluated
+from telo_abi.testing.state import CancellationSource, State, context_in
+from telo_abi.testing.targets import Target
 
 Service = Callable[[State, Resource, Body], "Body | Future[Any] | None"]
 
@@ -69,17 +72,13 @@ def _release_hold(state: State, resource: Resource, body: Body) -> None:
 def _set_status(state: State, resource: Resource, body: Body) -> None:
     if not resource._started and "provide" not in resource._entry_points:
         raise Error("ERR_OBSERVED_STATE_BEFORE_START", f"{resource.name!r} has not started")
-    if (schema := resource._schemas.get("status")) is not None:
-        status = body["status"]
-        if isinstance(status, dict) and (extra := status.keys() - schema.get("properties", {})):
-            raise Error("ERR_OBSERVED_STATE_UNDECLARED", f"the status declares no {min(extra)!r}")
-        schemas.require_valid(status, schema, "ERR_OBSERVED_STATE_INVALID")
+    resource._contract.check_status(body["status"])
     resource.status = body["status"]
 
 
 @_serves("Event.Emit")
 def _emit(state: State, resource: Resource, body: Body) -> None:
-    state.kernel.events.append((body["event"], body.get("payload")))
+    state.controls.events.append((body["event"], body.get("payload")))
 
 
 def _named(state: State, value: Any) -> Target:
@@ -113,13 +112,13 @@ def _detach(state: State, resource: Resource, body: Body) -> Body:
 @_serves("Dispatch.DetachSettle")
 def _settle_task(state: State, resource: Resource, body: Body) -> None:
     if body["outcome"] == "failed":
-        state.kernel.events.append(("detached.failed", body.get("error")))
+        state.controls.events.append(("detached.failed", body.get("error")))
     state.release("task", body["task"]).set_result(None)
 
 
 @_serves("Cancellation.Create")
 def _create_source(state: State, resource: Resource, body: Body) -> Body:
-    source = Source(state)
+    source = CancellationSource(state)
     state.open_handle("source", resource, source, source.id)
     return {"source": source.id, "context": source.context()}
 
@@ -152,7 +151,7 @@ def _open_span(state: State, resource: Resource, body: Body) -> Body:
     inbound = re.match(r"00-([0-9a-f]{32})-", body.get("inbound", {}).get("traceparent", ""))
     trace = inbound[1] if inbound else context.get("traceId") or f"{state.number('trace'):032x}"
     span = {"label": body.get("label", resource.name), "attributes": attributes, "traceId": trace}
-    state.kernel.spans.append(span)
+    state.controls.spans.append(span)
     id = state.open_handle("span", resource, span)
     return {"span": id, "context": {**context, "traceId": trace}}
 
@@ -210,9 +209,9 @@ def _resolve_schema(state: State, resource: Resource, body: Body) -> Body:
     if isinstance(stated, dict) and "name" not in stated:
         return {"schema": stated.get("schema", stated)}
     name = stated["name"] if isinstance(stated, dict) else stated
-    if str(name) not in state.kernel.types:
+    if str(name) not in state.controls.types:
         raise Error("ERR_CONTRACT_UNRESOLVABLE", f"kernel.types has no {name!r}")
-    return {"schema": evaluated(state.kernel.types[name], {})}
+    return {"schema": evaluated(state.controls.types[name], {})}
 
 
 @_serves("Value.Decode")
@@ -260,7 +259,7 @@ def _resolve_need(state: State, resource: Resource, body: Body) -> Body:
 @_serves("Need.Verify")
 def _verify(state: State, resource: Resource, body: Body) -> None:
     pointer = body["pointer"]
-    _fulfilment(resource, pointer).judge(body["observation"], f"{resource.kind} {pointer}")
+    _fulfilment(resource, pointer).verify(body["observation"], f"{resource.kind} {pointer}")
     resource._unobserved.discard(pointer)
 
 
@@ -268,19 +267,18 @@ def _verify(state: State, resource: Resource, body: Body) -> None:
 def _log(state: State, resource: Resource, body: Body) -> None:
     record = {**body, "resource": resource._to_telo()}
     del record["instance"]
-    state.kernel.logs.append(record)
-    for sink in state.resources.copy().values():
-        sink._fan_out(record)
+    state.controls.logs.append(record)
+    state.sinks.write(record)
 
 
 @_serves("Log.LevelFor")
 def _level_for(state: State, resource: Resource, body: Body) -> Body:
-    return {"severity": LEVELS.get(body.get("level", ""), state.kernel.threshold)}
+    return {"severity": LEVELS.get(body.get("level", ""), state.controls.threshold)}
 
 
 @_serves("Log.Drop")
 def _drop(state: State, resource: Resource, body: Body) -> None:
-    state.kernel.drops[body["cause"]] += body.get("count", 1)
+    state.controls.drops[body["cause"]] += body.get("count", 1)
 
 
 @_serves("Runtime.Run")
@@ -313,14 +311,17 @@ def _check_manifest(state: State, resource: Resource, body: Body) -> Body:
 
 
 def _locate(state: State, name: str, code: str) -> Body:
-    if name not in state.kernel.files:
+    if name not in state.controls.files:
         raise Error(code, f"the development kernel has no file {name!r}")
-    return {"uri": Path(state.kernel.files[name]).absolute().as_uri()}
+    return {"uri": Path(state.controls.files[name]).absolute().as_uri()}
 
 
 @_serves("Module.File", "Module.ControllerFile")
 def _module_file(state: State, resource: Resource, body: Body) -> Body:
-    return _locate(state, body["relative"], "ERR_MODULE_FILES_UNAVAILABLE")
+    folder, relative = resource._contract.folder, body["relative"]
+    if relative not in state.controls.files and folder and os.path.exists(folder / relative):
+        return {"uri": (folder / relative).as_uri()}
+    return _locate(state, relative, "ERR_MODULE_FILES_UNAVAILABLE")
 
 
 @_serves("Native.File")
@@ -330,5 +331,5 @@ def _native_file(state: State, resource: Resource, body: Body) -> Body:
 
 @_serves("Env.Read")
 def _read_env(state: State, resource: Resource, body: Body) -> Body:
-    value = state.kernel.env.get(body["name"])
+    value = state.controls.env.get(body["name"])
     return {} if value is None else {"value": value}

@@ -4,58 +4,27 @@ import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from telo_abi.errors import Body, Error
-from telo_abi.testing.state import follow
+from telo_abi.testing.futures import follow
+from telo_abi.testing.state import State
+from telo_abi.testing.targets import Target
 from telo_abi.values.errors import pointer_of
-
-if TYPE_CHECKING:
-    from telo_abi.testing.state import State
-
-
-class Target:
-    """Something that a reference can name."""
-
-    def __init__(self, state: "State", kind: str, name: str | None) -> None:
-        if name is None:
-            stem = kind.rpartition(".")[2]
-            name = stem = stem[:1].lower() + stem[1:]
-            while name in state.targets:
-                name = f"{stem}{state.number(f'name of {stem}') + 1}"
-        elif name in state.targets:
-            raise ValueError(f"there is already a resource named {name!r}")
-        self.kind = kind
-        self.name = name
-        self._state = state
-        self._id = state.mint("h")
-        self._entry_points = ["invoke", "run"]
-        self._manifest: Body = {"kind": kind, "metadata": {"name": name}}
-        state.targets[name] = self
-
-    def _to_telo(self) -> Body:
-        return {"kind": self.kind, "name": self.name}
-
-    @property
-    def _handle(self) -> Body:
-        return {"id": self._id, "ref": self._to_telo()}
-
-    def _invoke(self, inputs: Any, context: Body) -> "Future[Any]":
-        raise NotImplementedError
-
-    def _run(self, context: Body) -> "Future[Any]":
-        return self._invoke({}, context)
 
 
 class Stub(Target):
-    """A resource played by a function. `calls` holds the inputs of each dispatch to it."""
+    """A resource played by a function."""
 
     def __init__(
-        self, state: "State", function: Callable[[Any], Any], kind: str, name: str | None
+        self, state: State, function: Callable[[Any], Any], kind: str, name: str | None
     ) -> None:
-        super().__init__(state, kind, name)
+        super().__init__(kind, state.free_name(kind, name), state.mint("h"))
         self.calls: list[Any] = []
+        """The inputs of each dispatch to it."""
+        self._state = state
         self._function = function
+        state.targets[self.name] = self
 
     def _invoke(self, inputs: Any, context: Body) -> "Future[Any]":
         self.calls.append(inputs)
@@ -67,17 +36,22 @@ class Stub(Target):
 
 @dataclass
 class Expression:
+    """What `kernel.expr` returns."""
+
     function: Callable[..., Any]
 
 
 @dataclass
 class Fulfilment:
+    """What `kernel.need` returns."""
+
     fields: Body
     sensitive: list[str]
     constraints: Body
     extras: Body
 
-    def judge(self, observation: Body, need: str) -> None:
+    def verify(self, observation: Body, need: str) -> None:
+        """Raise unless what the controller observed meets the constraints."""
         version = observation.get("version", "0.0.0")
         if observation.keys() != self.constraints.keys() or not re.fullmatch(_SEMVER, version):
             raise Error(
@@ -131,6 +105,7 @@ def as_manifest(value: Any, path: tuple[object, ...] = ()) -> Any:
 
 
 def evaluated(value: Any, scope: Body) -> Any:
+    """With each expression in it played in that scope."""
     if isinstance(value, Expression):
         return value.function(**scope)
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""What the development kernel knows: its resources, and every handle that it has minted (§1.4)."""
+"""What the development kernel knows: its targets, and every handle that it has minted (§1.4)."""
 
 import itertools
 import threading
@@ -6,67 +6,18 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
-from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from telo_abi.errors import CANCELLED, Body, Error, Violation
 from telo_abi.streams.stream import Stream, lower_plain
 from telo_abi.testing.channels import Channels
-from telo_abi.testing.endpoint import Endpoint, Serve, settle
+from telo_abi.testing.controls import Controls
+from telo_abi.testing.endpoint import SESSION, Endpoint, Serve
+from telo_abi.testing.futures import Pool, settle
+from telo_abi.testing.sinks import Sinks
+from telo_abi.testing.targets import Target
+from telo_abi.testing.waits import Waits
 from telo_abi.values._codec import decode, encode
-
-if TYPE_CHECKING:
-    from telo_abi.testing.kernel import Kernel
-    from telo_abi.testing.resources import Resource
-    from telo_abi.testing.standins import Target
-
-SESSION = "s1"
-
-
-class Pool:
-    """Runs stand-ins, which may wait for anything: a job never waits for another's thread."""
-
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
-
-    def run(self, work: Callable[..., Any], *args: Any) -> "Future[Any]":
-        """If the work returns a Future, its outcome is the outcome."""
-        outcome: Future[Any] = Future()
-
-        def job() -> None:
-            try:
-                result = work(*args)
-            except BaseException as error:
-                return settle(outcome, error=error)
-            follow(result, outcome) if isinstance(result, Future) else settle(outcome, result)
-
-        self._jobs.put(job)
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, name="kernel-worker", daemon=True).start()
-        return outcome
-
-    def _serve(self) -> None:
-        while True:
-            try:
-                self._jobs.get(timeout=0.5)()
-                self._idle.release()
-            except Empty:
-                if self._idle.acquire(blocking=False):
-                    return
-
-
-def follow(
-    source: "Future[Any]", into: "Future[Any]", change: Callable[[Any], Any] = lambda value: value
-) -> "Future[Any]":
-    def done(_: object) -> None:
-        try:
-            settle(into, change(source.result()))
-        except BaseException as error:
-            settle(into, error=error)
-
-    source.add_done_callback(done)
-    return into
 
 
 def context_in(body: Body, member: str = "context") -> Body:
@@ -75,8 +26,8 @@ def context_in(body: Body, member: str = "context") -> Body:
     return context
 
 
-class Source:
-    """A cancellation source. `tripped` fails, with the signal, when it is cancelled."""
+class CancellationSource:
+    """`tripped` fails, with the signal, when it is cancelled."""
 
     def __init__(self, state: "State") -> None:
         self.id = state.mint("c")
@@ -87,10 +38,12 @@ class Source:
         state.sources[self.id] = self
 
     def context(self) -> Body:
+        """The context of a call that it can cancel."""
         tripped = {"cancelled": True, "reason": self.reason} if self.tripped.done() else {}
         return {"cancellation": {"source": self.id, **tripped}}
 
     def cancel(self, reason: str | None = None) -> None:
+        """Signal the controller, once."""
         if not self.tripped.done():
             self.reason = reason
             stated = {} if reason is None else {"reason": reason}
@@ -99,16 +52,21 @@ class Source:
 
 
 class State:
-    def __init__(self, kernel: "Kernel", serve: Serve) -> None:
-        self.kernel = kernel
+    """What the kernel's resources, stand-ins and services share."""
+
+    def __init__(self, controls: Controls, serve: Serve) -> None:
+        self.controls = controls
         self.endpoint = Endpoint(serve)
         self.pool = Pool()
-        self.channels = Channels(self)
-        self.resources: dict[str, Resource] = {}
-        self.targets: dict[str, Target] = {}  # stubs too, by name
-        self.sources: weakref.WeakValueDictionary[str, Source] = weakref.WeakValueDictionary()
+        self.waits = Waits(controls)
+        self.channels = Channels(self.endpoint, controls, self.waits)
+        self.sinks = Sinks(self.endpoint)
+        self.targets: dict[str, Target] = {}  # by name
+        self.sources: weakref.WeakValueDictionary[str, CancellationSource] = (
+            weakref.WeakValueDictionary()
+        )
         # Open handles, each with its owner and what it stands for.
-        self.handles: defaultdict[str, dict[str, tuple[Resource, Any]]] = defaultdict(dict)
+        self.handles: defaultdict[str, dict[str, tuple[Target, Any]]] = defaultdict(dict)
         self.released: set[tuple[str, str]] = set()
         self.manifests: dict[str, tuple[Callable[..., Any] | None, list[Body]]] = {}
         self._numbers: defaultdict[str, itertools.count[int]] = defaultdict(
@@ -117,23 +75,33 @@ class State:
         self.endpoint.on_severed = self.channels.end_all
 
     def number(self, of: str) -> int:
+        """The next of that series, from 1."""
         return next(self._numbers[of])
 
     def mint(self, prefix: str) -> str:
+        """A handle that has never been used."""
         return f"{prefix}{self.number(prefix)}"
 
-    def resource(self, body: Body) -> "Resource":
-        resource = self.resources.get(body.get("instance", ""))
-        if resource is None:
-            raise Violation(f"there is no instance {body.get('instance')!r}")
-        return resource
+    def free_name(self, kind: str, wanted: str | None) -> str:
+        """The wanted name, or else one made from the kind, that no target has."""
+        if wanted in self.targets:
+            raise ValueError(f"there is already a resource named {wanted!r}")
+        if wanted is not None:
+            return wanted
+        stem = kind.rpartition(".")[2]
+        name = stem = stem[:1].lower() + stem[1:]
+        while name in self.targets:
+            name = f"{stem}{self.number(f'name of {stem}') + 1}"
+        return name
 
-    def open_handle(self, kind: str, owner: "Resource", meaning: Any, id: str = "") -> str:
+    def open_handle(self, kind: str, owner: Target, meaning: Any, id: str = "") -> str:
+        """Mint a handle of that kind, unless `id` is given, and hold it open."""
         id = id or self.mint(kind)
         self.handles[kind][id] = (owner, meaning)
         return id
 
     def handle(self, kind: str, id: str) -> Any:
+        """What an open handle stands for."""
         if (held := self.handles[kind].get(id)) is None:
             raise Violation(f"there is no {kind} {id!r}")
         return held[1]
@@ -142,12 +110,17 @@ class State:
         """What the handle stood for, or None if an idempotent release came before."""
         if (held := self.handles[kind].pop(id, None)) is not None:
             self.released.add((kind, id))
+            self.waits.wake()
             return held[1]
         return None if idempotent and (kind, id) in self.released else self.handle(kind, id)
 
     def lower(self, value: Any) -> Any:
+        """As the codec can write it. A stream is opened, and named by its channel."""
         if isinstance(value, Stream):
-            return self.channels.send_stream(SESSION, value)
+            encoding = "utf-8" if value.text else "bytes"
+            writer = self.channels.writer(SESSION).open("stream", encoding=encoding)
+            self.pool.run(writer.pump, value)
+            return writer.id
         return lower_plain(value)
 
     def outbound(self, value: Any) -> Any:
@@ -155,14 +128,9 @@ class State:
         return decode(encode(value, self.lower))
 
     def ask(self, type: str, **body: Any) -> "Future[Body]":
+        """Send a request in the kernel's session."""
         return self.endpoint.ask(type, SESSION, body, self.lower)
 
     def tell(self, type: str, **body: Any) -> None:
+        """Send a notification in the kernel's session."""
         self.endpoint.tell(type, SESSION, body)
-
-    def wait(self, answer: "Future[Any]", what: str) -> Any:
-        try:
-            answer.exception(self.kernel.timeout)
-        except TimeoutError:
-            raise TimeoutError(f"no answer to {what} within {self.kernel.timeout} s") from None
-        return answer.result()

@@ -5,13 +5,14 @@ from typing import Any
 
 from telo_abi.errors import Body, Error, Violation
 from telo_abi.testing.resources import Resource
-from telo_abi.testing.standins import Target, at_pointer
+from telo_abi.testing.standins import at_pointer
 from telo_abi.testing.state import State, context_in
+from telo_abi.testing.targets import Target
 
 
 def _mark(resource: Resource, slot: str, annotation: str, short_for: str) -> Body:
     """The annotation, in its long form."""
-    members = resource._schemas.get("config", {}).get("properties", {})
+    members = (resource._contract.config or {}).get("properties", {})
     mark = members.get(slot.removeprefix("/"), {}).get(annotation)
     if not mark:
         message = f"the schema of {resource.name!r} does not mark {slot!r} with {annotation}"
@@ -53,6 +54,7 @@ def _close(state: State, resource: Resource, body: Body) -> None:
     while (held := _held(state, body["entry"])) is not None:
         # Two zones of one provider are alike, so another thread may take this one first.
         if state.handles["zone"].pop(held[0], None):
+            state.waits.wake()
             return
     raise Violation("that zone is not open")
 

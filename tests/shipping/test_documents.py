@@ -29,6 +29,10 @@ def test_files_as_people_save_them(tmp_path, monkeypatch, name, text, encoding, 
         ("{404: missing, true: yes}", {"404": "missing", "true": "yes"}),
         ("[&a {x: 1, y: 1}, {<<: *a, y: 2}]", [{"x": 1, "y": 1}, {"x": 1, "y": 2}]),
         ("# nothing yet\n", {}),
+        ("---\n~\n", None),
+        ("NaN: [=, <<, 0b11, NaN]", {"NaN": ["=", "<<", "0b11", "NaN"]}),
+        ("[&a 1, &a 2, *a]", [1, 2, 2]),
+        ("%YAML 1.2\n---\n- a:b: x", [{"a:b": "x"}]),
     ],
 )
 def test_yaml_is_version_1_2(tmp_path, text, value):
@@ -41,6 +45,14 @@ def test_yaml_is_version_1_2(tmp_path, text, value):
     [
         ("a.json", b'{"a": 1,\n"b" 2}', "not valid JSON at line 2, column 5"),
         ("a.json", b'{"a": 1, "a": 2}', "'a' is given twice"),
+        ("a.json", b'{"a": NaN}', "not valid JSON, whose numbers are finite: it has NaN"),
+        ("a", b'{"a": [-Infinity]}', "it has -Infinity"),
+        ("a.json", b'{"a": 1e999}', "it has 1e999"),
+        ("a.yaml", b"1: a\n'1': b", "'1' is given twice, at line 2"),
+        ("a.yaml", b"[1]: a", "a key that is not text"),
+        ("a.yaml", b"a: !!int x", "'x'"),
+        ("a.yaml", b"a: \x01", "not valid YAML"),
+        ("a.yaml", b"a: " + b"[" * 5000, "nested too deeply"),
         ("a.json", b"[" * 100_000, "nested too deeply"),
         ("a.yaml", b"a: 1\na: 2", "'a' is given twice"),
         ("a.yaml", b"a:\n\t- 1", "not valid YAML at line 2"),
@@ -68,6 +80,7 @@ def test_a_bad_file_is_named(cli, tmp_path, name, content, said):
     [
         ([SOURCE, "--input", "missing.json"], 2, "No such file or directory: missing.json"),
         ([SOURCE, "--input", "{name: Ada}"], 2, "not valid JSON at line 1, column 2"),
+        ([SOURCE, "--input", "NaN"], 2, "it has NaN"),
         ([SOURCE, "--input", "-", "--config", "-"], 2, "only one of"),
         ([SOURCE, "--diagram", SOURCES / "missing/a.mmd"], 1, "No such file or directory"),
         ([SOURCES], 1, "pyproject.toml is missing"),

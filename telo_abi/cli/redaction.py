@@ -12,13 +12,14 @@ from telo_abi.values.scalars import REDACTED
 _URL_PASSWORD = re.compile(r"(://[^\s:/?@]*:)[^\s/?]+@")
 
 
-class Censor:
+class Redactor:
     """A value that was once marked is hidden wherever it comes again."""
 
     def __init__(self) -> None:
         self._secrets: frozenset[str] = frozenset()
 
     def learn(self, value: Any) -> None:
+        """Mark a value, or each value within it, as sensitive."""
         if isinstance(value, Mapping | list):
             for each in value.values() if isinstance(value, Mapping) else value:
                 self.learn(each)
@@ -29,6 +30,7 @@ class Censor:
             self._secrets |= {text, repr(text)[1:-1], quote(text, "", errors="replace")} - {""}
 
     def text(self, text: str) -> str:
+        """Without the marked values, or any URL's password."""
         if found := [each for each in self._secrets if each in text]:
             longest_first = sorted(found, key=len, reverse=True)
             text = re.sub("|".join(map(re.escape, longest_first)), REDACTED, text)

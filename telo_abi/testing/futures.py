@@ -1,0 +1,64 @@
+"""Futures whose first outcome wins, and the threads that run a test's stand-ins."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+
+def settle(future: "Future[Any]", value: Any = None, error: BaseException | None = None) -> None:
+    """Give it this outcome, unless it has one."""
+    with suppress(InvalidStateError):
+        future.set_result(value) if error is None else future.set_exception(error)
+
+
+def follow(
+    source: "Future[Any]", into: "Future[Any]", change: Callable[[Any], Any] = lambda value: value
+) -> "Future[Any]":
+    """Settle `into` as `source` settles, and return it."""
+
+    def done(_: object) -> None:
+        try:
+            # Raising the source's error here would add this frame to its traceback.
+            error = source.exception()
+            settle(into, change(source.result()) if error is None else None, error)
+        except BaseException as error:
+            settle(into, error=error)
+
+    source.add_done_callback(done)
+    return into
+
+
+class Pool:
+    """Runs stand-ins, which may wait for anything: a job never waits for another's thread."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)  # counts the threads that no job has been promised to
+
+    def run(self, work: Callable[..., Any], *args: Any) -> "Future[Any]":
+        """If the work returns a Future, its outcome is the outcome."""
+        outcome: Future[Any] = Future()
+
+        def job() -> None:
+            try:
+                result = work(*args)
+            except BaseException as error:
+                return settle(outcome, error=error)
+            follow(result, outcome) if isinstance(result, Future) else settle(outcome, result)
+
+        self._jobs.put(job)
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="kernel-worker", daemon=True).start()
+        return outcome
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._jobs.get(timeout=0.5)()
+                self._idle.release()
+            except Empty:
+                if self._idle.acquire(blocking=False):
+                    return

@@ -1,0 +1,112 @@
+"""Where a controller's project is, and the names by which it lists the controller.
+
+None of the author's code is run to find out, since it may be meant for another process.
+"""
+
+import ast
+import functools
+import sys
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from telo_abi.bundle.layout import artifact_in
+from telo_abi.carriers.settings import read_settings
+
+MANIFEST = "telo.yaml"
+
+
+class Listing(NamedTuple):
+    """What is known of one controller, to match it with a definition."""
+
+    manifest: Path | None
+    names: list[str]
+    # Whether its project lists no other, so that a kernel picks it for a kind of any name.
+    is_only: bool = False
+    # Whether it is an entry point of a project, whose telo.yaml must then define it.
+    is_entry_point: bool = False
+
+
+def _nearest(start: Path, name: str) -> Path | None:
+    """The search ends with the project's or the repository's own folder."""
+    for folder in (start, *start.parents):
+        if (folder / name).is_file():
+            return folder / name
+        if (folder / "pyproject.toml").exists() or (folder / ".git").exists():
+            break
+    return None
+
+
+def code_of(source: Path) -> Path:
+    """The file or project that a bundle serves. Any other source is itself."""
+    return source / read_settings(str(source)).source if artifact_in(source) else source
+
+
+def folder_of(source: Path) -> Path:
+    """The folder that holds a file, or the folder itself."""
+    return source if source.is_dir() else source.parent
+
+
+def manifest_of(source: Path) -> Path | None:
+    """The telo.yaml beside or above a source. A bundle's is above it, or else its source's."""
+    found = (_nearest(folder_of(each), MANIFEST) for each in (source, code_of(source)))
+    return next(filter(None, found), None)
+
+
+def _entry_points(pyproject: Path | None) -> dict[str, str]:
+    """None of its faults is reported here, since loading the project does that."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if pyproject is not None:
+            table = tomllib.loads(pyproject.read_text("utf-8-sig"))["project"]
+            return dict(table["entry-points"]["telo.controllers"])
+    return {}
+
+
+def _decorated(file: Path) -> list[str]:
+    """The names in a file that are marked as controllers, or made by `telo.asgi`."""
+    names = []
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in ast.parse(file.read_bytes()).body:
+            marks, name = getattr(node, "decorator_list", []), getattr(node, "name", "")
+            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
+                marks, name = [node.value], ast.unparse(node.targets[0])
+            called = {ast.unparse(each).partition("(")[0].rpartition(".")[2] for each in marks}
+            names += [name] if called & {"controller", "function", "asgi"} else []
+    return names
+
+
+def listing_in(source: Path, name: str) -> Listing:
+    """Of the controller that a source lists by that name. "default" is its only one."""
+    code = code_of(source)
+    is_project = code.is_dir()
+    listed = list(_entry_points(code / "pyproject.toml")) if is_project else _decorated(code)
+    if name in ("", "default"):
+        names = listed if len(listed) == 1 else []
+    else:
+        names = [name] if name in listed or not is_project else []
+    return Listing(manifest_of(source), names, is_project and len(listed) == 1, is_project)
+
+
+def _imported(entry_point: str) -> Any:
+    module, _, attributes = str(entry_point).replace(" ", "").partition(":")
+    start = sys.modules.get(module)
+    return functools.reduce(lambda it, name: getattr(it, name, None), attributes.split("."), start)
+
+
+def listing_of(controller: Any) -> Listing:
+    """Of a class or function. One that its project does not list has no names."""
+    module = sys.modules.get(controller.__module__)
+    file = Path(getattr(module, "__file__", None) or "none").absolute()
+    # A project that is installed, and not in place, is found from where its tests are run.
+    for start in (file.parent, Path.cwd()):
+        pyproject = _nearest(start, "pyproject.toml")
+        listed = _entry_points(pyproject)
+        names = [name for name, target in listed.items() if _imported(target) is controller]
+        if pyproject is not None and names:
+            return Listing(_nearest(pyproject.parent, MANIFEST), names, len(listed) == 1, True)
+    if _entry_points(_nearest(file.parent, "pyproject.toml")):
+        return Listing(None, [])
+    members = getattr(module, "__dict__", {}).copy()
+    names = [name for name, value in members.items() if value is controller]
+    return Listing(_nearest(file.parent, MANIFEST), names)

@@ -1,0 +1,160 @@
+"""Generation 6's messages as calls of a telo-3 library's slots, made by `csrc/telo3/host.c`."""
+
+import socket
+import struct
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from telo_abi.errors import Body, Error, failure
+from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Chunk, End, Severed
+from telo_abi.protocol.messages import MESSAGES
+from telo_abi.telo3.plain import from_json, to_json
+from telo_abi.values._codec import encode
+
+_HEAD = struct.Struct("=4Q")
+_REGISTER, _CREATE, _INVOKE, _SNAPSHOT, _DESTROY, _CANCEL = range(6)
+_ENTRY_POINTS = ["snapshot", "invoke", "destroy"]
+
+
+class _Call(NamedTuple):
+    type: str
+    session: str | None
+    body: Body
+
+
+def _lacking(what: str) -> Error:
+    return Error(INCOMPATIBLE, f"generation 3 has no {what}")
+
+
+def _as_written(value: Any) -> Any:
+    """A whole number in a manifest reaches generation 3 as an integer, and not as a double."""
+    if isinstance(value, dict):
+        return {key: _as_written(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_written, value))
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+    return int(value) if is_whole else value
+
+
+class SlotCalls:
+    """A `Link`. Generation 3 picks a controller by its kind alone, so `on_bind` is told both."""
+
+    def __init__(self, sock: socket.socket, on_bind: Callable[[str, str], object]) -> None:
+        self._socket = sock
+        self._on_bind = on_bind
+        self._cause: Severed | None = None
+        self._calls: dict[int, _Call] = {}
+        self._handles: dict[str, int] = {}
+        self._severing = threading.Lock()  # `_cause` is set once, by whoever severs first
+        self._writing = threading.Lock()  # keeps the bytes of one request together
+
+    def _send(self, id: int, slot: int, handle: int = 0, text: bytes = b"") -> None:
+        try:
+            with self._writing:
+                self._socket.sendall(_HEAD.pack(id, slot, handle, len(text)) + text)
+        except OSError:
+            raise self._host_left() from None
+
+    def _host_left(self) -> Severed:
+        return self.sever(Severed(EXITED, "the controller's host closed the connection"))
+
+    def _slot_for(self, type: str, body: Body) -> tuple[int, int, bytes] | Body:
+        """The slot, handle and text of a request, or its answer if it needs no slot."""
+        handle = self._handles.get(body["instance"], 0) if type != "Controller.Create" else 0
+        match type:
+            case "Controller.Create":
+                return _CREATE, 0, to_json(_as_written(body["manifest"]))
+            case "Controller.Invoke":
+                return _INVOKE, handle, to_json(body["inputs"])
+            case "Controller.Snapshot":
+                return _SNAPSHOT, handle, b""
+            case "Controller.Destroy" if handle:
+                return _DESTROY, self._handles.pop(body["instance"]), b""
+            case "Controller.Init" | "Controller.Destroy":
+                return {}  # Its `create` does the init, and a failed one leaves nothing.
+        raise _lacking(type)
+
+    def request(
+        self, id: int, type: str, session: str | None, payload: bytes, lent: bool, /
+    ) -> bytes | None:
+        """Call the slot that stands for the message."""
+        body = MESSAGES[type].request.decode(payload)
+        if type == "Controller.Bind":
+            self._on_bind(body["controller"], body["kind"])
+            return encode({"ok": {"controller": body["kind"], "entryPoints": _ENTRY_POINTS}})
+        if type in ("Session.Open", "Session.Close"):
+            return encode({"ok": {}})
+        try:
+            slot = (_REGISTER, 0, b"") if type == "Session.Hello" else self._slot_for(type, body)
+        except Error as error:
+            return encode({"error": failure(error)})
+        if isinstance(slot, dict):
+            return encode({"ok": slot})
+        self._calls[id] = _Call(type, session, body)
+        self._send(id, *slot)
+        if body.get("context", {}).get("cancellation", {}).get("cancelled"):
+            self._send(id, _CANCEL)
+        return None
+
+    def notify(
+        self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
+    ) -> None:
+        """Pass a cancellation on. Generation 3 hears nothing else."""
+        body = MESSAGES[type].request.decode(payload)
+        if type == "Channel.Open" and body["purpose"] == "stream":
+            raise _lacking("streams")
+        for id, call in self._calls.copy().items() if type == "Cancellation.Signal" else ():
+            if call.body.get("context", {}).get("cancellation", {}).get("source") == body["source"]:
+                self._send(id, _CANCEL)
+
+    def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
+        """Never rightly called, since a telo-3 library asks nothing."""
+        raise self.refuse(f"generation 3 made no {type} request")
+
+    def refuse(self, account: str, /) -> Severed:
+        """End the carrier instance over a refused answer."""
+        return self.sever(Severed(VIOLATION, account))
+
+    def sever(self, cause: Severed) -> Severed:
+        """Hang up, on which the host exits. Returns the first cause."""
+        with self._severing:
+            self._cause = first = self._cause or cause
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        return Severed(first.code, first.message)
+
+    def _reply(self, call: _Call, failed: bool, handle: int, text: bytes) -> Body:
+        value = from_json(text) if text else None
+        if failed:
+            return {"error": value}
+        if call.type == "Session.Hello":
+            return {
+                "ok": {"generation": call.body["generation"], "controller": call.body["kernel"]}
+            }
+        if call.type == "Controller.Create":
+            self._handles[call.body["instance"]["id"]] = handle
+            return {"ok": {"entryPoints": _ENTRY_POINTS}}
+        member = {"Controller.Invoke": "result", "Controller.Snapshot": "state"}.get(call.type)
+        return {"ok": {} if member is None else {member: value}}
+
+    def read_until_severed(self, end: End) -> None:
+        """Give `end` each answer, and at last the cause."""
+        try:
+            with self._socket.makefile("rb") as answers:
+                while len(head := answers.read(_HEAD.size)) == _HEAD.size:
+                    id, failed, handle, length = _HEAD.unpack(head)
+                    if len(text := answers.read(length)) < length:
+                        break
+                    call = self._calls.pop(id)
+                    reply = self._reply(call, failed, handle, text)
+                    shape = MESSAGES[call.type].reply
+                    assert shape is not None
+                    end.respond(id, call.type, call.session, shape.encode(reply))
+        except (OSError, Severed):
+            pass
+        except (Error, ValueError) as error:
+            self.refuse(f"the kernel refused a slot's answer: {error}")
+        finally:
+            end.sever(self._host_left())
