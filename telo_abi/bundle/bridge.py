@@ -15,7 +15,7 @@ BRIDGE_ENTRIES = frozenset({MODULE, "bridge", "node_modules"})
 
 def write_bridge(folder: Path, names: Iterable[str]) -> None:
     """Give the bundle in `folder` one JavaScript export for each controller, under its own name."""
-    for source in sorted(_SOURCES.rglob("*.mjs")):
+    for source in sorted([*_SOURCES.rglob("*.mjs"), _SOURCES / "samples.yaml"]):
         copy = folder / "bridge" / source.relative_to(_SOURCES)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, copy)

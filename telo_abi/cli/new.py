@@ -11,13 +11,13 @@ from string import Template
 
 import click
 
-from telo_abi.bundle.layout import ARTIFACT
-from telo_abi.bundle.report import platform_axes, purl_for
+from telo_abi.bundle.bridge import node_candidate
 
 _TEMPLATES = Path(__file__).with_name("template")
 _FILES = {
     "pyproject.toml": "pyproject.toml.in",
     "telo.yaml": "telo.yaml.in",
+    "app.yaml": "app.yaml.in",
     "src/{package}/__init__.py": "controller.py.in",
     "tests/test_greeter.py": "test.py.in",
     ".gitignore": "gitignore.in",
@@ -36,7 +36,8 @@ def _names(folder: str) -> dict[str, str]:
     return {
         "project": "-".join(words),
         "package": "_".join(words),
-        "module": "".join(map(str.capitalize, words)),
+        # The kernel refuses a library that has the name of one of its definitions.
+        "module": "".join(map(str.capitalize, [*words, "module"])),
     }
 
 
@@ -48,10 +49,13 @@ Examples:
 )
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 def command(folder: Path) -> None:
-    """Start a project in FOLDER, with one controller and its test. No file is overwritten."""
+    """Start a project in FOLDER, with one controller, its test and an application that uses it.
+
+    No file is overwritten.
+    """
     names = _names(folder.resolve().name)
-    names["bundle"] = bundle = "native/{os}-{arch}".format_map(platform_axes())
-    names["purl"] = purl_for(f"./{bundle}/{ARTIFACT}", "telo-6")
+    names["bundle"] = bundle = f"native/{names['package']}"
+    names["purl"] = node_candidate(f"./{bundle}", "Greeter")
     files = {folder / name.format_map(names): template for name, template in _FILES.items()}
     try:
         if (folder / ".gitignore").exists():
@@ -69,5 +73,6 @@ def command(folder: Path) -> None:
         f"  cd {shlex.quote(str(folder))}\n"
         "  pytest\n"
         """  telo-py run . --input '{"name": "Ada"}'\n"""
-        f"  telo-py bundle . -o {bundle}"
+        f"  telo-py bundle . -o {bundle}\n"
+        "  telo run app.yaml"
     )

@@ -1,0 +1,211 @@
+// The kernel's end of one framed carrier: ids, correlation, validation and the first cause (§3).
+
+import { EXITED, Failure, LIMIT, Violation } from "../wire/failure.mjs";
+import { envelopeText, FrameReader, readEnvelope } from "../wire/framing.mjs";
+import { MESSAGES, REPLIES } from "../wire/messages.mjs";
+
+/**
+ * @typedef {import("../wire/framing.mjs").Envelope} Envelope
+ *
+ * @typedef {object} Waiter Gets exactly one call, and never throws.
+ * @property {(ok: any) => void} resolve
+ * @property {(failure: Failure) => void} reject
+ *
+ * @typedef {object} Listener
+ * @property {(message: Envelope, chunk: Uint8Array | undefined) => void} notified
+ * @property {(message: Envelope, refusal?: Failure) => void} asked Calls `answer`, now or later,
+ *   and never throws.
+ * @property {(cause: Failure) => void} severed
+ *
+ * @typedef {import("../wire/decode.mjs").Makers & { lack?: Failure }} Values
+ *   A maker sets `lack` for a valid value that this kernel cannot hold, which fails one message.
+ */
+
+export class Carrier {
+  /** @type {Failure | undefined} Why the carrier ended. */
+  cause;
+
+  #child;
+  #values;
+  #listener;
+  #reader = new FrameReader();
+  #nextId = 0;
+  /** @type {Map<number, { type: string, session: string | null, waiter: Waiter }>} */
+  #pending = new Map();
+  /** @type {Set<number>} */
+  #serving = new Set();
+  #reasonsToLive = 0;
+  /** @type {string[]} The instances that the thread is blocked on, innermost last. */
+  #blockedOn = [];
+  /** @type {Promise<void> | undefined} */
+  #hungUp;
+
+  /**
+   * @param {import("./child.mjs").Child} child
+   * @param {Values} values
+   * @param {Listener} listener
+   */
+  constructor(child, values, listener) {
+    this.#child = child;
+    this.#values = values;
+    this.#listener = listener;
+    child.onBytes = (bytes) => {
+      this.#reader.push(bytes);
+      this.#drain();
+    };
+    child.onGone = (how) => this.sever(new Failure(EXITED, `the Python host ${how}`));
+  }
+
+  /** How many bytes the host has yet to take. */
+  get backlog() {
+    return this.#child.backlog;
+  }
+
+  /** @param {1 | -1} change Node stays up while a call, a hold or a read is open. */
+  keepAlive(change) {
+    const before = this.#reasonsToLive;
+    this.#reasonsToLive += change;
+    if (!before || !this.#reasonsToLive) this.#child.keepAlive(change > 0);
+  }
+
+  /**
+   * @param {string | null} session
+   * @param {string} type
+   * @param {string} body A typed frame.
+   * @param {Waiter} waiter
+   */
+  request(session, type, body, waiter) {
+    if (this.cause) return waiter.reject(this.cause);
+    const id = (this.#nextId += 2);
+    this.#pending.set(id, { type, session, waiter });
+    this.keepAlive(1);
+    this.#child.put(envelopeText(id, session, type, body));
+  }
+
+  /**
+   * Block the thread for an answer, and meanwhile serve what the controller blocks on (§6.7).
+   * @param {string} session
+   * @param {string} type
+   * @param {string} body
+   * @param {{ instance: string, seconds: number }} bounds
+   * @returns {any}
+   */
+  requestBlocking(session, type, body, { instance, seconds }) {
+    /** @type {{ ok?: unknown, failure?: Failure } | undefined} */
+    let outcome;
+    this.request(session, type, body, {
+      resolve: (ok) => (outcome = { ok }),
+      reject: (failure) => (outcome = { failure }),
+    });
+    this.#blockedOn.push(instance);
+    try {
+      this.#drain();
+      this.#child.waitBlocking(() => outcome !== undefined, seconds * 1000);
+    } finally {
+      this.#blockedOn.pop();
+    }
+    if (!outcome)
+      throw new Failure(LIMIT, `${type} blocked the kernel for ${seconds} s, its limit`);
+    if (outcome.failure) throw outcome.failure;
+    return outcome.ok;
+  }
+
+  /**
+   * @param {string} session
+   * @param {string} type
+   * @param {string} body
+   * @param {Uint8Array} [chunk]
+   */
+  notify(session, type, body, chunk) {
+    if (!this.cause) this.#child.put(envelopeText((this.#nextId += 2), session, type, body), chunk);
+  }
+
+  /**
+   * @param {Envelope} request
+   * @param {string} payload
+   */
+  answer({ id, session, type }, payload) {
+    this.#serving.delete(id);
+    if (!this.cause) this.#child.put(envelopeText(id, session, type, payload));
+  }
+
+  /**
+   * End the carrier for good. Settles once the host has exited, and never rejects.
+   * @param {Failure} cause Ignored if there is one already.
+   */
+  sever(cause) {
+    if (!this.cause) {
+      this.cause = cause;
+      this.#hungUp = this.#child.hangUp();
+      for (const { waiter } of this.#pending.values()) waiter.reject(cause);
+      this.#pending.clear();
+      this.#listener.severed(cause);
+    }
+    return this.#hungUp;
+  }
+
+  /**
+   * End the carrier for what went wrong while a message was handled.
+   * @param {unknown} error
+   */
+  refuse(error) {
+    void this.sever(error instanceof Violation ? error : new Violation(String(error)));
+  }
+
+  #drain() {
+    try {
+      for (let frame; !this.cause && (frame = this.#reader.take()); ) {
+        this.#values.lack = undefined;
+        const envelope = readEnvelope(frame, this.#values);
+        if (envelope.id % 2) this.#receive(envelope, frame.chunk, this.#values.lack);
+        else this.#settle(envelope, this.#values.lack);
+      }
+    } catch (error) {
+      this.refuse(error);
+    }
+  }
+
+  /**
+   * @param {Envelope} envelope
+   * @param {Failure | undefined} lack
+   */
+  #settle({ id, session, type, payload }, lack) {
+    const pending = this.#pending.get(id);
+    if (pending?.type !== type || pending.session !== session) {
+      throw new Violation(`its ${type} with the id ${id} answers no request`);
+    }
+    const fault = REPLIES.get(type)?.(payload);
+    if (fault !== undefined) throw new Violation(`its answer to ${type} is wrong at "${fault}"`);
+    this.#pending.delete(id);
+    this.keepAlive(-1);
+    const { ok, error } = payload;
+    if (error) pending.waiter.reject(new Failure(error.code, error.message, error.data));
+    else if (lack) pending.waiter.reject(lack);
+    else pending.waiter.resolve(ok);
+  }
+
+  /**
+   * @param {Envelope} envelope
+   * @param {Uint8Array | undefined} chunk
+   * @param {Failure | undefined} lack
+   */
+  #receive(envelope, chunk, lack) {
+    const { id, type, payload } = envelope;
+    const message = MESSAGES.get(type);
+    if (!message) throw new Violation(`a controller sends no ${JSON.stringify(type)}`);
+    const fault = message.body(payload);
+    if (fault !== undefined) throw new Violation(`its ${type} is wrong at "${fault}"`);
+    if (this.#serving.has(id)) throw new Violation(`its ${type} reuses the id ${id}`);
+    if (message.manner === "notification") return this.#listener.notified(envelope, chunk);
+    this.#serving.add(id);
+    if (message.manner === "synchronous" || !this.#blockedOn.length) {
+      return this.#listener.asked(envelope, lack);
+    }
+    // The kernel is in the middle of an expression or a flush, so other work waits its turn.
+    const account = `${type} cannot be served while the kernel is blocked on this resource`;
+    if (this.#blockedOn.includes(payload.instance)) {
+      return this.#listener.asked(envelope, new Failure(LIMIT, account));
+    }
+    queueMicrotask(() => this.#listener.asked(envelope, lack));
+  }
+}

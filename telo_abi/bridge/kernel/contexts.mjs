@@ -1,0 +1,138 @@
+// Invocation contexts (§6.2, §6.3). The kernel's stay here, and Python holds a handle to each.
+
+import { Violation } from "../wire/failure.mjs";
+import { wireRef } from "./sdk.mjs";
+
+/** One context, lent to Python until its call and that call's streams have ended. */
+export class Lease {
+  /** @type {unknown} A durable run's signal, which must leave as the object that it came as. */
+  suspension;
+  #users = 1;
+  #end;
+
+  /**
+   * @param {any} context
+   * @param {any} wire
+   * @param {() => void} end
+   */
+  constructor(context, wire, end) {
+    this.context = context;
+    this.wire = wire;
+    this.#end = end;
+  }
+
+  /** Add a user, who must call `release`. */
+  keep() {
+    this.#users++;
+  }
+
+  /** Drop a user. */
+  release() {
+    if (--this.#users === 0) this.#end();
+  }
+}
+
+export class Contexts {
+  /** @type {Map<string, Lease>} By the id of its cancellation source. */
+  #leases = new Map();
+  #minted = 0;
+  /** @type {WeakMap<object, object>} */
+  #zones = new WeakMap();
+  #zoneCount = 0;
+  #signal;
+  #handleId;
+
+  /**
+   * @param {(source: string, reason: string | undefined) => void} signal
+   * @param {(kernelId: string) => string} handleId What Python calls the resource with this id.
+   */
+  constructor(signal, handleId) {
+    this.#signal = signal;
+    this.#handleId = handleId;
+  }
+
+  /** @param {any} context The SDK's InvokeContext. */
+  lend(context) {
+    const source = `c${++this.#minted}`;
+    const { cancellation: token, invocationId, parentInvocationId, traceId, zones } = context;
+    const cancelled = token.isCancelled;
+    const wire = {
+      cancellation: cancelled ? { source, cancelled, reason: token.reason } : { source },
+      durablePath: context.durablePath,
+      invocationId,
+      parentInvocationId,
+      traceId,
+      zones: zones?.length ? zones.map((/** @type {any} */ entry) => this.zone(entry)) : undefined,
+    };
+    const withdraw =
+      cancelled || token.onCancelled((/** @type {any} */ reason) => this.#signal(source, reason));
+    const lease = new Lease(context, wire, () => {
+      this.#leases.delete(source);
+      if (!cancelled) withdraw();
+    });
+    this.#leases.set(source, lease);
+    return lease;
+  }
+
+  /**
+   * The lease that a context from Python names. Undefined once that call is over.
+   * @param {any} wire
+   */
+  leaseOf(wire) {
+    if (!wire) return undefined;
+    const { source } = wire.cancellation;
+    const lease = this.#leases.get(source);
+    if (lease || Number(/^c([1-9]\d*)$/.exec(source)?.[1]) <= this.#minted) return lease;
+    throw new Violation(`there is no cancellation source ${JSON.stringify(source)}`);
+  }
+
+  /**
+   * The kernel's context for one from Python, which may have put a source of its own in a call's.
+   * @param {any} wire
+   */
+  restore(wire) {
+    const lease = this.leaseOf(wire);
+    if (!lease || sameCall(lease.wire, wire)) return lease?.context;
+    const call = [...this.#leases.values()].find((each) => sameCall(each.wire, wire));
+    return { ...call?.context, cancellation: lease.context.cancellation };
+  }
+
+  /**
+   * A zone's entry. Two calls open equal ones, so a serial number in its origin tells them apart.
+   * @param {any} entry
+   */
+  zone(entry) {
+    let wire = this.#zones.get(entry);
+    if (!wire) {
+      const provider = this.handle(entry.provider);
+      const ref = { ...provider.ref, origin: { pointer: `/${++this.#zoneCount}` } };
+      wire = {
+        kind: wireRef({ kind: entry.kind, name: "" }).kind,
+        provider: { id: provider.id, ref },
+        key: entry.key && this.handle(entry.key),
+      };
+      this.#zones.set(entry, wire);
+    }
+    return wire;
+  }
+
+  /** @param {any} handle The SDK's ResourceHandle. */
+  handle({ id, ref }) {
+    return { id: this.#handleId(id), ref: wireRef(ref) };
+  }
+}
+
+/** @param {any} entry As it crosses. */
+export const zoneSerial = (entry) => entry?.provider.ref.origin?.pointer;
+
+/**
+ * @param {any} ours
+ * @param {any} theirs
+ */
+function sameCall(ours, theirs) {
+  return (
+    ours.invocationId === theirs.invocationId &&
+    ours.durablePath === theirs.durablePath &&
+    zoneSerial(ours.zones?.at(-1)) === zoneSerial(theirs.zones?.at(-1))
+  );
+}

@@ -1,0 +1,296 @@
+// One host and its one session: the handshake, and the way from a message to its resource.
+
+import { Buffer } from "node:buffer";
+import { randomUUID } from "node:crypto";
+import process from "node:process";
+
+import { Carrier } from "../host/carrier.mjs";
+import { startChild } from "../host/child.mjs";
+import { encode } from "../wire/encode.mjs";
+import { EXITED, Failure, INCOMPATIBLE, LIMIT, SCOPE_CLOSED, Violation } from "../wire/failure.mjs";
+import { MAX_FRAME } from "../wire/framing.mjs";
+import { GENERATION } from "../wire/messages.mjs";
+import { Channels } from "./channels.mjs";
+import { Contexts } from "./contexts.mjs";
+import { ERROR_SEVERITY, toKernel, toWire } from "./errors.mjs";
+import { valuesFor } from "./values.mjs";
+
+// What a frame leaves for a body, beside its envelope.
+const MAX_BODY = MAX_FRAME - 256;
+
+/**
+ * @typedef {import("../wire/framing.mjs").Envelope} Envelope
+ * @typedef {import("./sdk.mjs").KernelContext} KernelContext
+ *
+ * @typedef {object} Member A resource, as its session sees it.
+ * @property {string | undefined} kernelId
+ * @property {(type: string, body: any) => unknown} serve
+ * @property {(purpose: string, channel: import("./streams.mjs").Inbound) => void} output
+ * @property {(cause: Failure) => void} severed
+ */
+
+export class Session {
+  /** @type {string} */
+  id = randomUUID();
+  /** @type {Map<string, Member>} By instance id. */
+  members = new Map();
+
+  #ctx;
+  #values;
+  #minted = 0;
+  #closing = false;
+  /** @type {Map<string, Promise<string>>} */
+  #bound = new Map();
+  /** @type {[string, AsyncIterable<unknown>][] | undefined} The streams of the body in hand. */
+  #streams;
+
+  /**
+   * Start the bundle's host, and shake hands.
+   * @param {string} bundle
+   * @param {KernelContext} ctx The first resource's, whose log also hears of the host itself.
+   */
+  static async open(bundle, ctx) {
+    const values = await valuesFor(ctx);
+    const session = new Session(bundle, ctx, await startChild(bundle), values);
+    try {
+      await session.#greet();
+    } catch (error) {
+      await session.carrier.sever(/** @type {Failure} */ (error));
+      throw new Failure(
+        INCOMPATIBLE,
+        `${toWire(error).message} before it could serve; its own account is on stderr. Make the` +
+          " bundle again for this platform, or run `telo-py doctor` on it.",
+      );
+    }
+    return session;
+  }
+
+  /**
+   * @param {string} bundle
+   * @param {KernelContext} ctx
+   * @param {import("../host/child.mjs").Child} child
+   * @param {import("./values.mjs").Values} values
+   */
+  constructor(bundle, ctx, child, values) {
+    this.bundle = bundle;
+    this.#ctx = ctx;
+    this.#values = values;
+    this.carrier = new Carrier(child, values, {
+      notified: (message, chunk) => this.#notified(message, chunk),
+      asked: (message, refusal) => this.#asked(message, refusal),
+      severed: (cause) => this.#severed(cause),
+    });
+    this.channels = new Channels(this.carrier, (failure) => toKernel(failure, ctx, bundle));
+    this.contexts = new Contexts(
+      (source, reason) => {
+        const text = typeof reason === "string" ? reason.toWellFormed() : undefined;
+        this.tell("Cancellation.Signal", { session: this.id, source, reason: text });
+      },
+      (id) => [...this.members].find(([, member]) => member.kernelId === id)?.[0] ?? `k:${id}`,
+    );
+  }
+
+  async #greet() {
+    // The SDK does not say which release of Telo it belongs to.
+    const kernel = { telo: "0.0.0", runtime: { name: "node", version: process.versions.node } };
+    const hello = this.encode({ generation: GENERATION, kernel });
+    const { generation } = await new Promise((resolve, reject) => {
+      this.carrier.request(null, "Session.Hello", hello, { resolve, reject });
+    });
+    if (generation !== GENERATION) {
+      throw new Failure(INCOMPATIBLE, `the Python host spoke generation ${generation}`);
+    }
+    await this.ask("Session.Open", { session: this.id });
+  }
+
+  /** End the session, which unwinds what the kernel left, and wait for the host to exit. */
+  async close() {
+    this.#closing = true;
+    await this.ask("Session.Close", { session: this.id }).catch((error) => {
+      if (!this.carrier.cause) this.#report("The Python host failed to close", error);
+    });
+    await this.carrier.sever(new Failure(EXITED, "the Python host has stopped with its kernel"));
+  }
+
+  /**
+   * A handle that is never used twice.
+   * @param {string} prefix
+   */
+  mint(prefix) {
+    return `${prefix}${++this.#minted}`;
+  }
+
+  /**
+   * Whether this handle was ever ours, though it may have been released since.
+   * @param {string} prefix
+   * @param {string} handle
+   */
+  hasMinted(prefix, handle) {
+    const number = handle.slice(prefix.length);
+    return handle.startsWith(prefix) && /^[1-9]\d*$/.test(number) && +number <= this.#minted;
+  }
+
+  /**
+   * The handle of the controller with this name. A failure is kept, and so is logged once.
+   * @param {string} name
+   * @param {string} kind
+   * @param {KernelContext} ctx
+   */
+  bind(name, kind, ctx) {
+    let bound = this.#bound.get(name);
+    if (!bound) {
+      const controller = `pkg:telo/local/js#${encodeURIComponent(name)}`;
+      bound = this.ask("Controller.Bind", { controller, kind }).then(
+        (ok) => ok.controller,
+        (failure) => {
+          const error = toKernel(failure, ctx, this.bundle);
+          if (failure.data?.traceback) {
+            error.message +=
+              ". The traceback is in the log. Mend the source or add the missing package to its" +
+              " dependencies, and run `telo-py bundle` again.";
+          }
+          throw error;
+        },
+      );
+      this.#bound.set(name, bound);
+    }
+    return bound;
+  }
+
+  /** @param {any} value */
+  #lower = (value) => {
+    if (typeof value[Symbol.asyncIterator] !== "function") return this.#values.lower(value);
+    const channelId = this.channels.mint();
+    (this.#streams ??= []).push([channelId, value]);
+    return channelId;
+  };
+
+  /**
+   * The frame of a body that is sent next. Its streams open only once all of it has encoded.
+   * @param {unknown} body
+   */
+  encode(body) {
+    this.#streams = undefined;
+    const text = encode(body, this.#lower);
+    if (text.length * 3 > MAX_BODY && Buffer.byteLength(text) > MAX_BODY) {
+      throw new Failure(LIMIT, "a message to Python is above the limit of 16 MiB; use a stream");
+    }
+    for (const [channelId, stream] of /** @type {any} */ (this.#streams) ?? []) {
+      this.channels.writeStream(this.id, channelId, stream);
+    }
+    return text;
+  }
+
+  /**
+   * @param {string} type
+   * @param {unknown} body
+   * @returns {Promise<any>}
+   */
+  ask(type, body) {
+    return new Promise((resolve, reject) => {
+      this.carrier.request(this.id, type, this.encode(body), { resolve, reject });
+    });
+  }
+
+  /**
+   * @param {string} type
+   * @param {unknown} body
+   */
+  tell(type, body, session = this.id) {
+    this.carrier.notify(session, type, this.encode(body));
+  }
+
+  /**
+   * Undefined for an instance that has been destroyed, since its last messages may cross that.
+   * @param {Envelope} message
+   */
+  #memberOf({ session, payload: { instance } }) {
+    if (session !== this.id) throw new Violation(`no session ${session} is open`);
+    const member = this.members.get(instance);
+    if (member || this.hasMinted("i", instance)) return member;
+    throw new Violation(`there is no instance ${JSON.stringify(instance)}`);
+  }
+
+  /**
+   * @param {Envelope} message
+   * @param {Uint8Array | undefined} chunk
+   */
+  #notified(message, chunk) {
+    const { type, session, payload } = message;
+    if (!type.startsWith("Channel.")) return void this.#memberOf(message)?.serve(type, payload);
+    const isChild = session !== null && this.hasMinted(`${this.id}/`, session);
+    if (payload.session !== session || !(isChild || session === this.id)) {
+      throw new Violation(`its ${type} names a session that is not open, or two`);
+    }
+    if (type !== "Channel.Open") return this.channels.receive(type, payload, chunk);
+    const { purpose } = payload;
+    if (!(isChild ? ["runtime.stdin"] : ["stream", "stdout", "stderr"]).includes(purpose)) {
+      throw new Violation(`a controller does not open a ${purpose} channel there`);
+    }
+    const channel = this.channels.accept(payload);
+    if (purpose === "stream") return;
+    const member = isChild ? undefined : this.#memberOf(message);
+    if (member) return member.output(purpose, channel);
+    const refusal = new Failure(INCOMPATIBLE, `this Telo kernel cannot carry ${purpose} here`);
+    this.#report("What a Python controller wrote was dropped", refusal);
+    channel.leave(refusal);
+  }
+
+  /**
+   * @param {Envelope} message
+   * @param {Failure} [refusal]
+   */
+  #asked(message, refusal) {
+    /** @param {unknown} ok */
+    const succeed = (ok) => this.carrier.answer(message, this.encode({ ok: ok ?? {} }));
+    /** @param {unknown} error */
+    const fail = (error) => {
+      if (error instanceof Violation && error !== this.carrier.cause) this.carrier.refuse(error);
+      else this.carrier.answer(message, this.#encodeError(error));
+    };
+    try {
+      const member = this.#memberOf(message);
+      if (!member) throw new Failure(SCOPE_CLOSED, "the resource has been torn down");
+      if (refusal) throw refusal;
+      const outcome = member.serve(message.type, message.payload);
+      if (outcome instanceof Promise) outcome.then(succeed).catch(fail);
+      else succeed(outcome);
+    } catch (error) {
+      fail(error);
+    }
+  }
+
+  /**
+   * An error always reaches Python, if need be without its data.
+   * @param {unknown} thrown
+   */
+  #encodeError(thrown) {
+    let error = toWire("the kernel threw something that cannot be described");
+    try {
+      error = toWire(thrown);
+      return this.encode({ error });
+    } catch {
+      return this.encode({ error: { ...error, data: undefined } });
+    }
+  }
+
+  /** @param {Failure} cause */
+  #severed(cause) {
+    this.channels.endAll(cause);
+    const members = [...this.members.values()];
+    this.members.clear();
+    for (const member of members) member.severed(cause);
+    if (members.length && !this.#closing) this.#report("The Python host is gone", cause);
+  }
+
+  /**
+   * @param {string} what
+   * @param {unknown} error
+   */
+  #report(what, error) {
+    const { code, message } = toWire(error);
+    this.#ctx.log.log(ERROR_SEVERITY, `${what}: ${message}`, undefined, {
+      error: { code, message },
+    });
+  }
+}

@@ -1,0 +1,82 @@
+// Dispatch and detached work (§6.1, §6.6).
+
+import { having, identityOf, sdk } from "../kernel/sdk.mjs";
+import { Failure } from "../wire/failure.mjs";
+
+/** @typedef {import("../kernel/resource.mjs").Resource} Resource */
+
+/**
+ * The context is always passed, since a socket's callback is not in the caller's ambient one.
+ * @param {Resource} resource
+ * @param {any} body
+ * @param {(inputs: unknown, context: unknown) => Promise<unknown>} send
+ */
+async function within({ session }, body, send) {
+  const lease = session.contexts.leaseOf(body.context);
+  const context = session.contexts.restore(body.context) ?? sdk.UNCANCELLABLE_CONTEXT;
+  try {
+    return { result: await send(session.channels.claim(body.inputs ?? null), context) };
+  } catch (error) {
+    if (lease && /** @type {any} */ (error)?.code === "ERR_DURABLE_SUSPENDED")
+      lease.suspension = error;
+    throw error;
+  }
+}
+
+/**
+ * @param {Resource} resource
+ * @param {any} body
+ * @param {object} instance
+ */
+function invokeResolved(resource, body, instance) {
+  const ctx = having(resource.ctx, "invokeResolved", "Dispatch.InvokeResolved");
+  const { kind, name } = /** @type {any} */ (identityOf(instance));
+  return within(resource, body, (inputs, context) =>
+    ctx.invokeResolved(kind, name, instance, inputs, context),
+  );
+}
+
+/** @type {import("../kernel/resource.mjs").Services} */
+export const dispatch = {
+  "Dispatch.InvokeResolved": (resource, body) =>
+    invokeResolved(resource, body, resource.references.instanceOf(body.target)),
+
+  "Dispatch.Invoke"(resource, body) {
+    const { references } = resource;
+    const { kind, name } = body;
+    if (references.knows(body))
+      return invokeResolved(resource, body, references.resolve({ kind, name }));
+    const ctx = having(resource.ctx, "invoke", "Dispatch.Invoke");
+    return within(resource, body, (inputs, context) =>
+      ctx.invoke(kind, name, inputs, { ctx: context }),
+    );
+  },
+
+  async "Dispatch.Run"(resource, { kind, name, context }) {
+    const ctx = having(resource.ctx, "run", "Dispatch.Run");
+    const instance = resource.references.resolve({ kind, name });
+    // `ctx.run` takes no context and sees no import. A dispatch does, and falls back on `run`.
+    if (instance.run && !instance.invoke)
+      await invokeResolved(resource, { context, inputs: {} }, instance);
+    else await (ctx.run.length > 1 ? ctx.run(kind, name) : ctx.run(name));
+  },
+
+  "Dispatch.Detach"({ ctx, session, tasks }) {
+    having(ctx, "runDetached", "Dispatch.Detach");
+    const lease = session.contexts.lend(sdk.UNCANCELLABLE_CONTEXT);
+    const task = session.mint("t");
+    const ended = new Promise((settle) => tasks.add(task, settle));
+    ctx.runDetached(async () => {
+      const error = await ended;
+      lease.release();
+      if (error) throw error;
+    });
+    return { task, context: lease.wire };
+  },
+
+  "Dispatch.DetachSettle"(resource, { task, outcome, error }) {
+    const { code = "ERR_EXECUTION_FAILED", message = "a detached task failed", data } = error ?? {};
+    const settle = resource.tasks.take(task);
+    settle(outcome === "ok" ? undefined : resource.error(new Failure(code, message, data)));
+  },
+};
