@@ -1,1 +1,0 @@
-"""A Starlette application, served as a Telo service."""
