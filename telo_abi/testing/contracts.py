@@ -7,8 +7,15 @@ from typing import Any, Self
 
 from telo_abi.errors import Body, Error
 from telo_abi.streams.stream import Stream, lower_plain
-from telo_abi.testing import schemas
-from telo_abi.testing.schemas import UNSEEN
+from telo_abi.testing.schemas import (
+    UNSEEN,
+    Change,
+    as_integer,
+    changed,
+    from_text,
+    require_valid,
+    with_defaults,
+)
 from telo_abi.testing.standins import Expression, as_manifest
 from telo_abi.values._codec import decode, encode
 from telo_abi.values.errors import INPUT_INVALID, FrameError
@@ -76,19 +83,19 @@ class Contract:
 
     def _require(self, value: Any, schema: Any, code: str, what: str, key: str) -> None:
         prefix = f"{what} the `{key}` of {self.kind} in telo.yaml: " if self.kind else ""
-        schemas.require_valid(value, schema, code, self.named, prefix)
+        require_valid(value, schema, code, self.named, prefix)
 
-    def _changed(self, value: Any, schema: Any, change: schemas.Change) -> Any:
+    def _changed(self, value: Any, schema: Any, change: Change) -> Any:
         if self.named is None:
             return value
-        return schemas.changed(value, schema, change, named=self.named)
+        return changed(value, schema, change, named=self.named)
 
     def configuration(self, config: Body) -> Body:
         """As it crosses, once checked. A kernel fills in no default here."""
         manifest: Body = as_manifest(config)
         if self.kind is None or self.config is None:
             return manifest
-        manifest = dict(self._changed(manifest, self.config, schemas.from_text))
+        manifest = dict(self._changed(manifest, self.config, from_text))
         fields = {key: each for key, each in manifest.items() if key not in ("kind", "metadata")}
         try:
             data = _as_data(_without_expressions(fields))
@@ -99,7 +106,7 @@ class Contract:
 
     def decoded(self, inputs: Any) -> Any:
         """Inputs that were typed as JSON or YAML, with their bytes, times and so on read."""
-        return self._changed(inputs, self.input_type or self.parameters, schemas.from_text)
+        return self._changed(inputs, self.input_type or self.parameters, from_text)
 
     def inputs(self, given: Any) -> Any:
         """As the controller is to get them: checked, and with their defaults."""
@@ -109,15 +116,15 @@ class Contract:
             data = _as_data(given)
         except FrameError:
             return given  # Sending it will say what is wrong.
-        complete = self._changed(data, self.input_type, schemas.with_defaults)
+        complete = self._changed(data, self.input_type, with_defaults)
         self._require(complete, self.input_type, INPUT_INVALID, "the inputs break", "inputType")
         return given if complete is data else _filled(given, complete)
 
     def result(self, value: Any) -> Any:
         """An invocation's or a provider's, checked and with its integers as ints."""
-        value = self._changed(value, self.output_type, schemas.with_defaults)
+        value = self._changed(value, self.output_type, with_defaults)
         self._require(value, self.output_type, _OUTPUT_INVALID, "the result breaks", "outputType")
-        return self._changed(value, self.output_type, schemas.as_integer)
+        return self._changed(value, self.output_type, as_integer)
 
     def check_arguments(self, arguments: Body) -> None:
         """Of a call to a function."""

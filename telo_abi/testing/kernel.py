@@ -12,12 +12,12 @@ from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import EITHER, GENERATION, Message
 from telo_abi.protocol.shapes import as_name
 from telo_abi.protocol.version import VERSION
-from telo_abi.testing import debugging
 from telo_abi.testing.bindings import CARRIERS, Binding, bind
 from telo_abi.testing.catalog import purl_of
 from telo_abi.testing.children import ChildRun
 from telo_abi.testing.contracts import Contract
 from telo_abi.testing.controls import Controls
+from telo_abi.testing.debugging import prompted
 from telo_abi.testing.definitions import contract_of
 from telo_abi.testing.endpoint import SESSION
 from telo_abi.testing.projects import Listing, listing_in, listing_of
@@ -76,7 +76,7 @@ class Kernel(Controls):
 
     def _is_debugging(self) -> bool:
         assert self._binding is not None
-        return debugging.prompted.is_set() or self._binding.has_prompted()
+        return prompted.is_set() or self._binding.has_prompted()
 
     def _connect(self) -> None:
         if self._binding is not None:

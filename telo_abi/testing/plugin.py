@@ -7,8 +7,8 @@ from typing import Any
 import pytest
 
 from telo_abi.logs.routing import level_name
-from telo_abi.testing import debugging
 from telo_abi.testing.bindings import CARRIERS
+from telo_abi.testing.debugging import prompted
 from telo_abi.testing.kernel import Kernel
 
 _KERNEL = pytest.StashKey[Kernel]()
@@ -41,12 +41,12 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 def pytest_enter_pdb() -> None:
     """No kernel's timeout fires while someone is at the prompt."""
-    debugging.prompted.set()
+    prompted.set()
 
 
 def pytest_runtest_logstart() -> None:
     """Each test starts with its timeouts in force."""
-    debugging.prompted.clear()
+    prompted.clear()
 
 
 def _logged(kernel: Kernel) -> Iterator[str]:

@@ -14,17 +14,18 @@ from typing import Any
 
 from telo_abi.errors import FUNCTION_FAILED, SCOPE_CLOSED, Body, Error, Violation, summary
 from telo_abi.logs.routing import LEVELS
-from telo_abi.testing import schemas, zones
 from telo_abi.testing.children import ChildRun
 from telo_abi.testing.futures import follow
 from telo_abi.testing.resources import Resource
+from telo_abi.testing.schemas import decoded, issues_of, require_valid
 from telo_abi.testing.standins import Fulfilment, Stub, at_pointer, evaluated
 from telo_abi.testing.state import CancellationSource, State, context_in
 from telo_abi.testing.targets import Target
+from telo_abi.testing.zones import ZONE_SERVICES
 
 Service = Callable[[State, Resource, Body], "Body | Future[Any] | None"]
 
-SERVICES: dict[str, Service] = {**zones.SERVICES}
+SERVICES: dict[str, Service] = {**ZONE_SERVICES}
 
 _UNRESOLVED = "ERR_REF_UNRESOLVED"
 _ATTRIBUTE = re.compile(r"[a-z][a-z0-9_]*(\.[a-z][a-z0-9_]*)*")
@@ -189,7 +190,7 @@ def _declaration(state: State, resource: Resource, body: Body) -> Body:
 
 @_serves("Schema.Validate")
 def _validate(state: State, resource: Resource, body: Body) -> None:
-    schemas.require_valid(body["value"], body["schema"])
+    require_valid(body["value"], body["schema"])
 
 
 @_serves("Schema.Compile")
@@ -199,7 +200,7 @@ def _compile(state: State, resource: Resource, body: Body) -> Body:
 
 @_serves("Schema.Check")
 def _check(state: State, resource: Resource, body: Body) -> Body:
-    issues = schemas.issues_of(body["value"], state.handle("validator", body["validator"]))
+    issues = issues_of(body["value"], state.handle("validator", body["validator"]))
     return {"valid": not issues, "issues": issues}
 
 
@@ -216,7 +217,7 @@ def _resolve_schema(state: State, resource: Resource, body: Body) -> Body:
 
 @_serves("Value.Decode")
 def _decode(state: State, resource: Resource, body: Body) -> Body:
-    return {"value": schemas.decoded(body["value"], body["schema"])}
+    return {"value": decoded(body["value"], body["schema"])}
 
 
 @_serves("Value.Expand")

@@ -33,7 +33,7 @@ class ControllerTraceback(Exception):
 
 
 def _message_of(raised: BaseException) -> str | None:
-    """As its answer will have it. None for a signal, and for what no code of the author's raised."""
+    """As its answer will have it. None for a signal, or if the author's code did not raise it."""
     with suppress(Exception):
         leaf = unwrap(raised)
         if (

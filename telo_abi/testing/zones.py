@@ -84,7 +84,7 @@ def _attributes(state: State, resource: Resource, body: Body) -> Body:
     return {"zones": [{"entry": entry, "attributes": it[1] if it else {}} for entry, it in held]}
 
 
-SERVICES: dict[str, Callable[[State, Resource, Body], Any]] = {
+ZONE_SERVICES: dict[str, Callable[[State, Resource, Body], Any]] = {
     "Zone.Open": _open,
     "Zone.Close": _close,
     "Zone.Find": _find,

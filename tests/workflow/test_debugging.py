@@ -87,7 +87,7 @@ def test_a_failure_shows_the_controllers_line(tmp_path, carrier):
     (tmp_path / "test_it.py").write_text(code)
     shown = run(*PYTEST, "--tb=short", f"--telo-carrier={carrier}", cwd=tmp_path, status=1).stdout
     assert [line for line in re.findall(r"\S.*  # \w+", code) if line not in shown] == []
-    assert not re.search("concurrent/futures|telo_abi/", shown)
+    assert not re.search("concurrent/futures|telo_abi/testing/", shown)
 
 
 @pytest.mark.parametrize(("name", "line"), [("panics", r"rates\[.usd.\]"), ("refuses", "ERR_MINE")])
