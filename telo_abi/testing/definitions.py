@@ -123,7 +123,8 @@ class _Manifest:
         """What a kernel would hold a resource of that kind to."""
         kind, named = f"{self.module}.{as_name(_name_of(definition))}", self._named()
         config = definition.get("schema")
-        if "extends" not in definition and not (isinstance(config, dict) and config.get("type")):
+        needs_one = "extends" not in definition and definition.get("capability") != "Telo.Callable"
+        if needs_one and not (isinstance(config, dict) and config.get("type")):
             raise Error(UNRESOLVABLE, f"{kind} in {self.path} needs a `schema` that has a `type`")
         schemas = {
             "config": config,

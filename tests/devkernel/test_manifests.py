@@ -86,7 +86,7 @@ status: {type: object, properties: {port: {type: integer}}}
 ---
 kind: Telo.Definition
 metadata: {name: Double}
-schema: {type: object}
+capability: Telo.Callable
 params: [{name: number, schema: {type: integer}}]
 returns: {schema: {maximum: 9}}
 ---
