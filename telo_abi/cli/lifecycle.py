@@ -32,6 +32,10 @@ def _stdin() -> Iterator[bytes]:
             yield chunk
 
 
+def _repeats_the_path(data: Any, error: Exception) -> bool:
+    return isinstance(data, dict) and [*data] == ["path"] and str(data["path"]) in str(error)
+
+
 class Lifecycle:
     """`play` drives the resource. Other threads may `cancel`, `abandon` or `kill` it meanwhile."""
 
@@ -80,7 +84,7 @@ class Lifecycle:
         kernel, data = self._kernel, error.data if isinstance(error, Error) else None
         if isinstance(data, dict) and isinstance(data.get("traceback"), str):
             kernel.say(data["traceback"])
-        elif data is not None:
+        elif data is not None and not _repeats_the_path(data, error):
             kernel.say(json.dumps(kernel.redactor.value(data), ensure_ascii=False))
         kernel.say(f"Error: {error}")
 

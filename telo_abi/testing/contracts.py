@@ -16,7 +16,7 @@ from telo_abi.testing.schemas import (
     require_valid,
     with_defaults,
 )
-from telo_abi.testing.standins import Expression, as_manifest
+from telo_abi.testing.standins import Expression, as_manifest, as_written
 from telo_abi.values._codec import decode, encode
 from telo_abi.values.errors import INPUT_INVALID, FrameError
 
@@ -83,7 +83,10 @@ class Contract:
 
     def _require(self, value: Any, schema: Any, code: str, what: str, key: str) -> None:
         prefix = f"{what} the `{key}` of {self.kind} in telo.yaml: " if self.kind else ""
-        require_valid(value, schema, code, self.named, prefix)
+        if schema is not None:
+            require_valid(
+                as_written(value) if self.kind else value, schema, code, self.named, prefix
+            )
 
     def _changed(self, value: Any, schema: Any, change: Change) -> Any:
         if self.named is None:

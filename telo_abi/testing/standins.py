@@ -104,6 +104,16 @@ def as_manifest(value: Any, path: tuple[object, ...] = ()) -> Any:
     return float(value) if type(value) is int and abs(value) <= 2**53 else value
 
 
+def as_written(value: Any) -> Any:
+    """With whole numbers as ints again, as someone wrote them before `as_manifest`."""
+    if isinstance(value, dict):
+        return dict(zip(value, map(as_written, value.values()), strict=True))
+    if isinstance(value, list):
+        return list(map(as_written, value))
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+    return int(value) if is_whole else value
+
+
 def evaluated(value: Any, scope: Body) -> Any:
     """With each expression in it played in that scope."""
     if isinstance(value, Expression):

@@ -5,12 +5,13 @@ import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from telo_abi.errors import Body, Error, failure
 from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Chunk, End, Severed
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.telo3.plain import from_json, to_json
+from telo_abi.testing.standins import as_written
 from telo_abi.values._codec import encode
 
 _HEAD = struct.Struct("=4Q")
@@ -26,16 +27,6 @@ class _Call(NamedTuple):
 
 def _lacking(what: str) -> Error:
     return Error(INCOMPATIBLE, f"generation 3 has no {what}")
-
-
-def _as_written(value: Any) -> Any:
-    """A whole number in a manifest reaches generation 3 as an integer, and not as a double."""
-    if isinstance(value, dict):
-        return {key: _as_written(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_as_written, value))
-    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
-    return int(value) if is_whole else value
 
 
 class SlotCalls:
@@ -65,7 +56,8 @@ class SlotCalls:
         handle = self._handles.get(body["instance"], 0) if type != "Controller.Create" else 0
         match type:
             case "Controller.Create":
-                return _CREATE, 0, to_json(_as_written(body["manifest"]))
+                # A whole number in a manifest reaches generation 3 as an integer.
+                return _CREATE, 0, to_json(as_written(body["manifest"]))
             case "Controller.Invoke":
                 return _INVOKE, handle, to_json(body["inputs"])
             case "Controller.Snapshot":

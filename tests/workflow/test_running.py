@@ -50,7 +50,8 @@ def test_a_breach_of_the_manifest_is_an_error(tmp_path, flags, said):
     source = write_files(tmp_path, {"c.py": ECHO, "telo.yaml": MANIFEST}) / "c.py"
     done = telo_py("run", source, *flags, status=1)
     assert f"{said} of Demo.Echo in telo.yaml" in done.stderr
-    assert done.stdout == ""
+    assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
+    assert ".0 is" not in done.stderr
     assert telo_py("run", source, *flags, "--no-manifest").stdout
 
 
