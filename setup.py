@@ -56,8 +56,14 @@ setup(
             extra_compile_args=["-fvisibility=hidden"],
         ),
         Extension(
+            "telo_abi.protocol._framing",
+            [*sorted(glob("csrc/framing/*.c")), JSON, ENVELOPE],
+            depends=glob("csrc/framing/*.h") + glob("csrc/common/*.h"),
+            extra_compile_args=["-fvisibility=hidden"],
+        ),
+        Extension(
             "telo_abi.carriers._framed",
-            [*sorted(glob("csrc/framed/*.c")), JSON, ENVELOPE, ENDING],
+            [*sorted(glob("csrc/framed/*.c")), ENDING],
             depends=glob("csrc/framed/*.h") + glob("csrc/common/*.h") + glob("csrc/kernel/*.h"),
             extra_compile_args=["-fvisibility=hidden"],
         ),
