@@ -67,7 +67,9 @@ export const dispatch = {
     const task = session.mint("t");
     const ended = new Promise((settle) => tasks.add(task, settle));
     ctx.runDetached(async () => {
+      session.carrier.keepAlive(1);
       const error = await ended;
+      session.carrier.keepAlive(-1);
       lease.release();
       if (error) throw error;
     });
