@@ -8,8 +8,8 @@ import site
 import threading
 
 from telo_abi.carriers.environment import activate
+from telo_abi.carriers.process import adopt
 from telo_abi.carriers.settings import NAME, read_settings
-from telo_abi.carriers.signals import unblock_signals_in_children
 from telo_abi.carriers.versions import Refused, check_versions
 
 OUR_STACK = 16 * 1024 * 1024
@@ -32,7 +32,7 @@ def attach_1(bundle: str, guest: bool) -> int:
     check_versions(bundle, sites)
     if not SOURCES and not guest:
         threading.stack_size(OUR_STACK)
-        unblock_signals_in_children()
+        adopt()
         site.setquit()
     is_guest = guest
     activate(bundle, settings, guest)

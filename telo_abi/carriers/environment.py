@@ -9,7 +9,9 @@ This also loads into release 0.1.0's runtime, so it uses nothing of ours that is
 import os
 import site
 import sys
+from types import ModuleType
 
+from telo_abi.carriers.imports import after_import
 from telo_abi.carriers.programs import cached, runnable
 from telo_abi.carriers.settings import PYTHON, Settings
 
@@ -54,6 +56,7 @@ def _share_with_children(bundle: str, place: str, settings: Settings, sites: lis
     if not _sites:
         # As in a virtual environment, this is where `bin` and `share` are looked for.
         sys.prefix = sites[0]
+        after_import("subprocess", _keep_site_in_children)
         if _is_carried(bundle, settings):
             _interpreter = os.path.join(place, settings.interpreter)
     source = os.path.join(bundle, settings.source)
@@ -68,6 +71,12 @@ def _share_with_children(bundle: str, place: str, settings: Settings, sites: lis
     sys.executable = os.path.join(programs, "python")
     # Python's own copy alone, which is what `subprocess` and `shutil.which` search.
     vars(os.environ)["_data"][b"PATH"] = os.fsencode(f"{programs}:{_search_path}")
+
+
+def _keep_site_in_children(subprocess: ModuleType) -> None:
+    """`multiprocessing` and joblib hand our own `-S` on, which would hide the packages."""
+    flags = subprocess._args_from_interpreter_flags
+    vars(subprocess)["_args_from_interpreter_flags"] = lambda: [it for it in flags() if it != "-S"]
 
 
 def _is_carried(bundle: str, settings: Settings) -> bool:

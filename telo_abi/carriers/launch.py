@@ -30,7 +30,8 @@ def launch(bundle: str, script: list[str]) -> None:
     from telo_abi.carriers import framed, hatch
     from telo_abi.loading.sources import load_source
 
-    framed.host(load_source(os.path.join(bundle, settings.source)), hatch.inherited(_KERNEL_FD))
+    framed.prepare(sock := hatch.inherited(_KERNEL_FD))
+    framed.host(load_source(os.path.join(bundle, settings.source)), sock)
 
 
 if __name__ == "__main__":
