@@ -32,7 +32,7 @@ def _build(folder: Path, installer: Installer) -> Path:
     settings = f"[build]\nbuild_base = {place}/build\n[egg_info]\negg_base = {place}\n"
     (work / "setup.cfg").write_text(settings, encoding="utf-8")
     variables = {"DIST_EXTRA_CONFIG": str(work / "setup.cfg")}
-    words = ["build", "--wheel", "--python", sys.executable, *installer.links]
+    words = ["build", "--wheel", "--python", installer.python or sys.executable, *installer.links]
     done = installer.attempt(*words, "-o", work / "wheel", folder=folder, variables=variables)
     if done.returncode:
         raise _BuildFailed(f"building {folder} failed:\n{done.stderr.strip()}")

@@ -7,12 +7,15 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import tomlkit
 from uv import find_uv_bin
 
 from telo_abi.bundle.indexes import pip_environment
 from telo_abi.bundle.layout import BundleError
 from telo_abi.bundle.targets import Target
+from telo_abi.carriers.settings import PYTHON
 
 # What would have uv skip the check of a lock, or choose for us what the bundle holds.
 _OVERRULED = ("UV_FROZEN", "UV_LOCKED", "UV_COMPILE_BYTECODE", "UV_NO_SOURCES", "UV_WORKING_DIR")
@@ -77,8 +80,11 @@ class Installer:
             raise BundleError(f"{what} failed for {self.target}:\n{account}")
         return done.stdout
 
-    def find_python(self) -> str | None:
-        """An interpreter of the target's version that runs on this machine."""
+    @cached_property
+    def python(self) -> str | None:
+        """An interpreter of the target's version that runs on this machine, if there is one."""
+        if self.target.python == PYTHON:
+            return sys.executable
         request = f"cpython{self.target.python}"
         found = self.attempt("python", "find", "--no-project", "--no-python-downloads", request)
         return found.stdout.strip() if found.returncode == 0 else None
@@ -90,12 +96,12 @@ class Installer:
         options = ["--no-python-downloads", *self.links]
         if target.python.endswith("t") != ("t" in sys.abiflags):
             # uv takes the threading model from an interpreter, and from no option.
-            if (found := self.find_python()) is None:
+            if self.python is None:
                 raise BundleError(
                     f"bundling for CPython {target.python} needs one on this machine;"
                     f" install it with `uv python install {target.python}`"
                 )
-            python = found
+            python = self.python
         if target.wheels_only:
             system = "apple-darwin" if target.os == "darwin" else f"manylinux_{target.glibc}"
             options.append(f"--python-platform={target.machine}-{system.replace('.', '_')}")
@@ -109,3 +115,12 @@ class Installer:
         place: list[str | Path] = ["--target", into, "--link-mode=copy", "--no-editable"]
         self.run(what, "pip", "install", *self.options, *place, *words, folder=folder)
         (into / ".lock").unlink(missing_ok=True)
+
+    def install_pinned(
+        self, what: str, into: Path, packages: list[dict[str, Any]], *words: str | Path
+    ) -> None:
+        """Copy exactly these entries of a pylock.toml, whose paths are absolute."""
+        file = self.new_folder() / "pylock.toml"
+        lock = {"lock-version": "1.0", "created-by": "telo-py", "packages": packages}
+        file.write_text(tomlkit.dumps(lock), encoding="utf-8")
+        self.install(what, into, *words, "--preview-features=pylock", "-r", file)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
 
@@ -53,22 +54,43 @@ def resolve(project: Project, given: Path | None, root: Path, installer: Install
     if file is not None and file.name in ("uv.lock", f"{project.source.name}.lock"):
         return _export(project, file, installer)
     if file is not None and file.suffix == ".toml" and file.name != "pyproject.toml":
-        return Lock(_packages(file, project, installer), None if given else file)
+        return Lock(read_packages(file, project.source, installer), None if given else file)
     needed = [each for each in project.dependencies if canonicalize_name(each.name) != OURS]
     is_dynamic = "dependencies" in project.table.get("dynamic", ())
     has_origins = any(_has_sources(each) for each in (project, *_root_project(root)))
-    stated = project.origin
-    if not (has_origins or is_dynamic or project.is_script or "version" in project.table):
+    stated, folder = project.origin, project.folder
+    if project.is_script and project.tool("uv"):
+        stated = _as_a_project(project, installer)
+        folder = stated.parent
+    elif not (has_origins or is_dynamic or project.is_script or "version" in project.table):
         stated = installer.listing(map(str, needed))  # uv reads no project that lacks a version.
     if file is None:
         files = [stated] if needed or is_dynamic else []
-        return Lock(_compile(files, project.folder, project, installer) if files else [])
+        return Lock(_compile(files, folder, project, installer) if files else [])
     if "--hash" in text_of(file):
         packages = _compile([file], file.parent, project, installer)
         return Lock(packages, None if given else file, hashed=file)
     # Without the project, a name that it gives another origin would be taken from the index.
     both = has_origins or (given is None and bool(needed))
     return Lock(_compile([file, stated] if both else [file], file.parent, project, installer))
+
+
+def _as_a_project(script: Project, installer: Installer) -> Path:
+    """`uv pip` honours `[tool.uv]` in a pyproject.toml, and passes over a script's."""
+
+    def anchored(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {name: anchored(each, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [anchored(each, key) for each in value]
+        is_path = key in ("path", "url", "find-links") and "://" not in str(value)
+        return str(script.folder / value) if is_path else value
+
+    table = {"name": "script", "version": "0", "dependencies": list(map(str, script.dependencies))}
+    document = {"project": table, "tool": {"uv": anchored(script.tool("uv"), "uv")}}
+    file = installer.new_folder() / "pyproject.toml"
+    file.write_text(tomlkit.dumps(document), encoding="utf-8")
+    return file
 
 
 def _root_project(root: Path) -> list[Project]:
@@ -99,7 +121,8 @@ def _needs_export(file: Path, lock: str) -> BundleError:
 
 def _export(project: Project, file: Path, installer: Installer) -> Lock:
     announce(f"Checking {file.name}")
-    words: list[str | Path] = ["export", "--locked", "--no-emit-project", "--no-python-downloads"]
+    words: list[str | Path] = ["export", "--locked", "--no-python-downloads"]
+    words += ["--python", installer.python] if installer.python else []
     is_scripts = file.name != "uv.lock"
     words += ["--script", project.source] if is_scripts else ["--no-default-groups"]
     folder = project.folder if project.folder.is_relative_to(file.parent) else file.parent
@@ -112,7 +135,7 @@ def _export(project: Project, file: Path, installer: Installer) -> Lock:
             raise BundleError(
                 f"{file} is stale or cannot be used; run `{fix}`. uv says:\n{done.stderr.strip()}"
             )
-        return _packages(output, project, installer)
+        return read_packages(output, project.source, installer)
 
     pins = [f"{it['name']}=={it['version']}" for it in export() if "index" in it]
     return Lock(export("--prune", OURS), pins=pins)
@@ -131,15 +154,18 @@ def _compile(
         binary = [f"--only-binary={name}" for name in sorted(refused)]
         what = "resolving the dependencies"
         installer.run(what, *words, *binary, "-o", output, folder=folder)
-        packages = _packages(output, project, installer)
+        packages = read_packages(output, project.source, installer)
         lacking = {each["name"] for each in packages if "sdist" in each and "wheels" not in each}
         if not installer.target.wheels_only or lacking <= refused:
             return packages
         refused |= lacking
 
 
-def _packages(file: Path, project: Project, installer: Installer) -> list[dict[str, Any]]:
-    """With every path made absolute, and every marker decided."""
+def read_packages(file: Path, source: Path | None, installer: Installer) -> list[dict[str, Any]]:
+    """With every path made absolute, and every marker decided.
+
+    For a `source`, it leaves out that project itself, and telo-abi.
+    """
     lock = read_toml(file)
     if not str(lock.get("lock-version")).startswith("1."):
         raise BundleError(f"{file} is not a pylock.toml of version 1")
@@ -157,7 +183,7 @@ def _packages(file: Path, project: Project, installer: Installer) -> list[dict[s
             for origin in (*origins, *package.get("wheels", ())):
                 if "path" in origin:
                     origin["path"] = str((file.parent / origin["path"]).resolve())
-            is_own = package["name"] == OURS or origins[0].get("path") == str(project.source)
+            is_own = source and (package["name"] == OURS or origins[0].get("path") == str(source))
             if not is_own and (not marker or Marker(marker).evaluate(chosen, "lock_file")):
                 packages.append(package)
     except (InvalidMarker, LookupError, TypeError, AttributeError) as error:

@@ -3,7 +3,6 @@
 from importlib import metadata
 from pathlib import Path
 
-import tomlkit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -31,10 +30,7 @@ def install_locked(project: Project, lock: Lock, lib: Path, installer: Installer
         words += ["--no-deps", "--excludes", installer.listing([OURS, *folders])]
         installer.install(_INSTALLING, lib, *words, "-r", lock.hashed, folder=lock.hashed.parent)
         return
-    file = installer.new_folder() / "pylock.toml"
-    text = tomlkit.dumps({"lock-version": "1.0", "created-by": "telo-py", "packages": packages})
-    file.write_text(text, encoding="utf-8")
-    installer.install(_INSTALLING, lib, *words, "--preview-features=pylock", "-r", file)
+    installer.install_pinned(_INSTALLING, lib, packages, *words)
 
 
 def _ours(extras: set[str], markers: dict[str, str]) -> list[Requirement]:

@@ -12,9 +12,8 @@ from telo_abi.bundle.binaries import read_binary
 from telo_abi.bundle.contents import copy_files
 from telo_abi.bundle.installer import Installer, announce
 from telo_abi.bundle.layout import NATIVE, PACKAGE, BundleError
-from telo_abi.bundle.locks import OURS
+from telo_abi.bundle.locks import OURS, read_packages
 from telo_abi.bundle.needs import unusual_libraries
-from telo_abi.bundle.project import read_toml
 from telo_abi.protocol.version import VERSION
 
 _NOT_AT_RUN_TIME = ("_native", "bridge", "bundle", "cli", "conformance", "testing")
@@ -83,12 +82,11 @@ def _our_wheel(installer: Installer) -> Path | None:
     )
     if not was_handed and installer.attempt(*words).returncode:
         raise lacking
-    wheels = read_toml(output)["packages"][0].get("wheels", ())
+    packages = read_packages(output, None, installer)
+    wheels = packages[0].get("wheels", ())
     if any(urlsplit(each.get("url", "")).hostname in _PUBLIC for each in wheels):
         raise lacking
-    installer.install(
-        "fetching the runtime", unpacked, "--preview-features=pylock", "--no-cache", "-r", output
-    )
+    installer.install_pinned("fetching the runtime", unpacked, packages, "--no-cache")
     # An index may pass on PyPI's packages, and the bridge that we write must suit the runtime.
     for name in (each for each in _files_in(PACKAGE) if each.suffix == ".py"):
         theirs = unpacked / PACKAGE.name / name

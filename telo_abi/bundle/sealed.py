@@ -118,8 +118,7 @@ def _add_packages(
 
 def _compile(bundle: Path, installer: Installer, made: Made) -> None:
     """Checked by hash, not by time, so the files stay valid wherever they are unpacked."""
-    version = made.target.python
-    python = sys.executable if version == PYTHON else installer.find_python()
+    version, python = made.target.python, installer.python
     if python is None:
         made.notes.append(
             f"This machine has no CPython {version} to compile the modules, so the bundle will"
