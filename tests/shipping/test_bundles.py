@@ -5,10 +5,12 @@ import json
 import os
 import re
 import shutil
+import sys
 
 import pytest
 
-from telo_abi.bundle.layout import ARTIFACT
+from telo_abi.bundle.layout import ARTIFACT, replacing
+from telo_abi.bundle.reading import controllers_of, with_neighbours
 from tests.running import run
 from tests.shipping.support import contents, write_files, write_wheel
 
@@ -28,6 +30,7 @@ name = "demo"
 [project.entry-points."telo.controllers"]
 version = "main:version"
 """
+GIT = shutil.which("git")
 PLAIN = {"main.py": CONTROLLER, "helper.py": "VERSION = 'mine'"}
 
 
@@ -114,6 +117,77 @@ def test_a_project_ships_its_data_but_not_its_secrets_or_bundles(cli, tmp_path):
         cli("bundle", tmp_path, "-o", tmp_path / "native" / name)
     shipped = contents(tmp_path / "native/three/source")
     assert {name for name in shipped if not re.search("__pycache__|-info/", name)} == kept.keys()
+
+
+IGNORED = ["secrets.env", "dev.db", "dev.db-wal", "keys/a.txt", "pkg/server.PEM", "app.log.1"]
+WEIGHTS = ["pkg/model.onnx", "pkg/tokenizer.json"]
+
+
+@pytest.mark.skipif(GIT is None, reason="needs git")
+@pytest.mark.parametrize("repository", [True, False])
+def test_what_git_ignores_ships_unless_it_looks_private(cli, tmp_path, monkeypatch, repository):
+    monkeypatch.setenv("PATH", os.path.dirname(GIT))
+    settings = '[tool.telo]\ninclude = ["words.db", ".config/a"]\nexclude = ["data/raw", "*.csv"]'
+    ignored = [*IGNORED, *WEIGHTS, "pkg/words.db"]
+    files = dict.fromkeys([*ignored, "shared.db", ".config/a", ".config/b", "data/raw/a"], "")
+    files |= {"pkg/a.csv": "", ".gitignore": "\n".join(ignored), "main.py": CONTROLLER}
+    write_files(tmp_path, {**files, "pyproject.toml": PROJECT.format(settings)})
+    if repository:
+        run(GIT, "init", tmp_path)
+    report = cli("bundle", tmp_path, "-o", tmp_path / "out").stderr
+    kept = {*WEIGHTS, "pkg/words.db", "shared.db", ".config/a", "main.py"}
+    assert contents(tmp_path / "out/source").keys() & files.keys() == kept
+    left_out, shipped = report.split("Left out")[1].split("Shipped")
+    assert all(f"  {name}\n" in left_out for name in IGNORED)
+    assert all(f"  {name}\n" in shipped for name in WEIGHTS)
+
+
+def test_a_single_file_brings_what_it_names_and_exports_what_it_marks(tmp_path):
+    main = """
+import importlib as lib, telo_abi as t
+from importlib.resources import files as found_in
+from marked import version as renamed, plain
+lib.import_module("one"), lib.import_module(name="two.inner"), __import__("three")
+lib.import_module(f"four.{name}"), found_in("five"), print("unused")
+made = t.controller(plain)
+if True:
+    @t.function
+    async def own(): ...
+"""
+    brought = ["one.py", "two/inner.py", "three.py", "four/a.py", "five/__init__.py"]
+    files = {"main.py": main, "marked.py": CONTROLLER, "unused.py": ""}
+    write_files(tmp_path, dict.fromkeys(brought, "") | files)
+    names = {each.stem for each in with_neighbours(tmp_path / "main.py")}
+    assert names == {"main", "marked", "one", "two", "three", "four", "five"}
+    assert controllers_of(tmp_path / "main.py") == ["made", "own", "renamed"]
+
+
+def test_the_next_run_clears_up_after_a_killed_one_and_spares_a_live_one(cli, tmp_path):
+    source, output = write_files(tmp_path, PLAIN) / "main.py", tmp_path / "out"
+    dying = "import os, sys, pathlib, telo_abi.bundle.layout as it\n"
+    dying += "with it.replacing(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
+    run(sys.executable, "-c", dying, output, status=-9)
+    (abandoned,) = tmp_path.glob(".out-*")
+    mine = write_files(tmp_path / ".out-of_scope", {"notes.txt": ""})
+    with replacing(output) as live:
+        assert not abandoned.exists()
+        cli("bundle", source, "-o", output, "--editable")
+        assert live.exists()
+    assert list(tmp_path.glob(".out-*")) == [mine]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (["--platform", "windows/amd64"], "linux/amd64, linux/arm64, darwin/amd64"),
+        (["--python", "3.9"], "from 3.11 on"),
+        (["--find-links", "/no/wheels"], "there is no /no/wheels"),
+        (["--platform", "darwin/arm64"], "found no wheel of telo-abi"),
+    ],
+)
+def test_a_target_that_cannot_be_served_is_named(cli, tmp_path, options, said):
+    source = write_files(tmp_path, PLAIN) / "main.py"
+    assert said in cli("bundle", source, "-o", tmp_path / "out", *options, status=1).stderr
 
 
 def test_a_failure_leaves_the_previous_bundle_whole(cli, c_kernel, tmp_path):

@@ -1,0 +1,44 @@
+# Bundles of real projects, and for other platforms. Linux aarch64 runs under qemu-user.
+CROSS_PYTHON := 3.13
+OWN_PYTHON := $(shell $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -Sc 'import sys; print(*sys.version_info[:2], sep=".")')
+PACKAGES_movable-$(OWN_PYTHON) := python=$(OWN_PYTHON) 'cffi>=2'
+CROSS_PACKAGES := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross
+AARCH64_TESTS ?= tests/values tests/native tests/embedding
+AARCH64 := $(abspath build/aarch64)
+EMULATED := QEMU_LD_PREFIX=/usr/aarch64-linux-gnu qemu-aarch64 $(AARCH64)/env/bin/python
+FOR_AARCH64 := $(BIN)/uv pip install --quiet --python $(BIN)/python --only-binary :all: \
+    --python-platform aarch64-manylinux_2_28 --python-version $(CROSS_PYTHON) \
+    --target $(AARCH64)/env/lib/python$(CROSS_PYTHON)/site-packages
+
+.PHONY: projects platforms aarch64 aarch64-wheel
+
+# Builds release 0.1.0 from the history, so it needs a full clone.
+projects: setup $(VENV)/group-dev
+	$(BIN)/python -m pytest -q -n 2 --timeout 600 tests/projects
+
+platforms: aarch64-wheel $(VENV)/group-dev $(TOOLS)/$(CROSS_PYTHON)/ready $(TOOLS)/movable-$(OWN_PYTHON)/ready
+	TELO_TOOLS=$(TOOLS) $(BIN)/python -m pytest -q -n 2 --timeout 600 tests/platforms
+
+# The native-host and codec tests, with the tests' own Python emulated too. It is not in CI.
+aarch64: aarch64-wheel
+	$(FOR_AARCH64) --group core $(AARCH64)/wheels/*.whl
+	cp tests/platforms/emulating.py $(AARCH64)/env/lib/python$(CROSS_PYTHON)/site-packages/sitecustomize.py
+	cd $(AARCH64)/tree && rm -rf telo_abi && CC=aarch64-linux-gnu-gcc $(EMULATED) -m pytest -q \
+	    --timeout 900 $(AARCH64_TESTS)
+
+aarch64-wheel: setup $(TOOLS)/aarch64/ready
+	rm -rf $(AARCH64) && mkdir -p $(AARCH64)/tree $(AARCH64)/env/bin
+	tar -c --exclude='*.so' --exclude=_native --exclude=__pycache__ $(SOURCES) | tar -x -C $(AARCH64)/tree
+	ln -s $(TOOLS)/aarch64/bin/python$(CROSS_PYTHON) $(AARCH64)/env/bin/python
+	echo 'home = $(TOOLS)/aarch64/bin' > $(AARCH64)/env/pyvenv.cfg
+	$(FOR_AARCH64) setuptools cffi
+	cd $(AARCH64)/tree && CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
+	    CFLAGS="-O2 -Wall -Wextra -Werror" $(EMULATED) \
+	    -c 'from setuptools.build_meta import build_wheel; build_wheel("../wheels")' > ../build.log
+
+$(TOOLS)/aarch64/ready:
+	dpkg -s $(CROSS_PACKAGES) >/dev/null 2>&1 || \
+	    { apt-get update -qq && apt-get install -qq -y --no-install-recommends $(CROSS_PACKAGES); }
+	rm -rf $(@D)
+	micromamba create -y -q -p $(@D) -c conda-forge --platform linux-aarch64 --no-pyc python=$(CROSS_PYTHON)
+	touch $@
