@@ -126,7 +126,7 @@ def observe(inputs: Any, ctx: telo.Context) -> bool:
 @telo.controller
 def live(inputs: None, ctx: telo.Context) -> dict[str, float]:
     """What the dispatcher holds, but for its threads and a bounded memory of signals."""
-    counts = ctx._instance.dispatcher.probe()
+    counts = ctx._instance.carrier.probe()
     del counts["threads"]
     counts["signals"] //= 2048
     return {name: float(count) for name, count in counts.items() if count}

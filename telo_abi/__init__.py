@@ -1,5 +1,6 @@
 """Telo controllers in plain Python. The names here and `telo_abi.testing` are the public API."""
 
+from telo_abi import codes
 from telo_abi.authoring.context import Context
 from telo_abi.authoring.effects import Effect
 from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
@@ -12,7 +13,7 @@ from telo_abi.authoring.sinks import BatchSink
 from telo_abi.authoring.tokens import CancellationToken
 from telo_abi.effects.chains import Chain
 from telo_abi.errors import Cancelled, Error, Suspended
-from telo_abi.loading.decorators import controller, function
+from telo_abi.loading.decorators import batched, controller, function
 from telo_abi.protocol.version import VERSION
 from telo_abi.streams.stream import Stream
 from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url
@@ -54,6 +55,8 @@ __all__ = [
     "Writer",
     "Zone",
     "asgi",
+    "batched",
+    "codes",
     "controller",
     "function",
 ]

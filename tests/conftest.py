@@ -1,7 +1,15 @@
 from hypothesis import HealthCheck, settings
 
 # These need more than Python and a C compiler. Each has a target of its own, which names it.
-collect_ignore = ["upstream", "wheels", "toolchains", "libraries", "projects", "platforms", "workflow"]
+collect_ignore = [
+    "upstream",
+    "wheels",
+    "toolchains",
+    "libraries",
+    "projects",
+    "platforms",
+    "workflow",
+]
 
 settings.register_profile(
     "seeded",

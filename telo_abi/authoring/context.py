@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from telo_abi.authoring import effects
 from telo_abi.authoring.effects import Effect
 from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
-from telo_abi.authoring.fields import Module, expand
+from telo_abi.authoring.fields import Module
 from telo_abi.authoring.needs import Need
 from telo_abi.authoring.references import Ref, dispatch
 from telo_abi.authoring.regions import (
@@ -20,15 +20,13 @@ from telo_abi.authoring.regions import (
     Span,
     Zone,
     ZoneRegion,
-    with_context,
 )
-from telo_abi.authoring.schemas import Validator, as_json
+from telo_abi.authoring.schemas import Validator
 from telo_abi.authoring.tokens import CancellationToken
 from telo_abi.concurrency.operations import Blocking, blocking, operation
 from telo_abi.concurrency.scopes import live_scope
-from telo_abi.dispatch.instances import Instance
+from telo_abi.dispatch.instances import ChildRequest, Instance
 from telo_abi.effects.chains import Chain
-from telo_abi.errors import Body
 from telo_abi.streams.stream import Stream, reading
 from telo_abi.values import Secret, Timestamp
 
@@ -36,15 +34,12 @@ T = TypeVar("T")
 _Manager = AbstractAsyncContextManager[T] | AbstractContextManager[T]
 
 
-def _given(**members: Any) -> Body:
-    return {name: value for name, value in members.items() if value is not None}
-
-
 class Context:
     """One resource's door to the kernel. What is awaitable here is also on `.sync`, for threads."""
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
+        self._client = instance.client
 
     @property
     def sync(self) -> "_BlockingContext":
@@ -135,24 +130,23 @@ class Context:
     @operation
     async def set_status(self, status: Any) -> None:
         """Replace the resource's observed state."""
-        await self._instance.ask_async("Status.Set", {"status": status})
+        await self._client.set_status(status)
 
     @operation
     async def emit(self, event: str, payload: Any = None) -> None:
-        await self._instance.ask_async("Event.Emit", _given(event=event, payload=payload))
+        await self._client.emit(event, payload)
 
     # Dispatch (§6).
 
     @operation
     async def invoke(self, kind: str, name: str, inputs: Any = None, *, returns: Any = None) -> Any:
         """Invoke a resource by name. `returns` is a type hint that converts the result."""
-        body = {"kind": kind, "name": name, "inputs": {} if inputs is None else inputs}
-        return await dispatch(self._instance, "Dispatch.Invoke", body, returns)
+        return await dispatch(self._instance, (kind, name), inputs, returns)
 
     @operation
     async def run(self, kind: str, name: str) -> None:
         """Run a runnable, or start a service, by name."""
-        await dispatch(self._instance, "Dispatch.Run", {"kind": kind, "name": name}, None)
+        await self._client.run(kind, name)
 
     @operation
     async def detach(self, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
@@ -176,8 +170,7 @@ class Context:
         tracestate: str | None = None,
     ) -> Span:
         """Trace a block. Pass an inbound request's W3C headers as they arrived."""
-        inbound = _given(traceparent=traceparent, tracestate=tracestate) if traceparent else None
-        return Span(self._instance, _given(label=label, attributes=attributes, inbound=inbound))
+        return Span(self._instance, label, attributes, traceparent, tracestate)
 
     # Zones (§6.4).
 
@@ -185,24 +178,22 @@ class Context:
         """Open the zone that this slot of the manifest declares, around a block."""
         return ZoneRegion(self._instance, slot)
 
-    def _ask_in_call(self, type: str, **body: Any) -> Body:
-        return self._instance.ask(type, with_context(self._instance, "context", body))
-
     def require_zone(self, field: str) -> Zone:
-        return Zone(self._ask_in_call("Zone.Require", field=field)["entry"])
+        """The open zone that this field of the manifest requires, or `ERR_ZONE_REQUIRED`."""
+        return Zone(self._client.require_zone(field))
 
     def find_zone(self, field: str) -> Zone | None:
-        entry = self._ask_in_call("Zone.Find", field=field).get("entry")
+        """The open zone that this field of the manifest requires, if there is one."""
+        entry = self._client.find_zone(field)
         return None if entry is None else Zone(entry)
 
     def zones_on(self, resource: Ref) -> list[Zone]:
         """The open zones keyed on a resource, innermost first."""
-        answer = self._ask_in_call("Zone.List", correlatedOn=resource._resolve()["target"])
-        return [Zone(entry) for entry in answer["entries"]]
+        return [Zone(each) for each in self._client.list_zones(resource._resolve()["target"])]
 
     def zones(self) -> list[Zone]:
         """Every open zone with its attributes, innermost first."""
-        return [Zone(**each) for each in self._ask_in_call("Zone.Attributes")["zones"]]
+        return [Zone(*each) for each in self._client.zone_attributes()]
 
     # References, schemas, expressions and needs (§7).
 
@@ -215,34 +206,32 @@ class Context:
     @operation
     async def ensure(self, value: Any, *, name: str | None = None) -> Ref:
         """A reference for a slot's value. An inline definition is registered, as `name`."""
-        body = {"value": value, **_given(resourceName=name)}
-        return Ref(self._instance, (await self._instance.ask_async("Ref.Ensure", body))["ref"])
+        return Ref(self._instance, await self._client.ensure(value, name))
 
     def declaration(self, name: str, *, alias: str | None = None) -> Any:
         """The manifest that a name was declared with, or None. It need not be built yet."""
-        return self._instance.ask("Ref.Declaration", _given(name=name, alias=alias)).get("manifest")
+        return self._client.declaration(name, alias)
 
     def validate(self, value: Any, schema: Any) -> None:
         """Raise `ERR_INPUT_INVALID` unless the value satisfies the JSON Schema."""
-        self._instance.ask("Schema.Validate", {"value": value, "schema": as_json(schema)})
+        self._client.validate(value, schema)
 
     @operation
     async def compile_schema(self, schema: Any) -> Validator:
-        answer = await self._instance.ask_async("Schema.Compile", {"schema": as_json(schema)})
-        return Validator(self._instance, answer["validator"])
+        """Compile a JSON Schema once, to check many values against it."""
+        return Validator(self._client, await self._client.compile_schema(schema))
 
     def resolve_schema(self, type: Any) -> Any:
         """The JSON Schema of a named, referenced or inline type."""
-        return self._instance.ask("Schema.Resolve", {"type": as_json(type)})["schema"]
+        return self._client.resolve_schema(type)
 
     def decode(self, value: Any, schema: Any) -> Any:
         """Read a value from outside Telo, such as a request's body, as its schema declares it."""
-        body = {"value": value, "schema": as_json(schema)}
-        return self._instance.ask("Value.Decode", body)["value"]
+        return self._client.decode(value, schema)
 
     def expand(self, pointer: str, /, **scope: Any) -> Any:
         """Evaluate what stands at a JSON Pointer in the manifest, with these names in scope."""
-        return expand(self._instance, pointer, scope)
+        return self._client.expand(pointer, scope)
 
     def need(self, pointer: str) -> Need:
         need = Need(self._instance, pointer)
@@ -258,37 +247,35 @@ class Context:
 
     @functools.cached_property
     def stdin(self) -> Stream:
-        return reading(self._instance.standard_input(), self._instance)
+        return reading(self._instance.standard.input(), self._instance)
 
     @property
     def stdout(self) -> Writer:
-        return Writer(self._instance, lambda: self._instance.standard_output("stdout"))
+        return Writer(self._instance, lambda: self._instance.standard.output("stdout"))
 
     @property
     def stderr(self) -> Writer:
-        return Writer(self._instance, lambda: self._instance.standard_output("stderr"))
+        return Writer(self._instance, lambda: self._instance.standard.output("stderr"))
 
     def env(self, name: str, default: str | None = None) -> str | None:
-        value: str | None = self._instance.ask("Env.Read", {"name": name}).get("value", default)
-        return value
-
-    async def _locate(self, type: str, **body: str) -> File:
-        return File((await self._instance.ask_async(type, body))["uri"])
+        """One entry of the module's environment. A declared variable or secret reads as absent."""
+        value = self._client.read_env(name)
+        return default if value is None else value
 
     @operation
     async def module_file(self, relative: str) -> File:
         """A file of the module that declared this resource."""
-        return await self._locate("Module.File", relative=relative)
+        return File(await self._client.locate_file("Module.File", relative))
 
     @operation
     async def controller_file(self, relative: str) -> File:
         """A file that ships with this controller's module."""
-        return await self._locate("Module.ControllerFile", relative=relative)
+        return File(await self._client.locate_file("Module.ControllerFile", relative))
 
     @operation
     async def native_file(self, name: str) -> File:
         """The file that a `native:` entry names for this platform."""
-        return await self._locate("Native.File", name=name)
+        return File(await self._client.locate_native_file(name))
 
     @operation
     async def run_manifest(
@@ -305,19 +292,16 @@ class Context:
             name: value.reveal() if isinstance(value, Secret) else value
             for name, value in secrets.items()
         }
-        maps = _given(variables=variables, secrets=revealed, ports=ports)
-        inputs = {name: dict(each) for name, each in maps.items()}
-        body = _given(source=source, inputs=inputs or None, env=None if env is None else dict(env))
-        run = await self._instance.dispatcher.children.start(self._instance, body)
-        return Child(self._instance, run)
+        inputs = {"variables": variables, "secrets": revealed, "ports": ports}
+        instance, request = self._instance, ChildRequest(source, inputs, env)
+        run = await instance.carrier.start_child(instance.shared.session, self._client, request)
+        return Child(instance, run)
 
     @operation
     async def check_manifest(self, source: str, *, desugar_imports: bool | None = None) -> Analysis:
         """Analyse a manifest without running it."""
-        body = _given(source=source, desugarImports=desugar_imports)
-        answer = await self._instance.ask_async("Runtime.Check", body)
-        diagnostics = [Diagnostic(**each) for each in answer["diagnostics"]]
-        return Analysis(diagnostics, answer.get("loadError") or None)
+        diagnostics, load_error = await self._client.check_manifest(source, desugar_imports)
+        return Analysis([Diagnostic(**each) for each in diagnostics], load_error)
 
 
 class _BlockingContext(Blocking):

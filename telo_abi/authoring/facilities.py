@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from telo_abi.concurrency.operations import Blocking, blocking, operation
 from telo_abi.concurrency.scopes import live_scope
-from telo_abi.dispatch.children import Run
 from telo_abi.dispatch.instances import Instance
+from telo_abi.dispatch.runs import Run
 from telo_abi.streams.channels import Outbound
 from telo_abi.streams.stream import Stream, reading
 
@@ -76,8 +76,8 @@ class Child:
     @operation
     async def cancel(self, reason: str | None = None) -> None:
         """Stop it, and wait until it has been torn down."""
-        body = {"run": self._run.id} if reason is None else {"run": self._run.id, "reason": reason}
-        await self._instance.ask_async("Runtime.Cancel", body, shield=True)
+        assert self._run.id is not None
+        await self._instance.client.cancel_child(self._run.id, reason)
 
 
 class _BlockingChild(Blocking):

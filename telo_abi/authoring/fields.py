@@ -7,11 +7,6 @@ from telo_abi.authoring.references import converting_instance
 from telo_abi.dispatch.instances import Instance
 
 
-def expand(instance: Instance, pointer: str, scope: dict[str, Any]) -> Any:
-    body = {"pointer": pointer, "scope": scope} if scope else {"pointer": pointer}
-    return instance.ask("Value.Expand", body)["value"]
-
-
 class Expr:
     """A field that may hold expressions, at any depth. The kernel evaluates it."""
 
@@ -33,7 +28,7 @@ class Expr:
         """Its value now, with these names in scope."""
         if self._value is None or isinstance(self._value, str | float | int):
             return self._value
-        return expand(self._instance, self.pointer, scope)
+        return self._instance.client.expand(self.pointer, scope)
 
     def __repr__(self) -> str:
         return f"Expr({self.pointer!r})"

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from telo_abi import codes
 from telo_abi.authoring.references import converting_instance
 from telo_abi.concurrency.scopes import live_scope
 from telo_abi.dispatch.instances import Instance
-from telo_abi.errors import Body, Error
+from telo_abi.errors import Error
+from telo_abi.exchange.records import Fulfilment
 from telo_abi.values import Secret, Url
 
 
@@ -17,7 +19,7 @@ class Need(Mapping[str, Any]):
         self.pointer = pointer
         self._instance = instance
         self._value = value
-        self._resolved: Body | None = None
+        self._resolved: Fulfilment | None = None
 
     @classmethod
     def _from_telo(cls, value: Any, pointer: str) -> "Need":
@@ -26,9 +28,9 @@ class Need(Mapping[str, Any]):
     def _to_telo(self) -> Any:
         return self._value
 
-    def _resolve(self) -> Body:
+    def _resolve(self) -> Fulfilment:
         if self._resolved is None:
-            answer = self._instance.ask("Need.Resolve", {"pointer": self.pointer})
+            answer = self._instance.client.resolve_need(self.pointer)
             fields = answer["fields"]
             for name in fields.keys() & answer["sensitive"]:
                 if not isinstance(fields[name], Url) or fields[name].password is None:
@@ -40,8 +42,7 @@ class Need(Mapping[str, Any]):
         return self._resolve()["fields"][name]
 
     def __iter__(self) -> Iterator[str]:
-        fields: Body = self._resolve()["fields"]
-        return iter(fields)
+        return iter(self._resolve()["fields"])
 
     def __len__(self) -> int:
         return len(self._resolve()["fields"])
@@ -65,14 +66,13 @@ class Need(Mapping[str, Any]):
         """Report what was found on the real thing. The kernel decides, and a mismatch raises."""
         if any(scope.lazy for scope in live_scope(self._instance).lineage()):
             raise Error(
-                "ERR_NEED_OBSERVATION_INVALID",
+                codes.ERR_NEED_OBSERVATION_INVALID,
                 f"{self._instance.label} verifies {self.pointer} too late: an `init` or `run` that"
                 " yields starts after the observation is due; use a plain one, with ctx.enter",
             )
-        observation: Body = {} if version is None else {"version": version}
         if features is not None:
-            observation["features"] = [features] if isinstance(features, str) else list(features)
-        self._instance.ask("Need.Verify", {"pointer": self.pointer, "observation": observation})
+            features = [features] if isinstance(features, str) else list(features)
+        self._instance.client.verify_need(self.pointer, version, features)
 
     def __repr__(self) -> str:
         return f"Need({self.pointer!r}, {self._resolved and self._resolved['fields']})"

@@ -1,17 +1,20 @@
 """References to other resources, and dispatch, which always goes through the kernel (§6.1)."""
 
 import functools
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
-from telo_abi.authoring.regions import with_context
+from telo_abi import codes
 from telo_abi.concurrency.operations import Blocking, blocking, operation
-from telo_abi.concurrency.scopes import CURRENT
+from telo_abi.concurrency.scopes import CURRENT, live_scope
 from telo_abi.dispatch.instances import Instance
-from telo_abi.errors import Body, Error, refusal_of
+from telo_abi.dispatch.limits import Limiter
+from telo_abi.errors import Error, refusal_of
+from telo_abi.exchange.records import Handle, Resolution
+from telo_abi.streams.outgoing import Outgoing
 from telo_abi.values.convert import converter
 from telo_abi.values.errors import FrameError
 
-_NOT_LOCAL = "ERR_REF_NOT_LOCAL"
+_NOT_LOCAL = codes.ERR_REF_NOT_LOCAL
 
 _converter = functools.lru_cache(maxsize=256)(converter)
 
@@ -19,25 +22,54 @@ _converter = functools.lru_cache(maxsize=256)(converter)
 def converting_instance() -> Instance:
     """The instance whose configuration or inputs are being converted."""
     scope = CURRENT.get()
-    if scope is None:
+    if scope is None or not isinstance(scope.owner, Instance):
         raise TypeError("this value can be made only inside a controller")
-    return scope.instance
+    return scope.owner
 
 
-async def dispatch(instance: Instance, type: str, body: Body, returns: Any) -> Any:
+async def dispatch(
+    instance: Instance, target: Handle | tuple[str, str], inputs: Any, returns: Any
+) -> Any:
     convert = None if returns is None else _converter(returns)
-    answer = await instance.ask_async(type, with_context(instance, "context", body))
-    if convert is None:
-        return answer.get("result")
+    channels = instance.shared.channels
+
+    def release_streams(result: Any) -> None:
+        if mentioned := channels.mentioned_in(result):
+            instance.scheduler.soon(functools.partial(channels.release, mentioned))
+
+    _check_for_deadlock(instance, target)
+    inputs = {} if inputs is None else inputs
+    streams = Outgoing(channels, instance)
+    result = await instance.client.invoke(target, inputs, streams, release_streams)
+    mentioned = channels.mentioned_in(result)
     # Off a call, as on a thread of the author's own, a stream in the result needs an owner.
     outer = CURRENT.set(CURRENT.get() or instance.root)
     try:
-        return convert(answer.get("result"))
+        return result if convert is None else convert(result)
     except FrameError as error:
         refusal = refusal_of(error, "the result of the dispatch")
-        raise Error("ERR_OUTPUT_INVALID", refusal.message, refusal.data) from None
+        raise Error(codes.ERR_OUTPUT_INVALID, refusal.message, refusal.data) from None
     finally:
         CURRENT.reset(outer)
+        channels.release(mentioned)
+
+
+def _check_for_deadlock(instance: Instance, target: Handle | tuple[str, str]) -> None:
+    """Law 6, for a resource at its limit that one of its own running calls would wait for."""
+    scope, own = live_scope(instance), instance.handle
+    if isinstance(target, tuple):
+        kinds = {kind.rpartition(".")[2] for kind in (target[0], own["ref"]["kind"])}
+        is_itself = target[1] == own["ref"]["name"] and len(kinds) == 1
+    else:
+        is_itself = target["id"] == own["id"]
+    if is_itself and (limiter := instance.part(Limiter)) is not None:
+        limiter.refuse_dispatch_from(scope)
+    # It may also come back through other resources, and is then known by its ancestors.
+    context, parents = scope.context or {}, instance.shared.dispatching
+    id, parent = context.get("invocationId"), context.get("parentInvocationId")
+    if id is not None and parent is not None and id not in parents:
+        parents[id] = parent
+        scope.lineage()[-1].on_end(functools.partial(parents.pop, id, None))
 
 
 class Ref:
@@ -47,7 +79,7 @@ class Ref:
         self._instance = instance
         self._value = value
         self._expects = expects
-        self._resolved: Body | None = None
+        self._resolved: Resolution | None = None
 
     @classmethod
     def _from_telo(cls, value: Any, pointer: str) -> "Ref":
@@ -58,13 +90,12 @@ class Ref:
     def _to_telo(self) -> Any:
         return self._value
 
-    def _resolve(self) -> Body:
+    def _resolve(self) -> Resolution:
         if self._resolved is None:
-            expects = {} if self._expects is None else {"expects": self._expects}
-            self._resolved = self._instance.ask("Ref.Resolve", {"value": self._value, **expects})
+            self._resolved = self._instance.client.resolve(self._value, self._expects)
         return self._resolved
 
-    def _identity(self, member: str) -> str:
+    def _identity(self, member: Literal["kind", "name"]) -> str:
         stated = self._value if isinstance(self._value, dict) else {}
         if self._resolved is None and stated.keys() - {"origin"} == {"kind", "name"}:
             return str(stated[member])
@@ -85,13 +116,13 @@ class Ref:
     @property
     def is_local(self) -> bool:
         resolved = self._resolve()
-        return resolved["local"] and resolved["target"]["id"] in self._instance.session.instances
+        return resolved["local"] and resolved["target"]["id"] in self._instance.shared.instances
 
     @property
     def local(self) -> Any:
         """The live Python object, for its domain methods. Dispatch to reach its entry points."""
         resolved = self._resolve()
-        target = self._instance.session.instances.get(resolved["target"]["id"])
+        target = self._instance.shared.instances.get(resolved["target"]["id"])
         if target is None or not resolved["local"]:
             raise Error(
                 _NOT_LOCAL,
@@ -107,12 +138,11 @@ class Ref:
     @operation
     async def invoke(self, inputs: Any = None, *, returns: Any = None) -> Any:
         """Dispatch to it. `returns` is a type hint that converts the result."""
-        body = {"target": self._resolve()["target"], "inputs": {} if inputs is None else inputs}
-        return await dispatch(self._instance, "Dispatch.InvokeResolved", body, returns)
+        return await dispatch(self._instance, self._resolve()["target"], inputs, returns)
 
     @operation
     async def run(self) -> None:
-        await dispatch(self._instance, "Dispatch.Run", {"kind": self.kind, "name": self.name}, None)
+        await self._instance.client.run(self.kind, self.name)
 
     def provide(self) -> NoReturn:
         raise self._unreachable("provide")
@@ -128,7 +158,7 @@ class Ref:
         )
 
     def __repr__(self) -> str:
-        ref = self._resolved and self._resolved["target"]["ref"]
+        ref = None if self._resolved is None else self._resolved["target"]["ref"]
         return f"Ref({ref['kind']} {ref['name']!r})" if ref else "Ref(unresolved)"
 
 

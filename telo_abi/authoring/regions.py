@@ -1,16 +1,27 @@
 """Holds, spans, zones and cancellation sources: opened once, and closed on every path out."""
 
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from telo_abi.concurrency.operations import Blocking, blocking, operation
-from telo_abi.concurrency.scopes import CURRENT, Scope, derive, live_scope
+from telo_abi.concurrency.scopes import CURRENT, Scope, live_scope
 from telo_abi.concurrency.waiting import run_blocking, running_loop
 from telo_abi.dispatch.instances import Instance
-from telo_abi.errors import Body, Error, Suspended, is_cancellation, unwrap
+from telo_abi.errors import (
+    Body,
+    Cancelled,
+    DeadlinePassed,
+    Error,
+    Suspended,
+    is_cancellation,
+    unwrap,
+)
+from telo_abi.exchange.client import SpanOutcome
+from telo_abi.exchange.records import ZoneEntry
 from telo_abi.values import Timestamp
 
 if TYPE_CHECKING:
@@ -19,48 +30,54 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def with_context(instance: Instance, member: str, body: Body) -> Body:
-    """The body, with the current invocation's context if there is one."""
-    context = live_scope(instance).context
-    return body if context is None else {**body, member: context}
-
-
 class Region(Generic[T]):
     """`async with` in a task, and `with` in a thread."""
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
+        self._client = instance.client
         self._state = "new"
         self._scope: Scope | None = None
         self._outer: Scope | None = None
+        self._listed = False
+        self._leave_observed: Callable[[], object] = lambda: None
 
     async def _open(self) -> T:
         raise NotImplementedError
 
     async def _close(self, error: BaseException | None) -> bool:
         """True absorbs the error."""
+        await self._release(error)
+        return False
+
+    async def _release(self, error: BaseException | None) -> None:
+        """Give the kernel's handle back."""
         raise NotImplementedError
 
-    def _enter_scope(self, context: Body) -> Scope:
+    def _enter_scope(self, context: Body, inbound: Body | None = None) -> Scope:
+        instance = self._instance
         self._outer = CURRENT.get()
-        self._scope = derive(self._instance, context)
+        self._scope = Scope(instance, context, live_scope(instance))
         CURRENT.set(self._scope)
+        if instance.observer is not None:
+            self._leave_observed = instance.observer.enter(context, inbound)
         return self._scope
 
-    async def _release(self, type: str, body: Body) -> None:
-        instance = self._instance
-        try:
-            await instance.ask_async(type, body, shield=True)
-        except Error:
-            # With the instance or the carrier gone, the kernel has released it already.
-            if not instance.gate.closed and instance.dispatcher.cause is None:
-                raise
+    def _release_unfinished(self) -> None:
+        """Its resource is being destroyed, and the code inside the block has not ended."""
+        if self._instance.regions.pop(self._release_unfinished, None) is not None:
+            with contextlib.suppress(Error):
+                run_blocking(self._release(Cancelled()), "a destroy", "a thread")
 
     async def __aenter__(self) -> T:
         if self._state != "new":
             raise RuntimeError(f"this {type(self).__name__} has been entered already")
         self._state = "open"
-        return await self._open()
+        opened_in = live_scope(self._instance)
+        value = await self._open()
+        self._instance.regions[self._release_unfinished] = opened_in
+        self._listed = True
+        return value
 
     async def __aexit__(
         self,
@@ -74,7 +91,10 @@ class Region(Generic[T]):
         if self._scope is not None:
             if CURRENT.get() is self._scope:
                 CURRENT.set(self._outer)
+                self._leave_observed()
             self._scope.end()
+        if self._listed and self._instance.regions.pop(self._release_unfinished, None) is None:
+            return None
         return await self._close(error and unwrap(error))
 
     def __enter__(self) -> T:
@@ -100,50 +120,48 @@ class Hold(Region[None]):
         return "a hold" if self._reason is None else self._reason
 
     async def _open(self) -> None:
-        body = {} if self._reason is None else {"reason": self._reason}
-        self._held = await self._instance.ask_async(
-            "Hold.Acquire", body, undo=lambda held: ("Hold.Release", held)
-        )
+        self._id = await self._client.acquire_hold(self._reason)
 
-    async def _close(self, error: BaseException | None) -> bool:
-        await self._release("Hold.Release", self._held)
-        return False
+    async def _release(self, error: BaseException | None) -> None:
+        await self._client.release_hold(self._id)
 
 
 class Span(Region["Span"]):
     """A trace span at an inbound boundary (§6.5). Add to `attributes` while it is open."""
 
-    def __init__(self, instance: Instance, opening: Body) -> None:
+    def __init__(
+        self,
+        instance: Instance,
+        label: str | None,
+        attributes: Mapping[str, Any] | None,
+        traceparent: str | None,
+        tracestate: str | None,
+    ) -> None:
         super().__init__(instance)
         self.attributes: dict[str, Any] = {}
         self.trace_id: str | None = None
-        self._opening = opening
+        self._opening = (label, attributes, traceparent, tracestate)
 
     async def _open(self) -> "Span":
-        instance = self._instance
-        answer = await instance.ask_async(
-            "Span.Open",
-            with_context(instance, "base", {**self._opening, "ref": instance.handle["ref"]}),
-            undo=lambda span: ("Span.Settle", {"span": span["span"], "outcome": "cancelled"}),
-        )
-        self._id, self.trace_id = answer["span"], answer["context"].get("traceId")
-        self._enter_scope(answer["context"])
+        ref = self._instance.handle["ref"]
+        self._id, context = await self._client.open_span(ref, *self._opening)
+        self.trace_id = context.get("traceId")
+        *_, parent, state = self._opening
+        self._enter_scope(context, {"traceparent": parent, "tracestate": state} if parent else None)
         return self
 
-    async def _close(self, error: BaseException | None) -> bool:
+    async def _release(self, error: BaseException | None) -> None:
         assert self._scope is not None
-        body = {"span": self._id, "outcome": _outcome(self._scope.suspension or error)}
+        outcome = _outcome(self._scope.suspension or error)
         try:
-            learnt = {"attributes": self.attributes} if self.attributes else {}
-            await self._release("Span.Settle", {**body, **learnt})
+            await self._client.settle_span(self._id, outcome, self.attributes)
         except Error:
             # Settling is idempotent, and the span must close whatever its attributes are.
-            await self._release("Span.Settle", body)
+            await self._client.settle_span(self._id, outcome)
             raise
-        return False
 
 
-def _outcome(error: BaseException | None) -> str:
+def _outcome(error: BaseException | None) -> SpanOutcome:
     if error is None:
         return "ok"
     if isinstance(error, Suspended):
@@ -156,13 +174,17 @@ def _outcome(error: BaseException | None) -> str:
 class Zone:
     """An open execution zone (§6.4). Equal when the kind, the provider and the key are."""
 
-    def __init__(self, entry: Body, attributes: Mapping[str, str] | None = None) -> None:
+    def __init__(self, entry: ZoneEntry, attributes: Mapping[str, str] | None = None) -> None:
         self.kind: str = entry["kind"]
         self.provider: str = entry["provider"]["ref"]["name"]
         self.key: str | None = entry["key"]["ref"]["name"] if "key" in entry else None
         # What the zone declares about its contents. Only `ctx.zones()` fills this in.
         self.attributes: Mapping[str, str] = attributes or {}
-        self._identity = (self.kind, entry["provider"]["id"], entry.get("key", {}).get("id"))
+        self._identity = (
+            self.kind,
+            entry["provider"]["id"],
+            entry["key"]["id"] if "key" in entry else None,
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Zone) and self._identity == other._identity
@@ -179,24 +201,15 @@ class ZoneRegion(Region[Zone]):
         super().__init__(instance)
         self._slot = slot
 
-    def _closing(self, entry: Body, outcome: str) -> tuple[str, Body]:
-        return "Zone.Close", {"slot": self._slot, "entry": entry, "outcome": outcome}
-
     async def _open(self) -> Zone:
-        answer = await self._instance.ask_async(
-            "Zone.Open",
-            with_context(self._instance, "base", {"slot": self._slot}),
-            undo=lambda zone: self._closing(zone["entry"], "failed"),
-        )
-        self._entry = answer["entry"]
-        self._enter_scope(answer["context"])
+        self._entry, context = await self._client.open_zone(self._slot)
+        self._enter_scope(context)
         return Zone(self._entry)
 
-    async def _close(self, error: BaseException | None) -> bool:
+    async def _release(self, error: BaseException | None) -> None:
         assert self._scope is not None
         failed = error is not None or self._scope.suspension is not None
-        await self._release(*self._closing(self._entry, "failed" if failed else "ok"))
-        return False
+        await self._client.close_zone(self._slot, self._entry, failed=failed)
 
 
 class CancellationSource(Region["CancellationSource"]):
@@ -213,7 +226,7 @@ class CancellationSource(Region["CancellationSource"]):
             raise ValueError("a deadline needs a time zone; try datetime.now(UTC)")
         self._timeout = timeout
         self._deadline = deadline.to_datetime() if isinstance(deadline, Timestamp) else deadline
-        self._id: str | None = None
+        self._id = ""
         self._armed = False
         self._interrupter: Interrupter | None = None
 
@@ -233,9 +246,8 @@ class CancellationSource(Region["CancellationSource"]):
             return
         if not self.cancelled:
             self._armed = False
-        body = {"source": self._id} if reason is None else {"source": self._id, "reason": reason}
         try:
-            await self._release("Cancellation.Cancel", body)
+            await self._client.cancel_source(self._id, reason)
         finally:
             self._scope.token.cancel(reason)
 
@@ -244,22 +256,16 @@ class CancellationSource(Region["CancellationSource"]):
         instants = [] if self._deadline is None else [self._deadline.timestamp()]
         instants += [] if self._timeout is None else [time.time() + self._timeout]
         due = round(min(instants) * 1000) if instants else None
-        answer = await instance.ask_async(
-            "Cancellation.Create",
-            {},
-            undo=lambda made: ("Cancellation.Dispose", {"source": made["source"]}),
-        )
-        self._id = answer["source"]
+        self._id, own = await self._client.create_source()
         around = live_scope(instance)
         # Inside a call, its zones and its trace go on; only the source is new.
-        context = around.context or answer["context"]
-        scope = self._enter_scope({**context, "cancellation": answer["context"]["cancellation"]})
+        context = around.context or own
+        scope = self._enter_scope({**context, "cancellation": own["cancellation"]})
         self._around_token, token = around.token, scope.token
         try:
             if due is not None:
                 self._armed = True
-                arming = {"source": self._id, "atEpochMs": due, "reason": "the deadline passed"}
-                await instance.ask_async("Cancellation.Cancel", arming, shield=True)
+                await self._client.cancel_source(self._id, "the deadline passed", due)
         except BaseException as error:
             await self.__aexit__(type(error), error, None)
             raise
@@ -274,19 +280,20 @@ class CancellationSource(Region["CancellationSource"]):
         if self._interrupter is not None:
             from_outside |= self._interrupter.withdraw()
         interrupted = error is not None and is_cancellation(error)
-        if interrupted and (from_outside or not self.cancelled):
-            # What was dispatched in the block knows only this source.
-            try:
-                await self._release("Cancellation.Cancel", {"source": self._id})
-            finally:
-                await self._release("Cancellation.Dispose", {"source": self._id})
-        else:
-            await self._release("Cancellation.Dispose", {"source": self._id})
+        await self._release(error if interrupted and (from_outside or not self.cancelled) else None)
         if not interrupted or from_outside or not self.cancelled:
             return False
         if self._armed:
-            raise TimeoutError("the deadline passed") from error
+            raise DeadlinePassed("the deadline passed") from error
         return True
+
+    async def _release(self, error: BaseException | None) -> None:
+        try:
+            if error is not None:
+                # What was dispatched in the block knows only this source.
+                await self._client.cancel_source(self._id)
+        finally:
+            await self._client.dispose_source(self._id)
 
 
 class _BlockingSource(Blocking):

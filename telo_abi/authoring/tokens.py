@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable
 
-from telo_abi.concurrency.scopes import CURRENT, Scope
+from telo_abi.concurrency.scopes import Scope
 from telo_abi.concurrency.waiting import cancellation, forbid_on_loop
+from telo_abi.concurrency.work import Work, call_it
 
 
 class CancellationToken:
@@ -43,20 +44,17 @@ class CancellationToken:
 
     def on_cancel(self, callback: Callable[[], object]) -> Callable[[], None]:
         """Call back, on another thread, if the call is cancelled. Returns what withdraws it."""
-        instance = self._scope.instance
-        workers = instance.dispatcher.workers
-
-        def run() -> None:
-            outer = CURRENT.set(self._scope)
-            try:
-                callback()
-            except BaseException as error:
-                instance.log.report("a cancellation callback failed", error)
-            finally:
-                CURRENT.reset(outer)
+        scope = self._scope
 
         def tripped(reason: str | None) -> None:
-            workers.submit(workers.control, run)
+            work = _Callback(scope.owner, scope.context, scope)
+            work.enlist(True)
+            work.submit(scope.owner.urgent, call_it, callback)
 
         self._token.subscribe(tripped)
         return lambda: self._token.unsubscribe(tripped)
+
+
+class _Callback(Work):
+    def describe(self) -> str:
+        return "a cancellation callback"

@@ -1,5 +1,6 @@
 """The ABI carrier. `_telo_abi` holds the slots; this joins each instance to a dispatcher."""
 
+import functools
 import os
 import weakref
 from typing import Any, NoReturn
@@ -12,7 +13,7 @@ from telo_abi.carriers.signals import thread_starter
 from telo_abi.dispatch.dispatcher import Dispatcher
 from telo_abi.errors import printable, summary
 from telo_abi.loading.sources import SourceError, load_source
-from telo_abi.protocol.link import VIOLATION, Severed
+from telo_abi.protocol.link import VIOLATION, Link, Severed
 from telo_abi.values._codec import decode, encode
 
 _native: dict[str, Any] = {}
@@ -70,17 +71,25 @@ def _source_of(bundle: Any) -> str:
     return attach.SOURCES[os.fsdecode(ffi.string(bundle))]
 
 
+def _serve(source: str, link: Link) -> Dispatcher:
+    return serve(load_source(source), link, attach.is_guest, thread_starter())
+
+
 def telo_open_dispatcher(carrier: Any, bundle: Any, out: Any) -> bool:
     try:
-        catalog = load_source(_source_of(bundle))
         link: Any = _Link(carrier)
-        dispatcher = serve(catalog, link, attach.is_guest, thread_starter())
+        dispatcher = _serve(_source_of(bundle), link)
     except BaseException as error:
         why = error if isinstance(error, SourceError) else summary(error)
         _fill(out, printable(f"{why}. Make the bundle again with `telo-py bundle`.").encode())
         return False
     _dispatchers[_address(carrier)] = dispatcher
-    receivers = (dispatcher.request, dispatcher.notify, dispatcher.respond, dispatcher.refuse)
+    receivers = (
+        dispatcher.request,
+        dispatcher.notify,
+        dispatcher.exchange.respond,
+        dispatcher.refuse,
+    )
     _native["set_receivers"](_address(carrier), receivers)
     return True
 
@@ -102,8 +111,14 @@ def telo_serve3(
         return bool(host and host.is_cancelled and host.is_cancelled(host.ctx))
 
     text = memoryview(ffi.buffer(input, length) if input else b"")
+    source = _source_of(bundle)
     answer = telo3.call(
-        _source_of(bundle), ffi.string(slot).decode(), handle[0], text, is_cancelled
+        source,
+        functools.partial(_serve, source),
+        ffi.string(slot).decode(),
+        handle[0],
+        text,
+        is_cancelled,
     )
     handle[0] = answer.handle
     if answer.text is not None:

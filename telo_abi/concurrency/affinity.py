@@ -4,104 +4,101 @@ anyio's cancel scopes and sqlite3's connections insist on it.
 """
 
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
 from telo_abi.concurrency import workers
-from telo_abi.concurrency.scopes import CURRENT
 from telo_abi.concurrency.waiting import Waiter, running_loop
 from telo_abi.errors import is_cancellation
 
 if TYPE_CHECKING:
-    from telo_abi.dispatch.calls import Call
-    from telo_abi.effects.inverses import Inverse
+    import asyncio
 
 
-class Home:
-    def __init__(self, call: "Call") -> None:
-        self.call = call
-        self.owed: dict[Inverse, None] = {}
-        self._worker: workers.Worker | None = None
-        self._requests: deque[Inverse] = deque()
-        self._doorbell = Waiter()
+class Exit(Protocol):
+    """The way out of something that was entered."""
 
-    def settle_on_worker(self) -> None:
-        self._worker = workers.here.worker
+    def run_in_thread(self) -> None: ...
+
+    async def run_here(self) -> None: ...
+
+    def report_early_failure(self) -> None: ...
+
+
+class Affinity:
+    def __init__(self, cancel_entry_point: Callable[[str], None]) -> None:
+        # Whether the entry point itself is still running there.
+        self.busy = True
+        self.task: asyncio.Task[None] | None = None
+        self.worker: workers.Worker | None = None
+        self._cancel_entry_point = cancel_entry_point
+        # Each exit that is owed, with the thread that it has pinned.
+        self._owed: dict[Exit, workers.Worker | bool] = {}
+        self._requests: deque[Exit] = deque()
+        self._requested = Waiter()
 
     @property
-    def here(self) -> bool:
-        if self.call.task is None:
-            return self._worker is workers.here.worker is not None and running_loop() is None
+    def is_here(self) -> bool:
+        if self.task is None:
+            return self.worker is workers.here.worker is not None and running_loop() is None
         import asyncio
 
-        return running_loop() is not None and asyncio.current_task() is self.call.task
+        return running_loop() is not None and asyncio.current_task() is self.task
 
-    @property
-    def busy(self) -> bool:
-        """Whether the entry point itself is still running there."""
-        return self.call.dispatcher.calls.get(self.call.id) is self.call
+    def keep_for(self, exit: Exit) -> None:
+        """Called in that task or thread."""
+        if self.task is None and self.worker is not None:
+            self.worker.pool.pin(self.worker)
+            self._owed[exit] = self.worker
+        else:
+            self._owed[exit] = True
 
-    def adopt(self, inverse: "Inverse") -> None:
-        """Called at home."""
-        inverse.home = self
-        self.owed[inverse] = None
-        if self.call.task is None and self._worker is not None:
-            inverse.worker = self._worker
-            self._worker.pins += 1
-
-    def request(self, inverse: "Inverse") -> None:
-        """Have the inverse run at home, from any thread."""
+    def request(self, exit: Exit) -> None:
+        """Have it run where it was entered, from any thread."""
         if self.busy:
             # The kernel is unwinding under a running entry point, which has to stop first.
-            self.call.token.cancel("the resource is being torn down")
-        if inverse.worker is not None:
-            inverse.worker.pool.submit_to(inverse.worker, lambda: self._run_on_worker(inverse))
+            self._cancel_entry_point("the resource is being torn down")
+        # Taking it out of `_owed` is what makes its pin ours to release.
+        if isinstance(self._owed.get(exit), workers.Worker):
+            worker = self._owed.pop(exit, False)
+            if isinstance(worker, workers.Worker):
+                worker.pool.submit_to(worker, exit.run_in_thread)
+                worker.pool.unpin(worker)
         else:
-            self._requests.append(inverse)
-            self._doorbell.settle()
+            self._requests.append(exit)
+            self._requested.settle()
 
-    def dismiss(self, inverse: "Inverse") -> None:
-        """Stop waiting for an inverse that has run elsewhere."""
-        if inverse.worker is not None:
-            inverse.worker.pool.submit_to(inverse.worker, lambda: self._forget(inverse))
-        else:
-            self._requests.append(inverse)
-            self._doorbell.settle()
-
-    def _run_on_worker(self, inverse: "Inverse") -> None:
-        # Unpinned first: once the kernel has its answer, this thread owes it nothing.
-        self._forget(inverse)
-        inverse.run_in_thread()
-
-    def _forget(self, inverse: "Inverse") -> None:
-        if inverse in self.owed:
-            del self.owed[inverse]
-            if inverse.worker is not None:
-                inverse.worker.pins -= 1
+    def forget(self, exit: Exit) -> None:
+        """Stop waiting for one that has run elsewhere."""
+        if isinstance(worker := self._owed.pop(exit, False), workers.Worker):
+            worker.pool.unpin(worker)
+        self._requested.settle()
 
     async def linger(self) -> None:
         """Keep the entry point's task, after its answer, until it owes nothing."""
-        CURRENT.set(self.call.instance.root)
-        while self.owed:
-            doorbell = self._doorbell = Waiter()
+        while True:
+            requested = self._requested = Waiter()
+            if True not in self._owed.copy().values():
+                return
             try:
                 if not self._requests:
-                    await doorbell.wait()
+                    await requested.wait()
             except BaseException as error:
                 if not is_cancellation(error):
                     raise
                 await self._unwind()
             while self._requests:
-                inverse = self._requests.popleft()
-                self._forget(inverse)
-                await inverse.run_here()
+                exit = self._requests.popleft()
+                self.forget(exit)
+                await exit.run_here()
 
     async def _unwind(self) -> None:
         """A task group entered here has failed, and cancels this task until it is exited.
 
         The outcomes are kept for the kernel, which still reverts each effect.
         """
-        for inverse in reversed(list(self.owed)):
-            self._forget(inverse)
-            await inverse.run_here()
-            if inverse.error is not None:
-                self.call.instance.log.report(f"{inverse.reason} has stopped", inverse.error)
+        for exit, place in reversed(self._owed.copy().items()):
+            if place is True:
+                self.forget(exit)
+                await exit.run_here()
+                exit.report_early_failure()

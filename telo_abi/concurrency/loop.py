@@ -1,17 +1,17 @@
 """The event loop that runs `async def` handlers. Imported only once one is needed."""
 
 import asyncio
+import contextlib
 import contextvars
 import selectors
 import socket
 import sys
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from types import FrameType
 from typing import Any
 
-from telo_abi.concurrency.scopes import CURRENT, Scope
 from telo_abi.concurrency.tokens import Token
 from telo_abi.concurrency.waiting import LOOP_THREADS, Waiter
 from telo_abi.concurrency.workers import StartThread
@@ -37,34 +37,33 @@ class EventLoop:
         self.thread: int | None = None
         self.idle = True
         self._waiters: set[Waiter] = set()
-        # A loop holds its tasks weakly.
-        self.tasks: set[asyncio.Task[None]] = set()
+        self._cancelling: asyncio.Task[None] | None = None
         # What was still running when it was told to stop.
         self.outlasting: set[asyncio.Task[Any]] = set()
         self._on_busy = on_busy
         self._posted: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self._turns = 0
-        self._rung = False
+        self._woken = False
         self._stopping = False
-        self._bell, self._ear = socket.socketpair()
-        self._bell.setblocking(False)
-        self._ear.setblocking(False)
-        self.loop.add_reader(self._ear, self._hear)
+        self._wake_writer, self._wake_reader = socket.socketpair()
+        self._wake_writer.setblocking(False)
+        self._wake_reader.setblocking(False)
+        self.loop.add_reader(self._wake_reader, self._clear_wake)
         try:
             start_thread("telo-loop", self._serve)
         except BaseException:
             self._close()
             raise
 
-    def _hear(self) -> None:
+    def _clear_wake(self) -> None:
         try:
-            self._ear.recv(4096)
+            self._wake_reader.recv(4096)
         except BlockingIOError:
             return  # A turn that SystemExit cut short left this call queued twice.
 
     def _close(self) -> None:
-        self.idle, self._rung = True, False
-        for each in (self.loop, self._bell, self._ear):
+        self.idle, self._woken = True, False
+        for each in (self.loop, self._wake_writer, self._wake_reader):
             each.close()
         self._give_up_waiting()
 
@@ -85,35 +84,44 @@ class EventLoop:
         self.thread = threading.get_ident()
         LOOP_THREADS[threading.get_ident()] = self.post
         asyncio.set_event_loop(self.loop)
+        # anyio keeps its worker threads for as long as the task given to `run_until_complete`.
+        self._main = self.loop.create_task(self._until_stopped(), name="telo-loop")
         try:
-            while not self._stopping:
+            while not self._main.done():
                 try:
-                    self.loop.run_forever()
-                except (SystemExit, KeyboardInterrupt):
-                    # asyncio lets these out of any task. That task has failed; the rest go on.
+                    self.loop.run_until_complete(self._main)
+                except (SystemExit, KeyboardInterrupt, RuntimeError):
+                    # asyncio lets the first two out of any task, and raises the third if a task
+                    # stops the loop. The other tasks go on.
                     continue
         finally:
             del LOOP_THREADS[threading.get_ident()]
             asyncio.set_event_loop(None)
             self._close()
 
+    async def _until_stopped(self) -> None:
+        while not self._stopping:
+            # An author may cancel every task.
+            with contextlib.suppress(asyncio.CancelledError):
+                await self.loop.create_future()
+
     def post(self, callback: Callable[..., object], *args: Any) -> None:
         """Call back on the loop's thread, waking it once for a whole batch."""
         self._posted.append((callback, args))
         # `_begin_turn` sets these before it looks, so what is appended here is never missed.
-        if self.idle and not self._rung:
-            self._rung = True
+        if self.idle and not self._woken:
+            self._woken = True
             try:
-                self._bell.send(b"!")
+                self._wake_writer.send(b"!")
             except BlockingIOError:
                 pass
             except OSError:
-                self._rung = False
+                self._woken = False
                 self._posted.clear()  # The loop has closed, after cancelling all that waited.
 
     def _begin_turn(self, select: Callable[[float | None], Ready], timeout: float | None) -> Ready:
         posted = self._posted
-        self._rung, self.idle = False, True
+        self._woken, self.idle = False, True
         ready = select(0 if posted else timeout)
         self.idle = False
         self._turns += 1
@@ -126,28 +134,11 @@ class EventLoop:
                 self.loop.call_exception_handler({"message": repr(callback), "exception": error})
         return ready
 
-    def spawn(self, scope: Scope, start: Callable[..., Coroutine[Any, Any, None]], *a: Any) -> None:
-        """Run `start(*a)`, which must not raise, as a task under a scope."""
-        self.post(self._spawn, scope, start, a)
-
-    def _spawn(
-        self, scope: Scope, start: Callable[..., Coroutine[Any, Any, None]], args: tuple[Any, ...]
-    ) -> None:
-        context = contextvars.Context()
-        context.run(CURRENT.set, scope)
-        run = self._run(scope, start, args)
-        scope.task = task = asyncio.Task(run, loop=self.loop, context=context, name="telo")
-        self.tasks.add(task)
-
-    async def _run(self, scope: Scope, start: Callable[..., Awaitable[None]], args: Any) -> None:
-        task = asyncio.current_task(self.loop)
-        try:
-            await start(*args)
-        finally:
-            self.tasks.discard(task)
-            # Or the scope, the task and its context would be a cycle, left to the collector.
-            if scope.task is task and scope.home is None:
-                scope.task = None
+    def start_task(
+        self, coroutine: Coroutine[Any, Any, None], variables: contextvars.Context
+    ) -> "asyncio.Task[None]":
+        """On the loop's thread. The caller keeps the task, since a loop holds it weakly."""
+        return asyncio.Task(coroutine, loop=self.loop, context=variables, name="telo")
 
     def step_under_way(self) -> object:
         """As seen from another thread. A task has at most one step in a turn."""
@@ -172,10 +163,13 @@ class EventLoop:
         self.post(self.loop.call_soon, done)
 
     def cancel_all(self, done: Callable[[], object]) -> None:
-        self.post(lambda: self.tasks.add(self.loop.create_task(self._cancel_all(done))))
+        def start() -> None:
+            self._cancelling = self.loop.create_task(self._cancel_all(done))
+
+        self.post(start)
 
     async def _cancel_all(self, done: Callable[[], object]) -> None:
-        others = self.outlasting = asyncio.all_tasks() - {asyncio.current_task()}
+        others = self.outlasting = asyncio.all_tasks() - {asyncio.current_task(), self._main}
         for task in others:
             task.cancel("the controller is shutting down")
         await asyncio.gather(*others, return_exceptions=True)
@@ -187,7 +181,8 @@ class EventLoop:
 
     def _stop(self) -> None:
         self._stopping = True
-        self.loop.stop()
+        # Not at once, since `_main` may be yet to take its first step.
+        self.loop.call_soon(self._main.cancel)
 
 
 class Interrupter:

@@ -1,6 +1,7 @@
 """One definition of an operation, offered to tasks as it is and to threads through `.sync`."""
 
 import functools
+import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -22,7 +23,16 @@ def operation(definition: F) -> F:
             raise RuntimeError(f"`{name}` has to be awaited; in a `def`, write `.sync.{name}(...)`")
         return definition(*args, **kwargs)
 
+    start.is_operation = True  # type: ignore[attr-defined]
     return start  # type: ignore[return-value]
+
+
+def needs_the_loop(function: Callable[..., Any]) -> bool:
+    """Whether it is `async def` or an operation, bound or not."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+    return is_async or getattr(function, "is_operation", False) is True
 
 
 class Blocking:

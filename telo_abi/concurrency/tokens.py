@@ -1,15 +1,12 @@
 """Cancellation: tokens, and the local mirror of the kernel's sources (§6.3)."""
 
-import threading
 from collections.abc import Callable, Iterable
 
+from telo_abi.concurrency.locks import STATE
 from telo_abi.errors import Body
 
 # A signal may overtake its invocation, and no message releases one, so only so many are kept.
 REMEMBERED = 1024
-
-# Guards every token and mirror. No callback runs under it.
-_lock = threading.Lock()
 
 
 class Token:
@@ -36,7 +33,7 @@ class Token:
         self.cancel(reason)
 
     def cancel(self, reason: str | None = None) -> None:
-        with _lock:
+        with STATE:
             if self.cancelled:
                 return
             self.reason = reason
@@ -46,14 +43,14 @@ class Token:
             callback(reason)
 
     def subscribe(self, callback: Callable[[str | None], object]) -> None:
-        with _lock:
+        with STATE:
             if not self.cancelled:
                 self._callbacks[callback] = None
                 return
         callback(self.reason)
 
     def unsubscribe(self, callback: Callable[[str | None], object]) -> None:
-        with _lock:
+        with STATE:
             self._callbacks.pop(callback, None)
 
     def release(self) -> None:
@@ -75,7 +72,7 @@ class Mirrors:
 
     def observe(self, cancellation: Body, token: Token) -> None:
         source = cancellation["source"]
-        with _lock:
+        with STATE:
             self.observers.setdefault(source, set()).add(token)
             tripped = source in self.signalled or cancellation.get("cancelled")
             reason = self.signalled.get(source) or cancellation.get("reason")
@@ -83,7 +80,7 @@ class Mirrors:
             token.cancel(reason)
 
     def forget(self, source: str, token: Token) -> None:
-        with _lock:
+        with STATE:
             observers = self.observers.get(source)
             if observers is not None:
                 observers.discard(token)
@@ -91,7 +88,7 @@ class Mirrors:
                     del self.observers[source]
 
     def signal(self, source: str, reason: str | None) -> None:
-        with _lock:
+        with STATE:
             self.signalled.setdefault(source, reason)
             observers = list(self.observers.get(source, ()))
             if len(self.signalled) % REMEMBERED == 0:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from telo_abi.concurrency import workers
+from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.tokens import Token
 from telo_abi.errors import Cancelled
 
@@ -22,8 +23,6 @@ T = TypeVar("T")
 # Our event loops, by their threads' ids, each with its way of being called from another thread.
 LOOP_THREADS: dict[int, Callable[..., None]] = {}
 
-# Guards every waiter's outcome: the first to settle it wins.
-_lock = threading.Lock()
 _INTERRUPTED = Cancelled()
 
 
@@ -83,7 +82,7 @@ class Waiter:
 
     def settle(self, value: Any = None, error: BaseException | None = None) -> bool:
         """False if it was settled already, which includes being abandoned by its waiter."""
-        with _lock:
+        with STATE:
             if self.done:
                 return False
             self.value, self.error, self.done = value, error, True
@@ -96,11 +95,16 @@ class Waiter:
         """Stop waiting. True if a value had arrived, which is then the caller's to give back."""
         return not self.settle(error=_INTERRUPTED) and self.error is None
 
-    def _interrupt(self, reason: str | None) -> None:
+    def then(self, callback: Callable[[], object]) -> None:
+        """Call back once it is settled, in place of waiting."""
+        if not self._arm(callback):
+            callback()
+
+    def interrupt(self, reason: str | None) -> None:
         self.settle(error=_INTERRUPTED)
 
     def _arm(self, wake: Callable[[], object]) -> bool:
-        with _lock:
+        with STATE:
             self._wake = wake
             return not self.done
 
@@ -108,16 +112,16 @@ class Waiter:
         """The value. A token that trips ends the wait (law 3)."""
         if not self.done:
             if token is not None:
-                token.subscribe(self._interrupt)
+                token.subscribe(self.interrupt)
             try:
                 loop = running_loop()
                 if loop is None:
-                    self.block(serve_inverses=True)
+                    self.block(serve_pinned=True)
                 else:
                     await self._suspend(loop)
             finally:
                 if token is not None:
-                    token.unsubscribe(self._interrupt)
+                    token.unsubscribe(self.interrupt)
         if self.error is _INTERRUPTED and token is not None:
             raise cancellation(token)
         if self.error is not None:
@@ -130,27 +134,48 @@ class Waiter:
         if self._arm(functools.partial(post, _resolve, future)):
             await future
 
-    def block(self, *, serve_inverses: bool = False) -> None:
+    def block(self, timeout: float = -1, *, serve_pinned: bool = False) -> bool:
+        """Whether it was settled in time. A worker gives its place up meanwhile."""
         worker = workers.here.worker
+        if (loan := workers.here.loan) is not None:
+            loan.waiting()
         if worker is None:
-            self._sleep()
-            return
+            self._sleep(timeout)
+            return self.done
         worker.pool.park(worker)
         try:
-            if not (serve_inverses and worker.pins):
-                self._sleep()
+            if not (serve_pinned and worker.pins):
+                self._sleep(timeout)
             elif self._arm(worker.wake):
-                # What we wait for may itself be waiting for an inverse that only we can run.
+                # What we wait for may itself be waiting for a job that only this thread can run.
                 while not self.done:
                     worker.run(worker.inbox.get())
         finally:
             worker.pool.resume(worker)
+        return self.done
 
-    def _sleep(self) -> None:
-        gate = threading.Lock()
-        gate.acquire()
-        if self._arm(gate.release):
-            gate.acquire()
+    def _sleep(self, timeout: float) -> None:
+        wakening = threading.Lock()
+        wakening.acquire()
+        if self._arm(wakening.release):
+            wakening.acquire(timeout=timeout)
+
+
+class Changes:
+    """Who is waiting for some state to change. The lock of that state guards this too."""
+
+    def __init__(self) -> None:
+        self._waiters: list[Waiter] = []
+
+    def next(self) -> Waiter:
+        self._waiters = [waiter for waiter in self._waiters if not waiter.done]
+        self._waiters.append(waiter := Waiter())
+        return waiter
+
+    def announce(self) -> None:
+        waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            waiter.settle()
 
 
 def _resolve(future: "asyncio.Future[None]") -> None:

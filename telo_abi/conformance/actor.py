@@ -5,14 +5,14 @@ send meanwhile, and what to answer. It never states a failure: that has to be on
 """
 
 import functools
-import time
 from collections.abc import Callable
 from typing import Any
 
 from telo_abi.authoring.context import Context
 from telo_abi.concurrency.scopes import live_scope
 from telo_abi.concurrency.waiting import run_blocking
-from telo_abi.dispatch.children import Run
+from telo_abi.dispatch.instances import ChildRequest
+from telo_abi.dispatch.runs import Run
 from telo_abi.effects.chains import Chain
 from telo_abi.errors import Body, Error, failure
 from telo_abi.loading.decorators import controller
@@ -44,6 +44,8 @@ class _Actor:
     def invoke(self, inputs: Any) -> Any:
         if inputs == "report":
             return self._report()
+        # It has no hint to claim them, and the report reads them after this call has ended.
+        self._instance.shared.channels.mentioned_in(inputs)
         context = live_scope(self._instance).context
         body = {"instance": self._instance.id, "inputs": inputs, "context": context}
         _invocations.append(MESSAGES["Controller.Invoke"].request.encode(body))
@@ -81,33 +83,35 @@ class _Actor:
         elif type == "Effect.Register":
             return {"effect": self._ctx.sync.defer(lambda: None, body["reason"])._inverse.effect}
         elif type == "Runtime.Run":
-            run = _wait(instance.dispatcher.children.start(instance, body))
-            _children[run.session.id] = run
+            request = ChildRequest(body["source"], body.get("inputs", {}), body.get("env"))
+            run = _wait(
+                instance.carrier.start_child(instance.shared.session, instance.client, request)
+            )
+            _children[run.session] = run
         elif MESSAGES[type].reply is None:
-            instance.tell(type, body)
+            instance.client.sender.tell(type, body)
         elif MESSAGES[type].synchronous:
-            return instance.ask(type, body)
+            return instance.client.sender.ask(type, body)
         else:
-            answer: Body = _wait(instance.ask_async(type, body))
+            answer: Body = _wait(instance.client.sender.ask_async(type, body))
             return answer
         return None
 
     def _write(self, type: str, body: Body, chunk: bytes) -> None:
         id, token = body["channelId"], live_scope(self._instance).token
         if type == "Channel.Open":
-            _writing[id] = Outbound(self._instance.session, id, body)
+            _writing[id] = Outbound(self._instance.shared.channels, id, body)
             _writing[id].open()
         elif type == "Channel.Close":
             _writing[id].finish(body.get("error"))
         else:
             # With less credit than that, the chunk would be sent in two.
-            while _writing[id].credit < len(chunk) and not token.cancelled:
-                time.sleep(0.001)
+            _wait(_writing[id].wait_for_credit(len(chunk), token))
             _wait(_writing[id].write(chunk, token))
 
     def _report(self) -> Body:
         """All that the kernel's frames have brought."""
-        channels: dict[str, Inbound] = dict(self._instance.session.channels.unclaimed)
+        channels: dict[str, Inbound] = dict(self._instance.shared.channels.unclaimed)
         for run in _children.values():
             channels |= {each.id: each for each in run.outputs.values() if each.opened}
         return {

@@ -1,207 +1,241 @@
 """One request of the kernel's, from its arrival to its one answer (law 5)."""
 
 import functools
-import threading
-from collections.abc import Awaitable, Callable
-from types import CoroutineType
-from typing import TYPE_CHECKING, Any
+import time
+from collections.abc import Callable
+from typing import Any
 
-from telo_abi.concurrency.scopes import CURRENT, Scope
+from telo_abi.concurrency.locks import STATE
+from telo_abi.concurrency.scopes import Owner
+from telo_abi.concurrency.tokens import Token
 from telo_abi.concurrency.waiting import cancellation
+from telo_abi.concurrency.work import Function, Work
 from telo_abi.concurrency.workers import Lane
-from telo_abi.errors import (
-    CANCELLED,
-    FUNCTION_FAILED,
-    SUSPENDED,
-    Body,
-    Cancelled,
-    Error,
-    failure,
-    refusal_of,
-)
-from telo_abi.exchange.exchange import SURELY_FITS, fits, too_large
+from telo_abi.dispatch.replies import failure_payload, payload_with_streams
+from telo_abi.dispatch.sessions import Session
+from telo_abi.errors import Cancelled, failure, observed_failure, refusal_of
+from telo_abi.exchange.exchange import SURELY_FITS, Exchange, fits, too_large
 from telo_abi.protocol.messages import Message
-from telo_abi.streams.stream import HoldsStream, Outgoing, lower_result
-from telo_abi.values.errors import INPUT_INVALID, FrameError
-
-if TYPE_CHECKING:
-    from telo_abi.concurrency.loop import Interrupter
-    from telo_abi.dispatch.dispatcher import Dispatcher
-    from telo_abi.dispatch.sessions import Session
-
-Work = Callable[[Any], Any]
-
-_LEAVE_A_CALLABLE_UNCHANGED = {CANCELLED, SUSPENDED, FUNCTION_FAILED, INPUT_INVALID}
-_MAY_ANSWER_WITH_STREAMS = {"Controller.Invoke", "Controller.Provide"}
+from telo_abi.streams.stream import HoldsStream, lower_result
+from telo_abi.values.errors import FrameError
 
 
-class Call(Scope):
-    """Its `instance` is set by the handlers that run an author's code."""
+class Calls:
+    """The requests in flight on one carrier instance."""
 
-    # The member of the `ok` body that holds the work's result. None: the result is the body.
-    member: str | None = None
-    # False for an inverse or a release, which a cancellation must not cut short.
-    cancellable = True
-    # The ids in flight that are not invocations, if this is one of them.
-    errands: set[int] | None = None
-    _working = False
-    _interrupter: "Interrupter | None" = None
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.by_id: dict[int, Call] = {}
+        # The ids of those that do not count towards the limit on invocations.
+        self.not_invocations: set[int] = set()
+
+
+class Call(Work):
+    """It is its carrier's until a handler has found the instance that it is for."""
 
     def __init__(
-        self, dispatcher: "Dispatcher", id: int, message: Message, session: "Session"
+        self, calls: Calls, id: int, message: Message, session: Session, owner: Owner
     ) -> None:
-        self.dispatcher = dispatcher
+        Work.__init__(self, owner, None, None)
+        self.calls = calls
         self.id = id
         self.message = message
         self.session = session
+        # The member of the `ok` body that holds the work's result. None: the result is the body.
+        self.member: str | None = None
+        self.convert_result: Function | None = None
+        # False for an inverse or a release, which nothing may turn away or cut short.
+        self.cancellable = True
+        # Whether a stopping resource turns it away.
+        self.needs_admission = False
+        self.is_invocation = False
+        self.on_failure: Callable[[], None] | None = None
+        # When it arrived, if its resource has an observer.
+        self.arrived = 0.0
+        self._counted_as_queued = False
+        # The ways to take it out of the queues that it has been in.
+        self._withdrawals: list[Callable[[], bool]] | None = None
 
     def describe(self) -> str:
-        name = self.message.name
-        return f"{name} of {self.instance.label}" if hasattr(self, "instance") else name
+        return f"{self.message.name} of {self.owner.label}"
 
-    def run(self, work: Work, argument: Any) -> bytes | None:
-        """Do the work on this thread. None if it turned out to be a coroutine."""
-        self.thread = threading.get_ident()
-        outer = CURRENT.set(self)
-        try:
-            self._raise_if_signalled()
-            result = work(argument)
-            if type(result) is not CoroutineType:
-                return self.succeed(result)
-            # A decorator's plain wrapper around an `async def`.
-            self.spawn(lambda coroutine: coroutine, result)
-            return None
-        except BaseException as error:
-            return self.fail(error)
-        finally:
-            CURRENT.reset(outer)
+    def admit(self, owner: Owner) -> bool:
+        """Count it as running for that resource. False if the resource is stopping."""
+        self.owner = owner
+        self.needs_admission = True
+        self.enlist(False)
+        return not owner.activity.closed
 
-    def _raise_if_signalled(self) -> None:
+    def attach(self, owner: Owner) -> None:
+        """Make it one of the requests that go on while their resource is stopping."""
+        self.owner = owner
+        self.enlist(True)
+
+    def turn_away(self) -> bytes | None:
+        self.cancel(self.owner.activity.reason)
+        return self.fail(Cancelled())
+
+    # Waiting to start.
+
+    def enqueue(self, lane: Lane, function: Function, argument: Any) -> None:
+        """Run it on a worker. While it waits for one, it can be cancelled."""
+        if self.submit(lane, function, argument):
+            self.wait_in(functools.partial(self.owner.scheduler.workers.withdraw, lane, self))
+
+    def wait_in(self, withdraw: Callable[[], bool]) -> None:
+        """It is in a queue. `withdraw` takes it out, and says whether it was still there."""
+        with STATE:
+            watch = self._withdrawals is None
+            if self._withdrawals is None:
+                self._withdrawals = []
+            self._withdrawals.append(withdraw)
+        if self.arrived:
+            self._count_as_queued(True)
+        mirrors = self.owner.mirrors
+        if watch and self.context is not None:
+            # Not its own token, since a `def` that never looks at that answers with its result.
+            signal = Token()
+            signal.subscribe(self._leave_queues)
+            mirrors.observe(self.context["cancellation"], signal)
+            source = self.context["cancellation"]["source"]
+            self.on_end(functools.partial(mirrors.forget, source, signal))
+        if self.cancelled_because is not None or self._is_signalled():
+            self._leave_queues(None)
+
+    def _count_as_queued(self, queued: bool) -> None:
+        with STATE:
+            queued = queued and not self.started and self.calls.by_id.get(self.id) is self
+            change = queued - self._counted_as_queued
+            self._counted_as_queued = queued
+        if change and self.owner.observer is not None:
+            self.owner.observer.queued(change)
+
+    def mark_started(self) -> None:
+        self.started = True
+        if self.arrived:
+            self._count_as_queued(False)
+
+    def _leave_queues(self, reason: str | None) -> None:
+        for withdraw in self._withdrawals or ():
+            if withdraw():
+                self.owner.scheduler.soon(self._fail_unstarted)
+                return
+
+    def _fail_unstarted(self) -> None:
+        self.report(self.fail(Cancelled(self.token.account)))
+
+    def cancel(self, reason: str) -> None:
+        Work.cancel(self, reason)
+        self._leave_queues(reason)
+
+    # Running.
+
+    def _is_signalled(self) -> bool:
+        if self.context is None:
+            return False
+        state = self.context["cancellation"]
+        if len(state) > 1 and state.get("cancelled"):
+            return True
+        return state["source"] in self.owner.mirrors.signalled
+
+    def is_cancelled(self) -> bool:
         """Makes no token unless there is reason to."""
-        if self.context is not None:
-            state = self.context["cancellation"]
-            if len(state) > 1 or state["source"] in self.session.mirrors.signalled:
-                self._raise_if_cancelled()
+        if self._token is None and self.cancelled_because is None and not self._is_signalled():
+            return False
+        return self.token.cancelled
 
-    def _raise_if_cancelled(self) -> None:
-        if self.token.cancelled:
+    def begin(self) -> None:
+        Work.begin(self)
+        self.mark_started()
+        if self.cancellable:
+            owner = self.owner
+            if self.calls.exchange.cause is not None:
+                raise self.calls.exchange.severed()
+            if self.needs_admission and owner.activity.closed:
+                self.cancel(owner.activity.reason)
+            if self.is_cancelled():
+                raise cancellation(self.token)
+
+    def awaited(self) -> None:
+        if self.is_cancelled():
             raise cancellation(self.token)
-
-    def submit(self, lane: Lane, work: Work, argument: Any = None) -> None:
-        """Do the work on a worker."""
-        self.dispatcher.workers.submit(lane, functools.partial(self._on_worker, work, argument))
-
-    def _on_worker(self, work: Work, argument: Any) -> None:
-        if self.dispatcher.cause is not None and self.cancellable:
-            self.fail(self.dispatcher.severed())
-        elif (payload := self.run(work, argument)) is not None:
-            self.answer(payload)
-
-    def spawn(self, work: Callable[[Any], Awaitable[Any]], argument: Any = None) -> None:
-        """Do the work in a task."""
-        self.dispatcher.loop.spawn(self, self._in_task, work, argument)
-
-    async def _in_task(self, work: Callable[[Any], Awaitable[Any]], argument: Any) -> None:
-        try:
-            if self._token is not None or self.instance.root.token.cancelled:
-                self._raise_if_cancelled()
-            self._raise_if_signalled()
-            # Only a task that outlasts its first step can be interrupted, and many do not.
-            self._working = True
-            self.dispatcher.loop.post(self._make_interruptible)
-            try:
-                result = await work(argument)
-            finally:
-                self._working = False
-                if self._interrupter is not None:
-                    self._interrupter.withdraw()
-            self._raise_if_signalled()
-            payload = self.succeed(result)
-        except BaseException as error:
-            payload = self.fail(error)
-        self.answer(payload)
-        if self.home is not None:
-            await self.home.linger()
-
-    def _make_interruptible(self) -> None:
-        if self._working:
-            self._interrupter = self.dispatcher.loop.interrupt_on(self.token, self.task)
-
-    def answer(self, payload: bytes) -> None:
-        self.dispatcher.send_answer(self.id, self.message.name, self.session.id, payload)
 
     def raise_latched(self) -> None:
         if self.suspension is not None:
             raise self.suspension
+        if self.verdict is not None:
+            raise self.verdict
         if self._token is not None and self._token.cancelled and self.cancellable:
             raise Cancelled(self._token.account)
 
-    def succeed(self, result: Any) -> bytes:
+    # Answering.
+
+    def succeed(self, result: Any) -> bytes | None:
         """Retire the call with this result. If it raises, the call is still to be failed."""
-        if self._token is not None or self.suspension is not None:
+        if self._token is not None or self.suspension is not None or self.verdict is not None:
             self.raise_latched()
-        reply = {"ok": result if self.member is None else {self.member: result}}
-        outgoing = None
+        message, member = self.message, self.member
+        payload: bytes
+        try:
+            if self.convert_result is not None:
+                result = self.convert_result(result)
+        except FrameError as error:
+            raise refusal_of(error, "cannot send the result") from None
+        reply = {"ok": result if member is None else {member: result}}
         try:
             try:
-                payload = self._encode(reply, lower_result)
+                payload = message.reply.encode(reply, lower_result)  # type: ignore[union-attr]
+                if len(payload) > SURELY_FITS:
+                    self._check_size(payload)
             except HoldsStream:
-                outgoing = Outgoing(self.session, self.message.name in _MAY_ANSWER_WITH_STREAMS)
-                payload = self._encode(reply, outgoing.lower)
+                channels = self.session.channels
+                payload = payload_with_streams(
+                    message, reply, channels, self.owner, self._check_size
+                )
         except FrameError as error:
-            prefix = "/ok" if self.member is None else f"/ok/{self.member}"
+            prefix = "/ok" if member is None else f"/ok/{member}"
             raise refusal_of(error, "cannot send the result", prefix) from None
-        if outgoing is not None:
-            outgoing.open()
-            outgoing.start(self.instance, self)
-        self._retire()
+        if not self.retire():
+            return None
+        self._answering(None)
         return payload
 
-    def fail(self, error: BaseException) -> bytes:
+    def _check_size(self, payload: bytes) -> None:
+        if not fits(self.id, self.message.name, self.session.id, payload):
+            raise too_large("the result", payload)
+
+    def fail(self, error: BaseException) -> bytes | None:
         """Retire the call with this failure, or with the signal that it swallowed (§10)."""
         try:
             self.raise_latched()
         except BaseException as signal:
             error = signal
-        body = failure(error)
-        if self.message.name == "Callable.Call":
-            body = self._as_function_failure(body)
-        try:
-            payload = self._encode({"error": body}, lower_result)
-        except BaseException as fault:
-            # The code and the message must arrive, whatever is wrong with the data.
-            if isinstance(fault, FrameError):
-                fault = refusal_of(fault, "its data was left out", "/error/data")
-            why = "a stream cannot be part of it" if isinstance(fault, HoldsStream) else None
-            message = f"{body['message']} ({why or failure(fault)['message']})"
-            payload = self._encode({"error": {"code": body["code"], "message": message}}, None)
-        self._retire()
+        if self.on_failure is not None:
+            self.on_failure()
+        body = observed_failure(error)
+        payload = failure_payload(self.message, body, self.owner, self._check_size)
+        if not self.retire():
+            return None
+        self._answering(body["code"])
         return payload
 
-    def _as_function_failure(self, body: Body) -> Body:
-        if body["code"] in _LEAVE_A_CALLABLE_UNCHANGED:
-            return body
-        detail = body.get("data", {})
-        if not isinstance(detail, dict):
-            detail = {"data": detail}
-        name = self.instance.handle["ref"]["name"]
-        data = {**detail, "function": name, "code": body["code"], "message": body["message"]}
-        return {"code": FUNCTION_FAILED, "message": body["message"], "data": data}
+    def abandon(self) -> None:
+        if self.owner.activity.claim_early(self):
+            body = failure(self.verdict or Cancelled(self.token.account))
+            if self.on_failure is not None:
+                self.on_failure()
+            self._answering(body["code"])
+            self.report(failure_payload(self.message, body, self.owner, self._check_size))
 
-    def _encode(self, reply: Body, lower: Callable[[Any], Any] | None) -> bytes:
-        message = self.message
-        payload: bytes = message.reply.encode(reply, lower)  # type: ignore[union-attr]
-        if len(payload) > SURELY_FITS and not fits(self.id, message.name, self.session.id, payload):
-            raise too_large("the result", payload)
-        return payload
+    def _answering(self, code: str | None) -> None:
+        calls = self.calls
+        if not self.is_invocation:
+            calls.not_invocations.discard(self.id)
+        del calls.by_id[self.id]
+        if self.arrived and self.owner.observer is not None:
+            self._count_as_queued(False)
+            self.owner.observer.answered(time.monotonic() - self.arrived, code)
 
-    def _retire(self) -> None:
-        try:
-            self.end()
-        finally:
-            if self.errands is not None:
-                self.errands.discard(self.id)
-            del self.dispatcher.calls[self.id]
-
-    def reject(self, code: str, message: str) -> bytes:
-        return self.fail(Error(code, message))
+    def report(self, outcome: bytes | None) -> None:
+        if outcome is not None:
+            self.calls.exchange.send_answer(self.id, self.message.name, self.session.id, outcome)

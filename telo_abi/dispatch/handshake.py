@@ -1,16 +1,12 @@
 """Session.Hello and Session.Open: the two requests that arrive in no open session (§4)."""
 
 import sys
-from typing import TYPE_CHECKING
 
-from telo_abi.dispatch.sessions import Session
+from telo_abi.dispatch.state import CarrierState
 from telo_abi.errors import Body, Violation
 from telo_abi.protocol.link import INCOMPATIBLE
 from telo_abi.protocol.messages import GENERATION
 from telo_abi.protocol.version import VERSION
-
-if TYPE_CHECKING:
-    from telo_abi.dispatch.dispatcher import Dispatcher
 
 
 def _mismatch(generation: int) -> Body:
@@ -21,27 +17,27 @@ def _mismatch(generation: int) -> Body:
     return {"error": {"code": INCOMPATIBLE, "message": message}}
 
 
-def hello(dispatcher: "Dispatcher", session: str | None, body: Body) -> Body:
+def hello(state: CarrierState, session: str | None, body: Body) -> Body:
     if session is not None:
         raise Violation("it precedes every session, so its session must be null")
-    dispatcher.generation = body["generation"]
+    state.generation = body["generation"]
     if body["generation"] != GENERATION:
         return _mismatch(body["generation"])
     runtime = {"name": "python", "version": ".".join(map(str, sys.version_info[:3]))}
     return {"ok": {"generation": GENERATION, "controller": {"telo": VERSION, "runtime": runtime}}}
 
 
-def open_session(dispatcher: "Dispatcher", id: str | None, body: Body) -> Body:
-    if dispatcher.generation is None:
+def open_session(state: CarrierState, id: str | None, body: Body) -> Body:
+    if state.generation is None:
         raise Violation("Session.Hello must come first")
     if id != body["session"]:
         raise Violation(f"its envelope names session {id!r}, and its body {body['session']!r}")
-    if dispatcher.generation != GENERATION:
-        return _mismatch(dispatcher.generation)
-    session = Session(dispatcher, body["session"])
-    if dispatcher.sessions.setdefault(session.id, session) is not session:
+    if state.generation != GENERATION:
+        return _mismatch(state.generation)
+    session = state.new_session(body["session"])
+    if state.sessions.setdefault(session.id, session) is not session:
         raise Violation(f"session {id!r} is open already")
-    dispatcher.children.note_opened(session)
+    state.children.note_opened(session)
     return {"ok": {}}
 
 

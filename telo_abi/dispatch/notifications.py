@@ -3,16 +3,17 @@
 from collections.abc import Callable
 
 from telo_abi.dispatch.sessions import Session, remember
+from telo_abi.dispatch.state import CarrierState
 from telo_abi.errors import Body, Violation
 from telo_abi.protocol.link import MAX_CHUNK, Chunk
 from telo_abi.streams.channels import Inbound, Outbound
 
 
-def _signal(session: Session, body: Body) -> None:
+def _signal(state: CarrierState, session: Session, body: Body) -> None:
     session.mirrors.signal(body["source"], body.get("reason"))
 
 
-def _threshold(session: Session, body: Body) -> None:
+def _threshold(state: CarrierState, session: Session, body: Body) -> None:
     id = body["instance"]
     if id not in session.instances:
         remember(session.early_thresholds, id, body["severity"])
@@ -22,27 +23,27 @@ def _threshold(session: Session, body: Body) -> None:
         instance.log.update(threshold=body["severity"])
 
 
-def _sink_write(session: Session, body: Body) -> None:
+def _sink_write(state: CarrierState, session: Session, body: Body) -> None:
     instance = session.instance(body["instance"])
     if instance.sink is None:
         raise Violation(f"{instance.label} is not a sink")
     instance.sink.put(body["record"])
 
 
-def _open(session: Session, body: Body) -> None:
+def _open(state: CarrierState, session: Session, body: Body) -> None:
     purpose = body["purpose"]
     if purpose == "stream":
         if "instance" in body:
             session.instance(body["instance"])
-        channel = Inbound(session)
+        channel = Inbound(session.channels)
         channel.open(body)
         session.channels.unclaimed[channel.id] = channel
     elif purpose == "stdin":
         if "instance" not in body:
             raise Violation("a stdin channel must name its instance")
-        session.instance(body["instance"]).standard_input().open(body)
+        session.instance_even_if_failed(body["instance"]).standard.input().open(body)
     elif purpose in ("runtime.stdout", "runtime.stderr"):
-        run = session.dispatcher.children.run_of(session)
+        run = state.children.run_of(session)
         run.outputs[purpose.removeprefix("runtime.")].open(body)
     else:
         raise Violation(f"a {purpose} channel is opened by its writer, which is the controller")
@@ -60,7 +61,7 @@ def receive_chunk(session: Session, body: Body, chunk: Chunk) -> None:
         channel.receive(body["seq"], chunk)
 
 
-def _credit(session: Session, body: Body) -> None:
+def _credit(state: CarrierState, session: Session, body: Body) -> None:
     channel = session.channels.named(body["channelId"])
     if isinstance(channel, Inbound):
         raise Violation(f"channel {channel.id!r} is written by the kernel, which cannot grant it")
@@ -68,25 +69,25 @@ def _credit(session: Session, body: Body) -> None:
         channel.grant(body["bytes"])
 
 
-def _close(session: Session, body: Body) -> None:
+def _close(state: CarrierState, session: Session, body: Body) -> None:
     channel = session.channels.named(body["channelId"])
     if channel is not None:
         error = body.get("error")
         channel.end(error and (error["code"], error["message"]))
 
 
-def _started(session: Session, body: Body) -> None:
-    run = session.dispatcher.children.named(session, body["run"])
+def _started(state: CarrierState, session: Session, body: Body) -> None:
+    run = state.children.named(session, body["run"])
     run.started = True
     run.changed()
 
 
-def _exited(session: Session, body: Body) -> None:
-    children = session.dispatcher.children
+def _exited(state: CarrierState, session: Session, body: Body) -> None:
+    children = state.children
     children.exited(children.named(session, body["run"]), body["exitCode"])
 
 
-NOTICES: dict[str, Callable[[Session, Body], None]] = {
+NOTIFICATIONS: dict[str, Callable[[CarrierState, Session, Body], None]] = {
     "Cancellation.Signal": _signal,
     "Log.Threshold": _threshold,
     "Controller.SinkWrite": _sink_write,

@@ -1,31 +1,27 @@
 """One kernel instance's share of a carrier: its controllers, instances and channels (§4.2)."""
 
 import itertools
-import threading
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
+from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.tokens import Mirrors
-from telo_abi.dispatch.instances import Gate, Instance
-from telo_abi.errors import SCOPE_CLOSED, Body, Error, Violation
-from telo_abi.protocol.link import Chunk
-from telo_abi.protocol.messages import MESSAGES
+from telo_abi.dispatch.instances import Instance, Shared
+from telo_abi.dispatch.runs import Run
+from telo_abi.errors import Violation
+from telo_abi.exchange.channels import ChannelClient
+from telo_abi.exchange.exchange import Exchange
+from telo_abi.loading.descriptions import ControllerDescription
 from telo_abi.streams.channels import Channels
-
-if TYPE_CHECKING:
-    from telo_abi.dispatch.children import Run
-    from telo_abi.dispatch.dispatcher import Dispatcher
-    from telo_abi.loading.descriptions import Plan
 
 V = TypeVar("V")
 
 _REMEMBERED = 1024
-_lock = threading.Lock()  # guards the eviction in `remember`
 
 
 def remember(memory: dict[str, V], key: str, value: V) -> None:
     """Keep a bounded few, for the races that are not violations."""
-    with _lock:
+    with STATE:
         memory[key] = value
         if len(memory) >= 2 * _REMEMBERED:
             for old in list(memory)[:_REMEMBERED]:
@@ -33,17 +29,18 @@ def remember(memory: dict[str, V], key: str, value: V) -> None:
 
 
 class Session:
-    def __init__(self, dispatcher: "Dispatcher", id: str) -> None:
-        self.dispatcher = dispatcher
+    def __init__(
+        self, id: str, exchange: Exchange, sources_in_flight: Callable[[], Iterable[str]]
+    ) -> None:
         self.id = id
         self.closing = False
-        self.gate = Gate()
-        self.mirrors = Mirrors(self._sources_in_flight)
-        self.channels = Channels(self)
-        self.controllers: dict[str, Plan] = {}
+        self.mirrors = Mirrors(sources_in_flight)
+        self.channels = Channels(ChannelClient(exchange, id))
+        self.controllers: dict[str, ControllerDescription] = {}
         self.instances: dict[str, Instance] = {}
-        # A failed Create may still have its effects reverted, and may still be destroyed.
-        self.stillborn: dict[str, Instance] = {}
+        self.shared = Shared(id, self.mirrors, self.channels, self.instances, {})
+        # Their effects may still be reverted, and they may still be destroyed.
+        self.failed_creations: dict[str, Instance] = {}
         # A threshold may overtake its instance's Create.
         self.early_thresholds: dict[str, int] = {}
         # The child runs started from this session, and the one that this session is.
@@ -52,16 +49,11 @@ class Session:
         self._handles: dict[Any, str] = {}
         self._numbers = itertools.count(1)
 
-    def _sources_in_flight(self) -> Iterator[str]:
-        for call in self.dispatcher.calls.copy().values():
-            if call.session is self and call.context is not None:
-                yield call.context["cancellation"]["source"]
-
-    def bind(self, plan: "Plan") -> str:
-        handle = self._handles.get(plan.target)
+    def bind(self, controller: ControllerDescription) -> str:
+        handle = self._handles.get(controller.target)
         if handle is None:
-            handle = self._handles.setdefault(plan.target, f"ctrl{next(self._numbers)}")
-        self.controllers[handle] = plan
+            handle = self._handles.setdefault(controller.target, f"ctrl{next(self._numbers)}")
+        self.controllers[handle] = controller
         return handle
 
     def instance(self, id: str) -> Instance:
@@ -70,14 +62,14 @@ class Session:
             raise Violation(f"session {self.id!r} has no instance {id!r}")
         return instance
 
-    def tell(self, type: str, body: Body, chunk: Chunk | None = None) -> None:
-        body["session"] = self.id
-        payload = MESSAGES[type].request.encode(body)
-        gate = self.gate
-        gate.senders.append(None)
-        try:
-            if gate.closed:
-                raise Error(SCOPE_CLOSED, f"session {self.id!r} has closed")
-            self.dispatcher.send_notice(type, self.id, payload, chunk)
-        finally:
-            gate.senders.pop()
+    def instance_even_if_failed(self, id: str) -> Instance:
+        return self.instances.get(id) or self.failed_creations.get(id) or self.instance(id)
+
+    def every_instance(self) -> list[Instance]:
+        """Oldest first."""
+        return [*self.failed_creations.copy().values(), *self.instances.copy().values()]
+
+    def end_channels(self, code: str, message: str) -> None:
+        self.channels.end_all(code, message)
+        for run in filter(None, [self.run, *self.runs.copy().values()]):
+            run.lose(code, message)

@@ -1,17 +1,17 @@
 """Lazy chains of effects, which the kernel performs one step at a time (§5.4)."""
 
 import inspect
+import itertools
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from telo_abi.concurrency.affinity import Home
+from telo_abi.concurrency.affinity import Affinity
+from telo_abi.concurrency.operations import needs_the_loop
 from telo_abi.concurrency.scopes import Scope
 from telo_abi.concurrency.waiting import run_blocking
+from telo_abi.concurrency.work import Work
+from telo_abi.effects.inverses import Effects
 from telo_abi.errors import Body, Violation
-
-if TYPE_CHECKING:
-    from telo_abi.dispatch.calls import Call
-    from telo_abi.dispatch.instances import Instance
 
 
 class Step(NamedTuple):
@@ -32,7 +32,7 @@ class Chain:
         A function returns its result. A generator yields it, and what follows is its inverse.
         """
         takes_result = bool(inspect.signature(body).parameters)
-        is_async = inspect.iscoroutinefunction(body) or inspect.isasyncgenfunction(body)
+        is_async = needs_the_loop(body)
         return chain_of(
             *self._steps, Step(reason, body if takes_result else lambda _: body(), is_async)
         )
@@ -44,52 +44,81 @@ def chain_of(*steps: Step) -> Chain:
     return chain
 
 
+class Chains:
+    """One instance's chains that the kernel holds."""
+
+    def __init__(self, effects: Effects) -> None:
+        self.effects = effects
+        self.held: dict[str, Progress] = {}
+        self._numbers = itertools.count(1)
+
+    def hold(
+        self,
+        chain: Chain,
+        origin: Scope,
+        *,
+        lazy: bool,
+        on_failure: Callable[[], None] | None = None,
+    ) -> "Progress":
+        progress = Progress(self, f"ch{next(self._numbers)}", chain, origin, lazy, on_failure)
+        origin.keep()
+        self.held[progress.id] = progress
+        return progress
+
+    def drop_all(self) -> None:
+        for progress in self.held.copy().values():
+            progress.drop()
+
+
 class Progress:
     """A chain that the kernel holds. Results stay here, so a step may return any object."""
 
-    def __init__(self, instance: "Instance", chain: Chain, origin: Scope, *, lazy: bool) -> None:
-        self.instance = instance
-        self.id = f"ch{next(instance.effects.chain_numbers)}"
+    def __init__(
+        self,
+        chains: Chains,
+        id: str,
+        chain: Chain,
+        origin: Scope,
+        lazy: bool,
+        on_failure: Callable[[], None] | None,
+    ) -> None:
+        self.id = id
         self.result: Any = None
+        self.lazy = lazy
+        self.on_failure = on_failure
+        self._chains = chains
+        self._effects = chains.effects
         self._steps = chain._steps
         self._next: int | None = 0
         self._origin = origin
-        self._lazy = lazy
-        origin.keep()
-        instance.effects.chains[self.id] = self
 
     def describe(self) -> Body:
         return {"id": self.id, "steps": [{"reason": step.reason} for step in self._steps]}
 
     def drop(self) -> None:
-        if self.instance.effects.chains.pop(self.id, None) is not None:
+        if self._chains.held.pop(self.id, None) is not None:
             self._origin.end()
 
-    def perform(self, call: "Call", index: int) -> None:
+    def prepare(self, work: Work, index: int) -> bool:
+        """Make the work that step's. True if it belongs in a task."""
         if index != self._next or index >= len(self._steps):
             raise Violation(f"step {index} of the chain {self.id!r} is not the one to perform")
         self._next = None
-        step = self._steps[index]
-        call.context, call.lazy, call.home = self._origin.context, self._lazy, Home(call)
-        call.parent = self._origin
+        work.context, work.parent, work.lazy = self._origin.context, self._origin, self.lazy
+        work.affinity = Affinity(work.cancel)
         # A chain ends with its last step, or with one that fails or is cancelled unstarted.
-        call.on_end(lambda: self.drop() if self._next in (None, len(self._steps)) else None)
-        if step.is_async:
-            call.spawn(self._in_task, index)
-        else:
-            call.submit(call.dispatcher.workers.lifecycle, self._in_thread, (call.home, index))
+        work.on_end(lambda: self.drop() if self._next in (None, len(self._steps)) else None)
+        return self._steps[index].is_async
 
     def _performed(self, index: int, result: Any) -> Body:
         self.result, self._next = result, index + 1
         return {}
 
-    def _in_thread(self, where: tuple[Home, int]) -> Any:
-        home, index = where
-        home.settle_on_worker()
-        step, effects = self._steps[index], self.instance.effects
-        effects.check_open()
+    def perform(self, index: int) -> Any:
+        step = self._steps[index]
+        self._effects.check_open()
         outcome = step.body(self.result)
-        if inspect.iscoroutine(outcome) or inspect.isasyncgen(outcome):
+        if step.is_async or inspect.iscoroutine(outcome) or inspect.isasyncgen(outcome):
             return self._finish_in_task(index, outcome)
         if not inspect.isgenerator(outcome):
             return self._performed(index, outcome)
@@ -97,13 +126,9 @@ class Progress:
             result = next(outcome)
         except StopIteration as stop:
             return self._performed(index, stop.value)
-        registering = effects.register(step.reason, lambda: _resume(outcome), False)
+        registering = self._effects.register(step.reason, lambda: _resume(outcome), False)
         run_blocking(registering, "a step", "it as `async def`")
         return self._performed(index, result)
-
-    async def _in_task(self, index: int) -> Body:
-        self.instance.effects.check_open()
-        return await self._finish_in_task(index, self._steps[index].body(self.result))
 
     async def _finish_in_task(self, index: int, outcome: Any) -> Body:
         if not inspect.isasyncgen(outcome):
@@ -113,7 +138,7 @@ class Progress:
         except StopAsyncIteration:
             return self._performed(index, None)
         reason = self._steps[index].reason
-        await self.instance.effects.register(reason, lambda: _resume_async(outcome), True, outcome)
+        await self._effects.register(reason, lambda: _resume_async(outcome), True, outcome)
         return self._performed(index, result)
 
 

@@ -1,200 +1,229 @@
 """Inverses: registered as they are produced, and run at most once (§5.4)."""
 
-import inspect
 import itertools
 import threading
-import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from contextvars import Context
+from typing import Any
 
-from telo_abi.concurrency.scopes import CURRENT, Scope, UninterruptedScope, live_scope
-from telo_abi.concurrency.waiting import Waiter, running_loop
+from telo_abi.concurrency.affinity import Affinity
+from telo_abi.concurrency.calling import Uninterrupted
+from telo_abi.concurrency.locks import STATE
+from telo_abi.concurrency.places import is_being_debugged
+from telo_abi.concurrency.scopes import Owner, live_scope
+from telo_abi.concurrency.waiting import running_loop
+from telo_abi.concurrency.work import Work, call_it
+from telo_abi.concurrency.workers import Job
 from telo_abi.errors import Violation, is_cancellation
+from telo_abi.exchange.client import Client
 
-if TYPE_CHECKING:
-    from telo_abi.concurrency.affinity import Home
-    from telo_abi.concurrency.workers import Worker
-    from telo_abi.dispatch.instances import Instance
-    from telo_abi.effects.chains import Progress
+HUNG_SECONDS = 5.0
+# How long an inverse waits for the thread or task that entered it, before it takes another.
+AFFINITY_SECONDS = 2.0
+
+Listener = Callable[[BaseException | None], object]
 
 # Orders inverses across instances, for when we have to unwind without the kernel.
 _sequence = itertools.count()
-# Guards each inverse's `started`, `finished` and listeners.
-_lock = threading.Lock()
 
 
 class Inverse:
-    home: "Home | None" = None
-    worker: "Worker | None" = None
-    effect: str | None = None
-    started: float | None = None
-    reverted = False  # whether the kernel has asked for it
-    finished = False
-    error: BaseException | None = None
-    # Where it is running, so that a hung one can be named by its line.
-    thread: int | None = None
-    awaiting: Any = None
-
     def __init__(
-        self, instance: "Instance", id: str, reason: str, undo: Callable[[], Any], is_async: bool
+        self, owner: Owner, number: int, reason: str, undo: Callable[[], Any], is_async: bool
     ) -> None:
-        self.instance = instance
-        self.id = id
-        self.reason = reason
+        self.id = f"inv{number}"
         self.order = next(_sequence)
+        self.reason = reason
+        self.effect: str | None = None
+        self.affinity: Affinity | None = None
+        # The context variables under which a thread entered it, which `ContextVar.reset` needs.
+        self.variables: Context | None = None
+        # A generator that it resumes, so that a hung one can be named by its line.
+        self.awaiting: Any = None
+        # Whether the kernel has asked for it, and whether it may without unwinding the resource.
+        self.reverted = False
+        self.expected = False
+        self.started = False
+        self.finished = False
+        self.error: BaseException | None = None
+        self._owner = owner
         self._undo = undo
         self._is_async = is_async
-        self._listeners: list[Callable[[BaseException | None], object]] = []
+        self._requested = False
+        self._listeners: list[Listener] = []
+        self._withdrawals: list[Job] = []
 
     def describe(self) -> str:
-        return f"the inverse of {self.reason!r} in {self.instance.label}"
+        return f"the inverse of {self.reason!r} in {self._owner.label}"
 
-    def request(self, done: Callable[[BaseException | None], object]) -> None:
-        """Run it where it belongs, without waiting, and report its outcome."""
-        self._listen(done)
-        dispatcher = self.instance.dispatcher
-        if self.started is not None:
-            return
-        if self.home is not None:
-            self.home.request(self)
-        elif self._is_async:
-            dispatcher.loop.spawn(Scope(self.instance), self.run_here)
-        else:
-            dispatcher.workers.submit(dispatcher.workers.lifecycle, self.run_in_thread)
-
-    def _listen(self, done: Callable[[BaseException | None], object]) -> None:
-        with _lock:
+    def when_finished(self, done: Listener) -> None:
+        with STATE:
             if not self.finished:
                 self._listeners.append(done)
                 return
         done(self.error)
 
-    def _begin(self) -> Scope | None:
-        with _lock:
-            if self.started is not None:
+    def request(self, done: Listener) -> None:
+        """Run it where it belongs, without waiting, and report its outcome."""
+        self.when_finished(done)
+        with STATE:
+            first, self._requested = not self._requested and not self.started, True
+        if first and self.affinity is None:
+            self._run_anywhere()
+        elif first and self.affinity is not None:
+            self._after(AFFINITY_SECONDS, self._stop_waiting_for_its_place)
+            self.affinity.request(self)
+
+    def _after(self, seconds: float, job: Job) -> None:
+        try:
+            self._withdrawals.append(self._owner.scheduler.later(seconds, job))
+        except RuntimeError:
+            return  # With no thread for the timer, the inverse still has to run.
+
+    def _stop_waiting_for_its_place(self) -> None:
+        if not self.started:
+            self._owner.report(
+                f"{self.describe()} runs elsewhere than it was entered, since that thread or task"
+                f" has been busy for {AFFINITY_SECONDS:g} s"
+            )
+            self._run_anywhere()
+
+    def _run_anywhere(self) -> None:
+        if self._is_async:
+            if (work := self._begin()) is not None:
+                work.spawn(call_it, self._undo)
+            return
+        try:
+            self._owner.scheduler.workers.submit(self._owner.lasting, self.run_in_thread)
+        except RuntimeError as error:  # No thread to be had.
+            if (work := self._begin()) is not None:
+                work.fail(error)
+
+    def _begin(self) -> Work | None:
+        with STATE:
+            if self.started:
                 return None
-            self.started = time.monotonic()
-        self.instance.dispatcher.watchdog.watch(self)
-        return UninterruptedScope(self.instance)
+            self.started = True
+        work = Uninterrupted(self._owner, self.describe(), self._finish)
+        work.awaiting = self.awaiting
+        self._after(HUNG_SECONDS, lambda: self._warn_of_hang(work))
+        return work
+
+    def _warn_of_hang(self, work: Work) -> None:
+        if not self.finished and not is_being_debugged(work.thread):
+            self._owner.report(
+                f"{self.describe()} has been running for over {HUNG_SECONDS:g} s{work.line()}"
+            )
 
     def _finish(self, error: BaseException | None) -> None:
-        self.instance.dispatcher.watchdog.unwatch(self)
-        with _lock:
+        if self.affinity is not None:
+            self.affinity.forget(self)
+        with STATE:
             self.error, self.finished = error, True
             listeners, self._listeners = self._listeners, []
+        while self._withdrawals:
+            self._withdrawals.pop()()
         for listener in listeners:
             listener(error)
 
     def run_in_thread(self) -> None:
-        if (scope := self._begin()) is None:
+        if (work := self._begin()) is None:
             return
-        self.thread = threading.get_ident()
-        outer = CURRENT.set(scope)
-        error = None
+        work.variables = self.variables
         try:
-            self.instance.dispatcher.complete(scope, self._undo())
-        except BaseException as raised:
-            error = raised
-        CURRENT.reset(outer)
-        self._finish(error)
+            work.run(call_it, self._undo)
+        except RuntimeError:
+            if work.started:
+                raise
+            # Those variables are in use: what entered it is still running, most often right here.
+            work.run_with_these_variables(call_it, self._undo)
 
     async def run_here(self) -> None:
+        """Now, on the caller's behalf."""
         if running_loop() is None:
-            return self.run_in_thread()
-        if (scope := self._begin()) is None:
-            return
-        outer = CURRENT.set(scope)
-        error = None
-        try:
-            outcome = self._undo()
-            if inspect.isawaitable(outcome):
-                self.awaiting = self.awaiting or outcome
-                await outcome
-        except BaseException as raised:
-            error = raised
-        CURRENT.reset(outer)
-        self._finish(error)
+            self.run_in_thread()
+        elif (work := self._begin()) is not None:
+            await work.run_in_this_task(call_it, self._undo)
 
-    async def run_early(self) -> None:
-        """Run it now on the caller's behalf, and release its home."""
-        await self.run_here()
-        if self.home is not None:
-            self.home.dismiss(self)
+    def report_early_failure(self) -> None:
+        if self.error is not None:
+            self._owner.report(f"{self.reason} has stopped", self.error)
 
 
 class Effects:
-    """One instance's chains and unreverted inverses."""
+    """One instance's unreverted inverses."""
 
-    def __init__(self, instance: "Instance") -> None:
-        self.instance = instance
+    def __init__(self, client: Client) -> None:
         self.inverses: dict[str, Inverse] = {}
-        self.chains: dict[str, Progress] = {}
         self.closed = False
-        self.chain_numbers = itertools.count(1)
+        self._client = client
+        self._owner = client.sender.owner
         self._numbers = itertools.count(1)
 
     def check_open(self) -> None:
         """Called before allocating."""
-        if self.instance.dispatcher.cause is not None:
-            raise self.instance.dispatcher.lost()
+        self._client.sender.check_carrier()
         if self.closed:
-            raise self.instance.gone()
+            raise self._client.sender.gone()
 
     async def register(
         self, reason: str, undo: Callable[[], Any], is_async: bool, awaiting: Any = None
     ) -> Inverse:
         """Give the kernel an inverse. If it will not take it, the inverse runs at once."""
-        instance = self.instance
-        inverse = Inverse(instance, f"inv{next(self._numbers)}", reason, undo, is_async)
+        inverse = Inverse(self._owner, next(self._numbers), reason, undo, is_async)
         inverse.awaiting = awaiting
-        for scope in live_scope(instance).lineage():
-            if scope.home is not None and scope.home.here:
-                scope.home.adopt(inverse)
-                break
+        self._note_where(inverse)
         self.inverses[inverse.id] = inverse
         try:
             self.check_open()
-            body = {"reason": reason, "inverse": inverse.id}
-            answer = await instance.ask_async("Effect.Register", body, shield=True)
-            inverse.effect = answer["effect"]
+            inverse.effect = await self._client.register_effect(reason, inverse.id)
         except BaseException as error:
             # After a cancellation the request is on its way, and the kernel will revert it.
             if not is_cancellation(error):
-                await inverse.run_early()
+                await inverse.run_here()
                 self.inverses.pop(inverse.id, None)
             raise
         return inverse
 
+    def _note_where(self, inverse: Inverse) -> None:
+        for scope in live_scope(self._owner).lineage():
+            on_its_thread = isinstance(scope, Work) and scope.thread == threading.get_ident()
+            if isinstance(scope, Work) and on_its_thread and inverse.variables is None:
+                inverse.variables = scope.variables
+            if scope.affinity is not None and scope.affinity.is_here:
+                inverse.affinity = scope.affinity
+                scope.affinity.keep_for(inverse)
+                return
+
     async def dispose(self, inverse: Inverse) -> None:
-        if inverse.id not in self.inverses:
+        if inverse.id not in self.inverses or inverse.effect is None:
             return
-        # A home that is running its entry point could not serve the kernel's Effect.Revert
-        # while it waits here, so the inverse runs first and the kernel is given its outcome.
-        if inverse.home is not None and (inverse.home.here or inverse.home.busy):
-            await inverse.run_early()
-        await self.instance.ask_async("Effect.Dispose", {"effect": inverse.effect}, shield=True)
+        inverse.expected = True
+        # A running entry point could not serve the kernel's Effect.Revert while it waits here,
+        # so the inverse runs first and the kernel is given its outcome.
+        if inverse.affinity is not None and (inverse.affinity.is_here or inverse.affinity.busy):
+            await inverse.run_here()
+        await self._client.dispose_effect(inverse.effect)
+
+    def open_frame(self) -> Callable[[], None]:
+        """For a `run`. If that fails, the callback expects the kernel to revert only its frame."""
+        first = next(_sequence)
+
+        def expect_reverts() -> None:
+            for inverse in self.inverses.copy().values():
+                inverse.expected |= inverse.order > first
+
+        return expect_reverts
 
     def named(self, id: str) -> Inverse:
         """The inverse that an Effect.Revert names, which no second one may."""
         inverse = self.inverses.get(id)
         if inverse is None or inverse.reverted:
-            raise Violation(f"{self.instance.label} has no inverse {id!r}")
+            raise Violation(f"{self._owner.label} has no inverse {id!r}")
         inverse.reverted = True
         return inverse
 
     def close(self) -> list[Inverse]:
-        """Refuse new effects, drop unfinished chains, and return what is left, newest first."""
+        """Refuse new effects, and return what is left, newest first."""
         self.closed = True
-        for progress in self.chains.copy().values():
-            progress.drop()
         return sorted(self.inverses.copy().values(), key=lambda each: -each.order)
-
-    def revert_leftovers(self) -> None:
-        """What the kernel did not unwind before releasing the instance. Blocks."""
-        for inverse in self.close():
-            waiter = Waiter()
-            inverse.request(waiter.settle)
-            waiter.block(serve_inverses=True)
-            self.inverses.pop(inverse.id, None)
-            if waiter.value is not None:
-                self.instance.log.report(f"{inverse.describe()} failed", waiter.value)

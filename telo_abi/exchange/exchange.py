@@ -1,10 +1,10 @@
 """Our requests and notifications, their answers, and the end of a carrier instance (§3)."""
 
 import itertools
-import threading
 from collections.abc import Callable
 from typing import NoReturn
 
+from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.waiting import Waiter
 from telo_abi.errors import LIMIT, Body, Error, Violation, printable
 from telo_abi.protocol.link import MAX_FRAME_LENGTH, Chunk, Link, Severed
@@ -36,9 +36,9 @@ class Pending(Waiter):
     """A request of ours. Its value is the whole reply: `ok` or `error`."""
 
     # Runs before the waiter wakes and before the next message is read. May raise `Violation`.
-    on_reply: Callable[[Body], None] | None = None
+    on_reply: Callable[[Body], object] | None = None
     # Gives back what an `ok` holds when nobody is waiting for it any more (law 3).
-    on_abandoned: Callable[[Body], None] | None = None
+    on_abandoned: Callable[[Body], object] | None = None
 
     def __init__(self, message: Message, session: str) -> None:
         self.message = message
@@ -50,13 +50,13 @@ class Pending(Waiter):
 
 
 class Exchange:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, on_severed: Callable[[], None]) -> None:
         self.link = link
         self.cause: Severed | None = None
         self.pending: dict[int, Pending] = {}
         self._ids = itertools.count(1, 2)
-        # Guards the recording of the first cause.
-        self._severing = threading.Lock()
+        # Called once, after the cause is recorded and our waiters have it.
+        self._on_severed = on_severed
 
     def severed(self) -> Severed:
         """The cause, as a new exception: one raised on many threads would share a traceback."""
@@ -73,17 +73,14 @@ class Exchange:
         raise self.severed() from None
 
     def sever(self, cause: Severed, /) -> None:
-        with self._severing:
+        with STATE:
             if self.cause is not None:
                 return
             self.cause = Severed(cause.code, cause.message)
         for pending in self.pending.copy().values():
             pending.settle(error=self.lost())
         self.pending.clear()
-        self.on_severed()
-
-    def on_severed(self) -> None:
-        """Called once, after the cause is recorded and our waiters have it."""
+        self._on_severed()
 
     def send_request(self, pending: Pending, payload: bytes) -> None:
         """Send, and leave the answer in `pending`."""
@@ -104,7 +101,9 @@ class Exchange:
             self.pending.pop(id, None)
             pending.settle(error=self.lost())
 
-    def send_notice(self, type: str, session: str, payload: bytes, chunk: Chunk | None) -> None:
+    def send_notification(
+        self, type: str, session: str, payload: bytes, chunk: Chunk | None
+    ) -> None:
         id = next(self._ids)
         if len(payload) > SURELY_FITS and not fits(id, type, session, payload):
             raise too_large("this notification", payload)

@@ -1,14 +1,73 @@
-"""The decorators that list a class or function as a controller."""
+"""The decorators that list a class or function as a controller, and that say how it is called."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, overload
 
 T = TypeVar("T", bound=Callable[..., Any])
 
+# A number, or a function of the resource's configuration that gives one.
+Count = int | Callable[[Any], int | float | None]
+Seconds = float | Callable[[Any], float | None]
+
+
+class SettingError(ValueError):
+    """A limit, or a batch's size or wait, is not a usable number."""
+
+
+class Limits(NamedTuple):
+    concurrency: Any = None
+    queue: Any = None
+    timeout: Any = None
+
+
+class Batching(NamedTuple):
+    max_size: Any
+    max_wait: Any
+
 
 class Mark(NamedTuple):
     entry: str  # what a plain function stands for: "invoke" or "call"
     requires: tuple[str, ...] | None
+    limits: Limits = Limits()
+    may_be_sink: bool = True
+
+
+Settings = TypeVar("Settings", Limits, Batching)
+
+# Each setting's least value, whether it is whole, and how a message says so.
+_RULES = {
+    "concurrency": (1, True, "a whole number, 1 or more"),
+    "queue": (0, True, "a whole number, 0 or more"),
+    "timeout": (math.ulp(0), False, "a number of seconds above 0"),
+    "max_size": (1, True, "a whole number, 1 or more"),
+    "max_wait": (0, False, "a number of seconds, 0 or more"),
+}
+
+
+def _checked(name: str, value: Any) -> Any:
+    if value is None and name in Limits._fields:
+        return None
+    least, is_whole, wanted = _RULES[name]
+    if hasattr(value, "total_seconds") and not is_whole:
+        value = value.total_seconds()
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (is_number and least <= value < math.inf) or (is_whole and value != int(value)):
+        raise SettingError(f"`{name}` must be {wanted}, not {value!r}")
+    return int(value) if is_whole else float(value)
+
+
+def _declared(settings: Settings) -> Settings:
+    named = settings._asdict().items()
+    return type(settings)(*(it if callable(it) else _checked(name, it) for name, it in named))
+
+
+def settled(settings: Settings, config: Callable[[], Any]) -> Settings:
+    """With each function of the configuration called."""
+    named = settings._asdict().items()
+    return type(settings)(
+        *(_checked(name, it(config()) if callable(it) else it) for name, it in named)
+    )
 
 
 def mark_of(target: object) -> Mark | None:
@@ -16,6 +75,11 @@ def mark_of(target: object) -> Mark | None:
     own = getattr(target, "__dict__", None) if callable(target) else None
     mark = own.get("_telo_mark") if own else None
     return mark if isinstance(mark, Mark) else None
+
+
+def batching_of(function: object) -> Batching | None:
+    batching = getattr(function, "_telo_batching", None)
+    return batching if isinstance(batching, Batching) else None
 
 
 def _mark(target: T, mark: Mark) -> T:
@@ -28,18 +92,58 @@ def _mark(target: T, mark: Mark) -> T:
 @overload
 def controller(target: T, /) -> T: ...
 @overload
-def controller(*, requires: Iterable[str] | None = None) -> Callable[[T], T]: ...
-def controller(target: Any = None, /, *, requires: Iterable[str] | None = None) -> Any:
+def controller(
+    *,
+    requires: Iterable[str] | None = None,
+    concurrency: Count | None = None,
+    queue: Count | None = None,
+    timeout: Seconds | None = None,
+    sink: bool = True,
+) -> Callable[[T], T]: ...
+def controller(
+    target: Any = None,
+    /,
+    *,
+    requires: Iterable[str] | None = None,
+    concurrency: Count | None = None,
+    queue: Count | None = None,
+    timeout: Seconds | None = None,
+    sink: bool = True,
+) -> Any:
     """List a class, whose methods are its entry points, or a function, which is invocable.
 
+    At most `concurrency` calls of a resource run at once, at most `queue` wait, and each is
+    cancelled `timeout` seconds after it arrived. Each may be a function of the configuration.
     `requires` names the kernel's operations that it needs, if that is not all of them.
+    `sink=False` says that its `write` is a method of its own.
     """
     if isinstance(requires, str):
         requires = [requires]
-    mark = Mark("invoke", None if requires is None else tuple(requires))
+    limits = _declared(Limits(concurrency, queue, timeout))
+    mark = Mark("invoke", None if requires is None else tuple(requires), limits, sink)
     return (lambda target: _mark(target, mark)) if target is None else _mark(target, mark)
 
 
 def function(target: T, /) -> T:
     """List a function that expressions can call, synchronously and with keyword arguments."""
     return _mark(target, Mark("call", None))
+
+
+@overload
+def batched(handler: T, /) -> T: ...
+@overload
+def batched(*, max_size: Count = 32, max_wait: Seconds = 0.005) -> Callable[[T], T]: ...
+def batched(handler: Any = None, /, *, max_size: Count = 32, max_wait: Seconds = 0.005) -> Any:
+    """Have `invoke` take a list of inputs, and return a list of results or exceptions.
+
+    A batch starts once it has `max_size` inputs, or its first has waited `max_wait` seconds.
+    """
+    batching = _declared(Batching(max_size, max_wait))
+
+    def mark(handler: T) -> T:
+        if isinstance(handler, type) or not callable(handler):
+            raise TypeError(f"@telo.batched goes on `invoke` or on a function, not on {handler!r}")
+        handler._telo_batching = batching  # type: ignore[attr-defined]
+        return handler
+
+    return mark if handler is None else mark(handler)

@@ -3,39 +3,91 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from telo_abi import codes
 from telo_abi.errors import INVALID, Error
-from telo_abi.loading.decorators import Mark, mark_of
+from telo_abi.loading.decorators import (
+    Batching,
+    Limits,
+    Mark,
+    SettingError,
+    batching_of,
+    mark_of,
+    settled,
+)
 from telo_abi.loading.signatures import Arguments, Convert, Signature, place_of
 from telo_abi.protocol.messages import KERNEL, MESSAGES
-from telo_abi.streams.stream import Stream
-from telo_abi.values.contract import contract_converter
 from telo_abi.values.errors import FrameError
-
-if TYPE_CHECKING:
-    from telo_abi.dispatch.instances import Instance
 
 _CAPABILITIES = ("init", "snapshot", "run", "invoke", "provide", "call")
 _SINK_METHODS = ("write", "write_batch", "flush", "flush_sync", "close")
 _SINK_ENTRY_POINTS = ["sink.write", "sink.flush", "sink.flushSync", "sink.close"]
 _TAKES_A_VALUE = {"invoke": "its inputs", "write": "a record", "write_batch": "a list of records"}
+_ANSWERS_WITH_A_VALUE = ("invoke", "provide", "call", "snapshot")
 _MAY_SEND = [name for name, message in MESSAGES.items() if message.direction != KERNEL]
 
 
-class Entry(NamedTuple):
-    """One entry point of one instance, ready to call with the request's value."""
+class Batch(NamedTuple):
+    """A batched handler. Each caller's input and result is converted by itself."""
 
-    work: Callable[[Any], Any]
+    settings: Batching
+    convert_input: Convert | None
+    convert_result: Convert | None
+
+
+class Entry(NamedTuple):
+    """One entry point of one instance, ready to `run` with the request's value."""
+
+    run: Callable[[Any], Any]
     is_async: bool
     is_generator: bool
     reason: str
+    # For what it returns, once that has been awaited.
+    convert_result: Convert | None = None
+    batch: Batch | None = None
 
 
-class _Method:
+class Supplies(NamedTuple):
+    """What one instance's functions can ask for by name, and what converts by its contract."""
+
+    label: str
+    manifest: Any
+    context: object
+    contract: Convert | None
+
+    def to(self, signature: Signature) -> dict[str, Any]:
+        keywords: dict[str, Any] = {}
+        if "ctx" in signature.supplied:
+            keywords["ctx"] = self.context
+        if "config" in signature.supplied:
+            keywords["config"] = self.config(signature.convert_config)
+        return keywords
+
+    def config(self, convert: Convert | None) -> Any:
+        config = self.manifest
+        if isinstance(config, dict):
+            config = {key: config[key] for key in config if key not in ("kind", "metadata")}
+        try:
+            return config if convert is None else convert(config)
+        except FrameError as error:
+            reason = f"the configuration of {self.label}: {error.reason}"
+            raise FrameError(error.code, reason, error.path) from None
+
+
+class Built(NamedTuple):
+    """One instance: the author's object, its entry points, and the limits on its calls."""
+
+    object: Any
+    entries: dict[str, Entry]
+    limits: Limits
+
+
+class Method:
     def __init__(self, name: str, function: Callable[..., Any], *, is_method: bool) -> None:
         self.signature = signature = Signature(function, is_method=is_method)
         self.convert: Convert | None = None
+        self.batching = batching_of(function)
         self._name = name
         if name == "call":
             if signature.is_async:
@@ -48,30 +100,67 @@ class _Method:
             signature.require_at_most(0, "`config` and `ctx`")
         if signature.is_generator and name not in ("init", "run"):
             raise signature.invalid("yields; to answer piece by piece, return a telo.Stream")
+        if self.batching is not None and (name != "invoke" or not signature.values):
+            raise signature.invalid("is batched, which is for an `invoke` that takes a list")
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         self._reason = summary or getattr(function, "__qualname__", name)
 
-    def bind(self, function: Callable[..., Any], supplies: "_Supplies") -> Entry:
+    def bind(
+        self, function: Callable[..., Any], supplies: Supplies, config: Callable[[], Any]
+    ) -> Entry:
         signature = self.signature
         if signature.supplied:
             function = functools.partial(function, **supplies.to(signature))
         if self._name == "call":
-            work = _spreading(function)
+            run = _spreading(function)
         elif self._name not in _TAKES_A_VALUE or not signature.values:
-            work = _ignoring(function)
+            run = _ignoring(function)
         elif signature.positional:
-            work = function
+            run = function
         else:
-            work = _naming(function, signature.values[0].name)
-        if self.convert is not None:
-            work = _after(self.convert, work)
-        if self._name == "invoke" and (contract := supplies.contract()) is not None:
-            work = _after(contract, work)
-        return Entry(work, signature.is_async, signature.is_generator, self._reason)
+            run = _naming(function, signature.values[0].name)
+        contract = supplies.contract if self._name == "invoke" else None
+        convert_result = getattr(signature, "convert_result", None)
+        convert_result = convert_result if self._name in _ANSWERS_WITH_A_VALUE else None
+        entry = Entry(run, signature.is_async, signature.is_generator, self._reason)
+        if self.batching is None:
+            run = _in_turn(contract, self.convert, run) or run
+            return entry._replace(run=run, convert_result=convert_result)
+        convert = _in_turn(contract, _for_one(self.convert, signature))
+        settings = settled(self.batching, config)
+        return entry._replace(batch=Batch(settings, convert, _for_one(convert_result, signature)))
+
+
+def _for_one(convert_list: Convert | None, signature: Signature) -> Convert | None:
+    """The conversion of one element, out of that of a list of them."""
+    if convert_list is None:
+        return None
+
+    def convert(value: Any) -> Any:
+        try:
+            converted = convert_list([value])
+        except FrameError as error:
+            if not error.path.startswith("/0"):
+                raise signature.invalid("is batched, so hint it with `list[...]`") from None
+            raise FrameError(error.code, error.reason, error.path[2:]) from None
+        if not isinstance(converted, list | tuple):
+            raise signature.invalid("is batched, so hint it with `list[...]`")
+        return converted[0]
+
+    return convert
 
 
 def _spreading(function: Callable[..., Any]) -> Callable[[Any], Any]:
-    return lambda keywords: function(**keywords)
+    def call(keywords: dict[str, Any]) -> Any:
+        result = function(**keywords)
+        if hasattr(type(result), "__await__"):
+            if inspect.iscoroutine(result):
+                result.close()
+            message = "the callable returned something to await, but a callable is synchronous"
+            raise Error(codes.ERR_FUNCTION_ASYNC, message)
+        return result
+
+    return call
 
 
 def _ignoring(function: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -82,43 +171,15 @@ def _naming(function: Callable[..., Any], name: str) -> Callable[[Any], Any]:
     return lambda value: function(**{name: value})
 
 
-def _after(first: Callable[[Any], Any], then: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda value: then(first(value))
+def _in_turn(*steps: Convert | None) -> Convert | None:
+    def joined(first: Convert, then: Convert) -> Convert:
+        return lambda value: then(first(value))
+
+    present = [step for step in steps if step is not None]
+    return functools.reduce(joined, present) if present else None
 
 
-class _Supplies:
-    """What one instance's functions can ask for by name."""
-
-    def __init__(self, instance: "Instance") -> None:
-        self._instance = instance
-        self._context = instance.dispatcher.make_context(instance)
-
-    def to(self, signature: Signature) -> dict[str, Any]:
-        keywords: dict[str, Any] = {}
-        if "ctx" in signature.supplied:
-            keywords["ctx"] = self._context
-        if "config" in signature.supplied:
-            keywords["config"] = self._config(signature.convert_config)
-        return keywords
-
-    def _config(self, convert: Convert | None) -> Any:
-        config = self._instance.creation["manifest"]
-        if isinstance(config, dict):
-            config = {key: config[key] for key in config if key not in ("kind", "metadata")}
-        try:
-            return config if convert is None else convert(config)
-        except FrameError as error:
-            reason = f"the configuration of {self._instance.label}: {error.reason}"
-            raise FrameError(error.code, reason, error.path) from None
-
-    def contract(self) -> Convert | None:
-        schema = self._instance.creation.get("inputType")
-        if schema is None:
-            return None
-        return contract_converter(schema, lambda id: Stream._from_telo(id, ""))
-
-
-class Plan:
+class ControllerDescription:
     def __init__(self, target: Any) -> None:
         if not callable(target):
             raise Error(INVALID, f"a controller is a class or a function, not {target!r}")
@@ -126,46 +187,70 @@ class Plan:
         self.name: str = getattr(target, "__qualname__", repr(target))
         mark = mark_of(target) or Mark("invoke", None)
         self.requires = _MAY_SEND if mark.requires is None else list(mark.requires)
+        self.limits = mark.limits
         self.warnings: list[str] = []
-        self._constructor: Signature | None = None
+        self.constructor: Signature | None = None
         if not inspect.isclass(target):
-            self._methods = {mark.entry: _Method(mark.entry, target, is_method=False)}
+            self.methods = {mark.entry: Method(mark.entry, target, is_method=False)}
             return
         names = [name for name in _CAPABILITIES if callable(getattr(target, name, None))]
         # `write` and `close` are common names, so they make a sink only of what is nothing else.
-        writes = hasattr(target, "write") or hasattr(target, "write_batch")
-        if writes and set(names) <= {"init", "snapshot"}:
+        if mark.may_be_sink and set(names) <= {"init", "snapshot"} and _writes_records(target):
             names += [name for name in _SINK_METHODS if callable(getattr(target, name, None))]
-        self._methods = {name: _method_of(target, name) for name in names}
-        self._constructor = Signature(target.__init__, is_method=True)
-        self._constructor.require_at_most(0, "`config` and `ctx`")
+        self.methods = {name: _method_of(target, name) for name in names}
+        self.constructor = Signature(target.__init__, is_method=True)
+        self.constructor.require_at_most(0, "`config` and `ctx`")
         self.warnings = _misspellings(target, names)
         if self.warnings and not names:
             raise Error(INVALID, f"{self.name} has no entry point: {'; '.join(self.warnings)}")
 
     def entry_points(self, entries: dict[str, Any] | None = None) -> list[str]:
-        present = self._methods if entries is None else entries
+        present = self.methods if entries is None else entries
         points = [name for name in _CAPABILITIES if name in present]
         sink = _SINK_ENTRY_POINTS if "write" in present or "write_batch" in present else []
         return [*(["create"] if entries is None else []), *points, "destroy", *sink]
 
-    def build(self, instance: "Instance") -> dict[str, Entry]:
+    def build(self, supplies: Supplies) -> Built:
         """Run the author's constructor. An instance drops an entry point by setting it to None."""
-        supplies = _Supplies(instance)
-        if self._constructor is None:
-            instance.object = self.target
-            return {name: each.bind(self.target, supplies) for name, each in self._methods.items()}
-        instance.object = built = self.target(**supplies.to(self._constructor))
-        return {
-            name: method.bind(getattr(built, name), supplies)
-            for name, method in self._methods.items()
-            if callable(getattr(built, name, None))
-        }
+        if self.constructor is None:
+            built, functions = self.target, dict.fromkeys(self.methods, self.target)
+        else:
+            built = self.target(**supplies.to(self.constructor))
+            functions = {name: getattr(built, name, None) for name in self.methods}
+        config = functools.cache(lambda: supplies.config(self._convert_config()))
+        try:
+            entries = {
+                name: self.methods[name].bind(function, supplies, config)
+                for name, function in functions.items()
+                if callable(function)
+            }
+            return Built(built, entries, settled(self.limits, config))
+        except SettingError as error:
+            raise Error(INVALID, f"the limits of {supplies.label}: {error}") from None
+
+    def _convert_config(self) -> Convert | None:
+        """By the first hint on a `config`."""
+        signatures = [self.constructor, *(each.signature for each in self.methods.values())]
+        return next((it.convert_config for it in signatures if it and it.convert_config), None)
 
 
-def _method_of(target: type, name: str) -> _Method:
-    is_bound = isinstance(inspect.getattr_static(target, name), staticmethod | classmethod)
-    return _Method(name, getattr(target, name), is_method=not is_bound)
+def _is_method(target: type, name: str) -> bool:
+    return not isinstance(inspect.getattr_static(target, name), staticmethod | classmethod)
+
+
+def _method_of(target: type, name: str) -> Method:
+    return Method(name, getattr(target, name), is_method=_is_method(target, name))
+
+
+def _writes_records(target: type) -> bool:
+    """Whether all its methods that are named as a sink's could be called as one's."""
+    names = [name for name in _SINK_METHODS if callable(getattr(target, name, None))]
+    for name in names:
+        values = Signature(getattr(target, name), is_method=_is_method(target, name)).values
+        given = int(name in _TAKES_A_VALUE)
+        if len(values) < given or any(each.default is each.empty for each in values[given:]):
+            return False
+    return "write" in names or "write_batch" in names
 
 
 def _misspellings(target: type, present: list[str]) -> list[str]:

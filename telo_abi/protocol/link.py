@@ -29,6 +29,16 @@ class Severed(Exception):
         return f"{self.code}: {self.message}"
 
 
+class Loan(Protocol):
+    """A reader's offer of its own thread, which another takes over from if the work lasts."""
+
+    def begin(self) -> bool:
+        """The message has been applied, and its handler is about to run here. False declines."""
+
+    def waiting(self) -> None:
+        """The handler is about to wait for something that has to be read."""
+
+
 class Receiver(Protocol):
     """Takes messages, from any thread and reentrantly. Each call raises `Severed` once terminal.
 
@@ -56,7 +66,10 @@ class Receiver(Protocol):
 
 
 class Link(Receiver, Protocol):
-    """A carrier instance, as an end sees it. It is the authority on the first cause."""
+    """A carrier instance, as an end sees it. It is the authority on the first cause.
+
+    It may decline a notification by raising `telo_abi.Error`, which the author then gets.
+    """
 
     def refuse(self, account: str, /) -> Severed:
         """End the carrier instance over a refused message, and return the first cause.

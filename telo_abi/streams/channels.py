@@ -1,17 +1,20 @@
 """One-way byte channels under credit (§8). The writer opens, and states the first credit."""
 
-import itertools
 import threading
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
+from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.tokens import Token
-from telo_abi.concurrency.waiting import Waiter, cancellation
+from telo_abi.concurrency.waiting import Changes, Waiter, cancellation
 from telo_abi.errors import TRUNCATED, Body, Error, Violation
-from telo_abi.protocol.link import INCOMPATIBLE, MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
+from telo_abi.exchange.channels import ChannelClient
+from telo_abi.protocol.link import MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
+from telo_abi.values import Map
 
-if TYPE_CHECKING:
-    from telo_abi.dispatch.sessions import Session
+# A code and a message.
+Fault = tuple[str, str]
 
 FIRST_CREDIT = 2 * 1024 * 1024
 # What we grant a writer that opened with no credit.
@@ -22,73 +25,67 @@ _REMEMBERED = 4096
 
 
 class Channel:
-    def __init__(self, session: "Session", id: str = "") -> None:
-        if not session.dispatcher.carries_channels:
-            raise Error(INCOMPATIBLE, "generation 3 has no Channel.Open, and so no streams")
-        self.session = session
+    def __init__(self, channels: "Channels", id: str = "") -> None:
+        self.channels = channels
         self.id = id
         self.credit = 0
         self.seq = 0
         self.opened = False
         self.closed = False
         # Why it closed, unless that was its natural end.
-        self.error: tuple[str, str] | None = None
-        # Guards all of the above. Nothing is sent under it; instead our Channel.Close waits in
-        # `_farewell` for the messages that are being sent, so that it is always the last.
+        self.error: Fault | None = None
+        # Invariant: credit is never overdrawn, and our Channel.Close is the last message. Nothing
+        # is sent under it; instead the Close waits until `_sending` is back at zero.
         self._lock = threading.Lock()
         self._sending = 0
-        self._farewell: Body | None = None
-        self._waiters: list[Waiter] = []
+        self._close_owed = False
+        self._close_error: Fault | None = None
+        self._changes = Changes()
 
-    def _next_change(self) -> Waiter:
-        self._waiters = [waiter for waiter in self._waiters if not waiter.done]
-        self._waiters.append(waiter := Waiter())
-        return waiter
-
-    def _changed(self) -> None:
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            waiter.settle()
-
-    def _send(self, type: str, body: Body, chunk: Chunk | None = None) -> None:
+    def _send(self, send: Callable[..., None], *arguments: Any) -> None:
         """The caller has counted it in `_sending`, having seen the channel open."""
         try:
-            self.session.tell(type, {**body, "channelId": self.id}, chunk)
+            send(self.id, *arguments)
         finally:
             with self._lock:
                 self._sending -= 1
-            self._say_farewell()
+            if self._close_owed:
+                self._send_close()
 
-    def _say_farewell(self) -> None:
+    def _send_close(self) -> None:
         with self._lock:
-            if self._sending or self._farewell is None:
+            if self._sending or not self._close_owed:
                 return
-            farewell, self._farewell = self._farewell, None
+            self._close_owed = False
         try:
-            self.session.tell("Channel.Close", {**farewell, "channelId": self.id})
+            self.channels.client.close(self.id, self._close_error)
         except Error:
             return  # The session or the carrier has ended, which closes the channel too.
 
-    def end(self, error: tuple[str, str] | None = None, farewell: Body | None = None) -> None:
-        """Close it here, and with `farewell` tell the kernel."""
+    def end(
+        self, error: Fault | None = None, *, tell: bool = False, told: Fault | None = None
+    ) -> None:
+        """Close it here, with the `error` that our side sees. The kernel is `told` its own."""
         with self._lock:
             if self.closed:
                 return
             self.closed, self.error = True, error
-            self._farewell = farewell if self.opened else None
-            self._changed()
-        self.session.channels.retire(self, crossable=farewell is not None)
-        self._say_farewell()
+            self._close_owed, self._close_error = tell and self.opened, told
+            self._changes.announce()
+        self.channels.retire(self, crossable=tell)
+        self._send_close()
 
 
 class Inbound(Channel):
     text = False
 
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session)
+    def __init__(self, channels: "Channels") -> None:
+        super().__init__(channels)
         self._chunks: deque[Chunk] = deque()
         self._window = 0
         self._owed = 0
+        # While it is unclaimed: how many payloads in hand have a string equal to its id.
+        self.mentions = 0
 
     def open(self, body: Body) -> None:
         if body["credit"] > MAX_FIRST_CREDIT:
@@ -97,16 +94,16 @@ class Inbound(Channel):
             if self.opened:
                 raise Violation(f"its {body['purpose']} channel was opened already")
             self.id, self.text = body["channelId"], body.get("encoding") == "utf-8"
-            self.session.channels.add(self)
+            self.channels.add(self)
             self.opened, self.credit = True, body["credit"]
             self._window = self.credit or _WINDOW
             self._owed = self._window - self.credit
             left = self.closed
-            self._changed()
+            self._changes.announce()
         if left:
-            self._farewell = {}
-            self.session.channels.retire(self, crossable=True)
-            self._say_farewell()
+            self._close_owed = True
+            self.channels.retire(self, crossable=True)
+            self._send_close()
 
     def receive(self, seq: int, chunk: Chunk) -> None:
         with self._lock:
@@ -121,12 +118,12 @@ class Inbound(Channel):
             self.credit -= len(chunk)
             if chunk and not self.closed:
                 self._chunks.append(chunk)
-                self._changed()
+                self._changes.announce()
 
     async def take(self, token: Token) -> Chunk | None:
         """The next chunk, or None at the end."""
         while True:
-            if token.cancelled and self.session.dispatcher.cause is None:
+            if token.cancelled and not self.channels.client.is_severed:
                 raise cancellation(token)
             with self._lock:
                 chunk = self._chunks.popleft() if self._chunks else None
@@ -141,7 +138,7 @@ class Inbound(Channel):
                 if grant:
                     self._owed, self.credit = 0, self.credit + grant
                     self._sending += 1
-                change = self._next_change() if chunk is None else None
+                change = self._changes.next() if chunk is None else None
             if grant:
                 self._grant(grant)
             if change is None:
@@ -150,13 +147,13 @@ class Inbound(Channel):
 
     def _grant(self, amount: int) -> None:
         try:
-            self._send("Channel.Credit", {"bytes": amount})
+            self._send(self.channels.client.credit, amount)
         except Error as error:
             self.end((error.code, error.message))
 
     def leave(self, why: str) -> None:
         """Stop reading. Whatever was unread is lost, so a later read raises."""
-        self.end((TRUNCATED, why), farewell={})
+        self.end((TRUNCATED, why), tell=True)
         with self._lock:
             if self._chunks:
                 self._chunks.clear()
@@ -164,8 +161,8 @@ class Inbound(Channel):
 
 
 class Outbound(Channel):
-    def __init__(self, session: "Session", id: str, opening: Body) -> None:
-        super().__init__(session, id)
+    def __init__(self, channels: "Channels", id: str, opening: Body) -> None:
+        super().__init__(channels, id)
         # Trips when the channel closes, so that its producer stops.
         self.gone = Token()
         self._opening = opening
@@ -177,38 +174,53 @@ class Outbound(Channel):
         with self._lock:
             if self.opened or self.closed:
                 return
-            self.session.channels.add(self)
-            body = {"credit": FIRST_CREDIT, **self._opening}
-            self.opened, self.credit = True, body["credit"]
+            self.channels.add(self)
+            credit = self._opening.get("credit", FIRST_CREDIT)
+            self.opened, self.credit = True, credit
             self._sending += 1
-        self._send("Channel.Open", body)
+        try:
+            self._send(self.channels.client.open, credit, self._opening)
+        except Error as error:
+            self.end((error.code, error.message))
+            raise
 
     def grant(self, amount: int) -> None:
         with self._lock:
             self.credit += amount
-            self._changed()
+            self._changes.announce()
+
+    def offer(self, view: memoryview) -> tuple[memoryview, Waiter | None]:
+        """Send what the credit allows. Returns the rest, and what to wait for before it."""
+        while view:
+            with self._lock:
+                if self.closed:
+                    raise self._broken()
+                size, seq = min(len(view), self.credit, MAX_CHUNK), self.seq
+                if not size:
+                    return view, self._changes.next()
+                self.credit -= size
+                self.seq += 1
+                self._sending += 1
+            self._send(self.channels.client.data, seq, view[:size])
+            view = view[size:]
+        return view, None
+
+    async def wait_for_credit(self, amount: int, token: Token) -> None:
+        while True:
+            with self._lock:
+                if self.credit >= amount or self.closed:
+                    return
+                change = self._changes.next()
+            await change.wait(token)
 
     async def write(self, data: Any, token: Token) -> None:
-        view = memoryview(data.encode() if isinstance(data, str) else data)
-        view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+        view = bytes_of(data)
         await self._take_turn(token)
         try:
             self.open()
             while view:
-                with self._lock:
-                    if self.closed:
-                        raise self._broken()
-                    size, seq = min(len(view), self.credit, MAX_CHUNK), self.seq
-                    if size:
-                        self.credit -= size
-                        self.seq += 1
-                        self._sending += 1
-                    else:
-                        change = self._next_change()
-                if size:
-                    self._send("Channel.Data", {"seq": seq, "byteLength": size}, view[:size])
-                    view = view[size:]
-                else:
+                view, change = self.offer(view)
+                if change is not None:
                     await change.wait(token)
         finally:
             self._pass_turn()
@@ -240,30 +252,34 @@ class Outbound(Channel):
 
     def finish(self, failure: Body | None = None) -> None:
         """End of input or, with a failure, a truncation that the reader will see (§8)."""
-        error = failure and {"code": failure["code"], "message": failure["message"]}
-        self.end(farewell={"error": error} if error else {})
+        self.end(tell=True, told=(failure["code"], failure["message"]) if failure else None)
 
-    def end(self, error: tuple[str, str] | None = None, farewell: Body | None = None) -> None:
-        super().end(error, farewell)
+    def end(
+        self, error: Fault | None = None, *, tell: bool = False, told: Fault | None = None
+    ) -> None:
+        super().end(error, tell=tell, told=told)
         self.gone.cancel("the stream's reader has left")
+
+
+def bytes_of(data: Any) -> memoryview:
+    view = memoryview(data.encode() if isinstance(data, str) else data)
+    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
 
 class Channels:
     """One session's open channels, and streams that have arrived but are not yet claimed."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, client: ChannelClient) -> None:
+        self.client = client
         self.open: dict[str, Channel] = {}
         self.unclaimed: dict[str, Inbound] = {}
-        self._session = session
         self._crossable: dict[str, None] = {}
-        self._numbers = itertools.count(1)
         self._minted = 0
-        self._lock = threading.Lock()  # guards `_crossable`
 
     def mint(self) -> str:
         while True:
-            number = next(self._numbers)
-            self._minted = max(self._minted, number)
+            with STATE:
+                number = self._minted = self._minted + 1
             if f"{_OURS}{number}" not in self.open:
                 return f"{_OURS}{number}"
 
@@ -274,7 +290,7 @@ class Channels:
     def retire(self, channel: Channel, *, crossable: bool) -> None:
         if self.open.get(channel.id) is not channel:
             return
-        with self._lock:
+        with STATE:
             # The kernel's credit can cross either end's close of a channel that we write.
             if crossable or isinstance(channel, Outbound):
                 self._crossable[channel.id] = None
@@ -294,6 +310,32 @@ class Channels:
 
     def claim(self, id: str) -> Inbound | None:
         return self.unclaimed.pop(id, None)
+
+    def mentioned_in(self, value: Any) -> list[Inbound]:
+        """The unclaimed streams that a payload may name. Pass them to `release` afterwards."""
+        found: dict[Inbound, None] = {}
+        unvisited = [value] if self.unclaimed else []
+        while unvisited:
+            each = unvisited.pop()
+            if type(each) is str and (channel := self.unclaimed.get(each)) is not None:
+                found[channel] = None
+            elif isinstance(each, list):
+                unvisited += each
+            elif isinstance(each, dict | Map):
+                unvisited += each.values()
+        with STATE:
+            for channel in found:
+                channel.mentions += 1
+        return list(found)
+
+    def release(self, mentioned: list[Inbound]) -> None:
+        """Tell the writers of those that no hint has claimed, and that nothing else may."""
+        for channel in mentioned:
+            with STATE:
+                channel.mentions -= 1
+                is_last = not channel.mentions and self.unclaimed.get(channel.id) is channel
+            if is_last and self.claim(channel.id) is not None:
+                channel.leave("no type hint claimed this stream")
 
     def end_all(self, code: str, message: str) -> None:
         for channel in self.open.copy().values():

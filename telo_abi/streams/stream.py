@@ -1,27 +1,22 @@
-"""`telo.Stream`, and how one crosses as a channel named at its slot (§8)."""
+"""`telo.Stream`, and how a channel that the kernel writes becomes one (§8)."""
 
 import codecs
 import functools
 import io
-import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, Any, Self
 
 from telo_abi.concurrency.operations import Blocking, blocking, operation
-from telo_abi.concurrency.scopes import CURRENT, Scope, live_scope
+from telo_abi.concurrency.scopes import CURRENT, Owner, current_part, live_scope
 from telo_abi.concurrency.tokens import Token
-from telo_abi.concurrency.waiting import cancellation, forbid_on_loop, run_blocking
-from telo_abi.errors import TRUNCATED, Body, Cancelled, Error, failure
+from telo_abi.concurrency.waiting import forbid_on_loop, run_blocking
+from telo_abi.errors import TRUNCATED, Error
 from telo_abi.protocol.link import Chunk
-from telo_abi.streams.channels import Inbound, Outbound
+from telo_abi.streams.channels import Channels, Inbound
 from telo_abi.values.errors import Unencodable
 from telo_abi.values.lowering import lower
 
-if TYPE_CHECKING:
-    from telo_abi.dispatch.instances import Instance
-    from telo_abi.dispatch.sessions import Session
-
-_Piece = bytes | bytearray | memoryview | str
+Piece = bytes | bytearray | memoryview | str
 _FILE_BLOCK = 256 * 1024
 
 
@@ -36,11 +31,11 @@ class Stream:
 
     def __init__(
         self,
-        source: _Piece | Iterable[_Piece] | AsyncIterable[_Piece] | IO[Any],
+        source: Piece | Iterable[Piece] | AsyncIterable[Piece] | IO[Any],
         *,
         text: bool | None = None,
     ) -> None:
-        if isinstance(source, _Piece):
+        if isinstance(source, Piece):
             source = [source]
         if text is None and isinstance(source, list | tuple) and source:
             text = isinstance(source[0], str)
@@ -49,8 +44,8 @@ class Stream:
         self._text = text
         self._source: Any = source
         self._sent = False
-        self._pieces: Iterator[_Piece] | None = None
-        self._async_pieces: AsyncIterator[_Piece] | None = None
+        self._pieces: Iterator[Piece] | None = None
+        self._async_pieces: AsyncIterator[Piece] | None = None
         if isinstance(source, AsyncIterable):
             self._async_pieces = aiter(source)
         elif hasattr(source, "read"):
@@ -66,17 +61,16 @@ class Stream:
     def _from_telo(cls, value: Any, pointer: str) -> "Stream":
         if isinstance(value, Stream):
             return value
-        scope = CURRENT.get()
-        assert scope is not None
-        channel = scope.instance.session.channels.claim(value) if isinstance(value, str) else None
-        if channel is None:
+        scope, channels = CURRENT.get(), current_part(Channels)
+        channel = channels.claim(value) if channels and isinstance(value, str) else None
+        if scope is None or channel is None:
             raise ValueError("expected a stream that has been opened and not yet read")
-        for owner in live_scope(scope.instance).lineage():
-            if owner.owns_streams:
+        for around in live_scope(scope.owner).lineage():
+            if around.owns_streams:
                 why = "the stream was closed when the call that received it was answered"
-                owner.on_end(functools.partial(channel.leave, why))
+                around.on_end(functools.partial(channel.leave, why))
                 break
-        return reading(channel, scope.instance)
+        return reading(channel, scope.owner)
 
     @property
     def text(self) -> bool:
@@ -85,6 +79,7 @@ class Stream:
 
     @property
     def sync(self) -> "_BlockingStream":
+        """`read`, for a thread."""
         return _BlockingStream(self)
 
     def __iter__(self) -> Self:
@@ -141,18 +136,18 @@ class _BlockingStream(Blocking):
     read = blocking(Stream.read)
 
 
-def _blocks(read: Callable[[int], _Piece]) -> Iterator[_Piece]:
+def _blocks(read: Callable[[int], Piece]) -> Iterator[Piece]:
     while block := read(_FILE_BLOCK):
         yield block
 
 
-class _Arrivals:
+class Arrivals:
     """A channel's chunks as pieces. Not a generator, which a cancelled read would finish."""
 
-    def __init__(self, channel: Inbound, instance: "Instance") -> None:
+    def __init__(self, channel: Inbound, owner: Owner) -> None:
         self._channel = channel
-        self._instance = instance
-        self._opened_in = live_scope(instance)
+        self._owner = owner
+        self._opened_in = live_scope(owner)
         self._decoder = codecs.getincrementaldecoder("utf-8")()
 
     def __aiter__(self) -> Self:
@@ -162,9 +157,9 @@ class _Arrivals:
         # A library may read on threads of its own, which have no scope.
         if CURRENT.get() is None and not self._opened_in.dead:
             return self._opened_in.token
-        return live_scope(self._instance).token
+        return live_scope(self._owner).token
 
-    async def __anext__(self) -> _Piece:
+    async def __anext__(self) -> Piece:
         while (chunk := await self._channel.take(self._token())) is not None:
             if not self._channel.text:
                 return bytes(chunk)
@@ -180,8 +175,8 @@ class _Arrivals:
             raise Error(TRUNCATED, f"the text stream is not UTF-8: {error.reason}") from None
 
 
-def reading(channel: Inbound, instance: "Instance") -> Stream:
-    stream = Stream(_Arrivals(channel, instance))
+def reading(channel: Inbound, owner: Owner) -> Stream:
+    stream = Stream(Arrivals(channel, owner))
     stream._channel = channel
     return stream
 
@@ -223,117 +218,3 @@ def lower_result(value: Any) -> Any:
     if isinstance(value, Stream):
         raise HoldsStream
     return lower_plain(value)
-
-
-class Outgoing:
-    """The streams in one payload. None opens until the whole payload has encoded."""
-
-    def __init__(self, session: "Session", allowed: bool = True) -> None:
-        self._session = session
-        self._allowed = allowed
-        self._channels: dict[Stream, Outbound] = {}
-
-    def lower(self, value: Any) -> Any:
-        if not (self._allowed and isinstance(value, Stream)):
-            return lower_plain(value)
-        if value._sent or value in self._channels:
-            raise Unencodable("this stream has been sent already, and can be read only once")
-        opening: Body = {"purpose": "stream"}
-        if value._text is not None or value._channel is not None:
-            opening["encoding"] = "utf-8" if value.text else "bytes"
-        self._channels[value] = Outbound(self._session, self._session.channels.mint(), opening)
-        return self._channels[value].id
-
-    def open(self) -> None:
-        for stream, channel in self._channels.items():
-            stream._sent = True
-            channel.open()
-
-    def fail(self, error: BaseException) -> None:
-        for channel in self._channels.values():
-            channel.finish(failure(error))
-
-    def start(self, instance: "Instance", origin: Scope) -> None:
-        for stream, channel in self._channels.items():
-            _Producer(instance, origin, stream, channel).start()
-
-
-class _Producer(Scope):
-    """Pulls one stream into its channel, in the context of the call that sent it."""
-
-    def __init__(
-        self, instance: "Instance", origin: Scope, stream: Stream, channel: Outbound
-    ) -> None:
-        super().__init__(instance, origin.context, origin)
-        self._stream = stream
-        self._channel = channel
-        origin.keep()
-        self.on_end(origin.end)
-
-    def describe(self) -> str:
-        return f"a stream of {self.instance.label}"
-
-    def start(self) -> None:
-        dispatcher = self.instance.dispatcher
-        dispatcher.background.add(self)
-        self._channel.gone.subscribe(self.token.cancel)
-        try:
-            if self._stream._pieces is None:
-                dispatcher.loop.spawn(self, self._in_task)
-            else:
-                dispatcher.workers.submit(dispatcher.workers.lasting, self._in_thread)
-        except Exception as error:
-            self._finish(error)
-
-    def _in_thread(self) -> None:
-        self.thread = threading.get_ident()
-        outer = CURRENT.set(self)
-        error = None
-        try:
-            try:
-                for piece in self._stream:
-                    run_blocking(self._write(piece), "a stream", "an async iterable")
-            finally:
-                self._stream.close()
-        except BaseException as raised:
-            error = raised
-        CURRENT.reset(outer)
-        self._finish(error)
-
-    async def _in_task(self) -> None:
-        import asyncio
-
-        source = self._stream._source
-        interrupter = self.instance.dispatcher.loop.interrupt_on(self.token)
-        error = None
-        try:
-            try:
-                async for piece in self._stream._async_pieces:  # type: ignore[union-attr]
-                    await self._write(piece)
-                    # A reader that keeps up would otherwise never let another task run.
-                    await asyncio.sleep(0)
-            finally:
-                interrupter.withdraw()
-                if hasattr(source, "aclose"):
-                    await source.aclose()
-                elif isinstance(source, _Arrivals | Stream):
-                    self._stream.close()
-        except BaseException as raised:
-            error = raised
-        self._finish(error)
-
-    async def _write(self, piece: Any) -> None:
-        if self.token.cancelled:
-            raise cancellation(self.token)
-        if not isinstance(piece, _Piece):
-            raise TypeError(f"a stream carries bytes or text, not {type(piece).__name__}")
-        await self._channel.write(piece, self.token)
-
-    def _finish(self, error: BaseException | None) -> None:
-        if error is None and self.token.told:
-            error = Cancelled(self.token.account)  # A swallowed signal must not read as the end.
-        error = self.suspension or error
-        # The inputs that fed this stream close first, so that its end is the last word.
-        self.end()
-        self._channel.finish(None if error is None else failure(error))
-        self.instance.dispatcher.background.discard(self)

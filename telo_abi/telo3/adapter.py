@@ -3,28 +3,30 @@
 That kernel has no sessions, effects or logs, so this adapter plays those parts of a kernel itself.
 """
 
-import functools
 import itertools
 import json
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from telo_abi.authoring.serving import serve
-from telo_abi.carriers import attach
-from telo_abi.carriers.signals import thread_starter
+from telo_abi import codes, stderr
 from telo_abi.concurrency.waiting import Waiter
+from telo_abi.concurrency.workers import Job, Lane
+from telo_abi.dispatch.dispatcher import Dispatcher
 from telo_abi.errors import INVALID, LIMIT, Body, Error, failure
-from telo_abi.loading.sources import SourceError, load_source
+from telo_abi.exchange.exchange import fits, too_large
+from telo_abi.loading.sources import SourceError
+from telo_abi.logs.records import ORIGIN
 from telo_abi.logs.routing import level_name
-from telo_abi.protocol.link import INCOMPATIBLE, MAX_FRAME_LENGTH, VIOLATION, Chunk, Severed
+from telo_abi.protocol.link import INCOMPATIBLE, MAX_FRAME_LENGTH, VIOLATION, Chunk, Link, Severed
 from telo_abi.protocol.messages import GENERATION, MESSAGES
 from telo_abi.protocol.shapes import as_name
 from telo_abi.telo3.plain import from_json, to_json
 from telo_abi.values._codec import encode
 from telo_abi.values.errors import INPUT_INVALID, FrameError
+
+Serve = Callable[[Link], Dispatcher]
 
 _SESSION = "telo3"
 _POLL_SECONDS = 0.02
@@ -52,18 +54,31 @@ class _Resource:
 class _Adapter:
     """The dispatcher's `Link`, and the kernel behind it."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, serve: Serve) -> None:
         self._resources: dict[str, _Resource] = {}
         self._pending: dict[int, Waiter] = {}
         self._numbers = itertools.count(1)
-        self.dispatcher = serve(load_source(source), self, attach.is_guest, thread_starter())
-        self.dispatcher.carries_channels = False
+        self.dispatcher = serve(self)
+        self._lane = Lane(1024)
         kernel = {"telo": "0.0.0", "runtime": {"name": "telo-3", "version": "3"}}
         self._ask("Session.Hello", generation=GENERATION, kernel=kernel)
         self._ask("Session.Open", session=_SESSION)
 
     def number(self) -> int:
         return next(self._numbers)
+
+    def submit(self, job: Job) -> None:
+        self.dispatcher.scheduler.workers.submit(self._lane, job)
+
+    def _tell(self, type: str, **body: Any) -> None:
+        payload = MESSAGES[type].request.encode({**body, "session": _SESSION})
+        self.dispatcher.notify(2 * self.number(), type, _SESSION, payload, None)
+
+    def _refuse_stdin(self, instance: str) -> None:
+        """A reader would otherwise wait for ever for a channel that never opens."""
+        lacking, id = _lacking("Channel.Open, and so no stdin"), f"stdin{instance}"
+        self._tell("Channel.Open", channelId=id, purpose="stdin", credit=0, instance=instance)
+        self._tell("Channel.Close", channelId=id, error=failure(lacking))
 
     def _ask(self, type: str, /, **body: Any) -> Body:
         id, message = 2 * self.number(), MESSAGES[type]
@@ -72,12 +87,14 @@ class _Adapter:
         except FrameError as error:
             code = LIMIT if error.code == LIMIT else INPUT_INVALID
             raise Error(code, f"the kernel's JSON is not a Telo value: {error}") from None
-        if len(payload) > MAX_FRAME_LENGTH - 256:
-            raise Error(LIMIT, "a message must fit 16 MiB")
-        waiter = self._pending[id] = Waiter()
         session = None if type == "Session.Hello" else _SESSION
+        if not fits(id, type, session, payload):
+            raise too_large("the kernel's message", payload)
+        waiter = self._pending[id] = Waiter()
         if (inline := self.dispatcher.request(id, type, session, payload, False)) is not None:
             self.respond(id, type, session, inline)
+        if type == "Controller.Create":
+            self._refuse_stdin(body["instance"]["id"])
         waiter.block()
         assert message.reply is not None
         reply = message.reply.decode(waiter.value)
@@ -98,14 +115,16 @@ class _Adapter:
         self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
     ) -> None:
         body = MESSAGES[type].request.decode(payload)
+        if type == "Channel.Open":
+            raise _lacking("Channel.Open, and so no streams")
         if type == "Log.Write":
             name = self._resources[body["instance"]].name
             line = f"{level_name(body['severity'])} {name}: {body['message']}"
-            if "attributes" in body:
-                line += " " + json.dumps(body["attributes"], default=str, ensure_ascii=False)
+            given = body.get("attributes", {})
+            if attributes := {key: given[key] for key in given if key not in ORIGIN}:
+                line += " " + json.dumps(attributes, default=str, ensure_ascii=False)
             stack = body.get("error", {}).get("stack", "")
-            with suppress(OSError, AttributeError):
-                sys.stderr.write(f"{line}\n{stack}")
+            stderr.write(f"{line}\n{stack}")
 
     def request(
         self, id: int, type: str, session: str | None, payload: bytes, lent: bool, /
@@ -129,7 +148,7 @@ class _Adapter:
                 reply = {"error": failure(error)}
             self.dispatcher.respond(id, type, session, encode(reply))
 
-        self.dispatcher.workers.submit(self.dispatcher.workers.lasting, drive)
+        self.submit(drive)
         return None
 
     def _perform(self, instance: str, chain: Body | None) -> None:
@@ -190,8 +209,7 @@ class _Adapter:
         return answer.get("result")
 
     def cancel(self, source: str) -> None:
-        signal = encode({"session": _SESSION, "source": source})
-        self.dispatcher.notify(2 * self.number(), "Cancellation.Signal", _SESSION, signal, None)
+        self._tell("Cancellation.Signal", source=source)
 
     def snapshot(self, handle: int) -> Any:
         return self._ask("Controller.Snapshot", instance=self._instance(handle))["state"]
@@ -209,11 +227,12 @@ class _Adapter:
         finally:
             del self._resources[instance]
         if errors:
-            raise Error("ERR_EFFECT_RECOVERY_FAILED", "; ".join(errors))
+            raise Error(codes.ERR_EFFECT_RECOVERY_FAILED, "; ".join(errors))
 
 
-_lock = threading.Lock()  # guards the making of an adapter
-_adapter_for = functools.cache(_Adapter)
+# Invariant: each source has one adapter.
+_lock = threading.Lock()
+_adapters: dict[str, _Adapter] = {}
 
 
 def _serve(adapter: _Adapter, slot: str, handle: int, text: memoryview, source: str) -> Answer:
@@ -239,7 +258,12 @@ def _failed(error: BaseException) -> Answer:
 
 
 def call(
-    source: str, slot: str, handle: int, text: memoryview, is_cancelled: Callable[[], bool]
+    source: str,
+    serve: Serve,
+    slot: str,
+    handle: int,
+    text: memoryview,
+    is_cancelled: Callable[[], bool],
 ) -> Answer:
     """The work is a worker's. The kernel's thread, whose stack may be small, only polls."""
     answers: list[Answer] = []
@@ -255,9 +279,9 @@ def call(
 
     try:
         with _lock:
-            adapter = _adapter_for(source)
+            adapter = _adapters[source] = _adapters.get(source) or _Adapter(serve)
         cancellation = f"c{adapter.number()}"
-        adapter.dispatcher.workers.submit(adapter.dispatcher.workers.lasting, work)
+        adapter.submit(work)
     except Exception as error:
         return _failed(error)
     while not done.wait(_POLL_SECONDS):

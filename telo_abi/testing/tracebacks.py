@@ -13,7 +13,7 @@ from pathlib import Path
 from types import TracebackType
 
 from telo_abi.errors import (
-    PACKAGE,
+    OUR_FILES,
     Error,
     Suspended,
     author_traceback,
@@ -50,7 +50,7 @@ def _message_of(raised: BaseException) -> str | None:
 def _authors_frames(raised: BaseException) -> TracebackType | None:
     entries, entry = [], raised.__traceback__
     while entry is not None:
-        if not entry.tb_frame.f_code.co_filename.startswith((PACKAGE, "<frozen importlib")):
+        if not entry.tb_frame.f_code.co_filename.startswith((*OUR_FILES, "<frozen importlib")):
             entries.append(entry)
         entry = entry.tb_next
     for each in reversed(entries):

@@ -21,7 +21,7 @@ async def forward(inputs, ctx):
 
 @telo.controller
 def threads(inputs, ctx):
-    counts = ctx._instance.dispatcher.probe()
+    counts = ctx._instance.carrier.probe()
     return [counts["requests"], counts["threads"], len(sys._current_frames())]
 
 
@@ -203,4 +203,4 @@ def test_an_async_sink_that_outlasts_close_leaves_no_thread():
         dispatcher = kernel._binding.dispatcher
         dispatcher.close(0.5)
         kernel._binding.sever(dispatcher.cause)
-        until(lambda: not dispatcher.threads)
+        until(lambda: not dispatcher.scheduler.threads)

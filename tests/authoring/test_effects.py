@@ -67,7 +67,7 @@ class AsyncLayers(Layers):
 
 @telo.controller
 def live(inputs, ctx):
-    counts = ctx._instance.dispatcher.probe()
+    counts = ctx._instance.carrier.probe()
     return {name: count for name, count in counts.items() if count and name != "threads"}
 
 

@@ -43,7 +43,7 @@ class Counter:
 
 @telo.controller
 def probe(inputs, ctx):
-    dispatcher = ctx._instance.dispatcher
+    dispatcher = ctx._instance.carrier
     return [dispatcher.probe() for _ in range(3)]
 
 

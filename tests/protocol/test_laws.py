@@ -8,7 +8,6 @@ import pytest
 
 import telo_abi as telo
 from telo_abi.conformance.peer import Peer
-from telo_abi.dispatch.calls import Call
 from telo_abi.protocol.framing import Frame
 from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Severed
 from telo_abi.testing import Kernel
@@ -185,21 +184,24 @@ def test_law_11_a_probe_is_a_pure_read(peer):
     assert (live, peer.inbox) == ({"sessions": 1, "instances": 2, "calls": 1}, [])
 
 
-def test_law_8_a_call_that_is_being_read_as_the_carrier_ends_never_starts(monkeypatch):
+def test_law_8_a_call_that_is_being_read_as_the_carrier_ends_never_starts():
     ran = []
 
-    class Overtaken(Call):
-        def __init__(self, dispatcher, *rest):
-            super().__init__(dispatcher, *rest)
+    class Overtaken(int):
+        """An id that ends the carrier just as its call is recorded."""
+
+        def __hash__(self):
             assert dispatcher.close(10) == []
+            return super().__hash__()
 
     with Kernel() as kernel:
         resource = kernel.start(telo.controller(lambda inputs: ran.append(inputs)))
         dispatcher = kernel._binding.dispatcher
         session = dispatcher.sessions["s1"]
-        monkeypatch.setattr("telo_abi.dispatch.dispatcher.Call", Overtaken)
         body = {"instance": resource._id, "inputs": 1, "context": {"cancellation": {"source": "c"}}}
         with pytest.raises(Severed):
-            dispatcher.request(2**40, "Controller.Invoke", session.id, encode(body), True)
+            dispatcher.request(
+                Overtaken(2**40), "Controller.Invoke", session.id, encode(body), True
+            )
         kernel._binding.sever(dispatcher.cause)
-    assert (ran, dispatcher.calls) == ([], {})
+    assert (ran, dispatcher.probe()["calls"]) == ([], 0)

@@ -1,0 +1,137 @@
+"""The requests that run one of an author's handlers for its result (§5.2, §6)."""
+
+import functools
+import time
+from threading import get_ident
+from typing import Any
+
+from telo_abi import codes
+from telo_abi.concurrency import workers
+from telo_abi.concurrency.waiting import LOOP_THREADS
+from telo_abi.dispatch.batching import Batcher
+from telo_abi.dispatch.calls import Call
+from telo_abi.dispatch.instances import Instance
+from telo_abi.dispatch.limits import Limiter
+from telo_abi.errors import INVALID, LIMIT, Body, Error
+from telo_abi.loading.descriptions import Entry
+from telo_abi.protocol.link import Loan
+
+MAX_INVOCATIONS = 65_536
+
+Lent = bool | Loan
+
+
+def lacks(call: Call, name: str, code: str = INVALID) -> bytes | None:
+    return call.fail(Error(code, f"{call.owner.label} has no `{name}`"))
+
+
+def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
+    instance = call.session.instance(body["instance"])
+    inputs = body["inputs"]
+    call.context = body["context"]
+    call.member = "result"
+    call.owns_streams = True
+    if call.session.channels.unclaimed:
+        _answer_for_streams(call, inputs)
+    if instance.observer is not None:
+        call.arrived = time.monotonic()
+    if not call.admit(instance):
+        return call.turn_away()
+    calls = call.calls
+    if len(calls.by_id) > MAX_INVOCATIONS + len(calls.not_invocations):
+        return call.fail(Error(LIMIT, f"{MAX_INVOCATIONS:,} invocations are in flight already"))
+    entry = instance.entries.get("invoke")
+    if entry is None:
+        return lacks(call, "invoke", codes.ERR_RESOURCE_NOT_INVOKABLE)
+    if instance.is_limited:
+        return _start_within_limits(call, instance, entry, inputs, lent)
+    return _start(call, entry, inputs, lent)
+
+
+def provide(call: Call, body: Body, lent: Lent) -> bytes | None:
+    instance = call.session.instance(body["instance"])
+    call.member = "value"
+    if instance.observer is not None:
+        call.arrived = time.monotonic()
+    if not call.admit(instance):
+        return call.turn_away()
+    entry = instance.entries.get("provide")
+    if entry is None:
+        return lacks(call, "provide")
+    return _start_within_limits(call, instance, entry, None, lent)
+
+
+def snapshot(call: Call, body: Body, lent: Lent) -> bytes | None:
+    instance = call.session.instance(body["instance"])
+    call.member = "state"
+    entry = instance.entries.get("snapshot")
+    if entry is None:
+        return call.succeed({})
+    return _start(call, entry, None, False) if call.admit(instance) else call.turn_away()
+
+
+def call_function(call: Call, body: Body, lent: Lent) -> bytes | None:
+    """The kernel is blocked on this, so it waits for no loop and no busy worker (law 2)."""
+    instance = call.session.instance(body["instance"])
+    call.member = "result"
+    if call.session.channels.unclaimed:
+        _answer_for_streams(call, body["args"])
+    if instance.observer is not None:
+        call.arrived = time.monotonic()
+    if not call.admit(instance):
+        return call.turn_away()
+    entry = instance.entries.get("call")
+    if entry is None:
+        return lacks(call, "call")
+    call.convert_result = entry.convert_result
+    if lent is True:
+        return call.run(entry.run, body["args"])
+    call.enqueue(instance.urgent, entry.run, body["args"])
+    return None
+
+
+def _answer_for_streams(call: Call, value: Any) -> None:
+    """The streams that came with it end with it, also those that no hint claims."""
+    channels = call.session.channels
+    call.on_end(functools.partial(channels.release, channels.mentioned_in(value)))
+
+
+def _start_within_limits(
+    call: Call, instance: Instance, entry: Entry, argument: Any, lent: Lent
+) -> bytes | None:
+    limiter = instance.part(Limiter)
+    if limiter is not None:
+        limiter.start_clock(call)
+        if isinstance(limiter, Batcher) and entry.batch is not None:
+            limiter.add(call, argument)
+            return None
+        if not limiter.take_place(call, functools.partial(_start, call, entry, argument, False)):
+            return None
+        # A thread that is lent could not be given back at the timeout.
+        lent = lent if limiter.timeout is None else False
+    return _start(call, entry, argument, lent)
+
+
+def _start(call: Call, entry: Entry, argument: Any, lent: Lent) -> bytes | None:
+    call.convert_result = entry.convert_result
+    if entry.is_async:
+        call.spawn(entry.run, argument)
+    elif lent is True and not (LOOP_THREADS and get_ident() in LOOP_THREADS):
+        return call.run(entry.run, argument)
+    elif not isinstance(lent, bool) and len(call.owner.activity.running) == 1 and lent.begin():
+        # Only a resource's one call, so that slow ones do not each take a reader.
+        return _run_on_loan(call, entry, argument, lent)
+    else:
+        call.enqueue(call.owner.calls, entry.run, argument)
+    return None
+
+
+def _run_on_loan(call: Call, entry: Entry, argument: Any, loan: Loan) -> bytes | None:
+    pool, lane = call.owner.scheduler.workers, call.owner.calls
+    workers.here.loan = loan
+    pool.occupy(lane)
+    try:
+        return call.run(entry.run, argument)
+    finally:
+        workers.here.loan = None
+        pool.vacate(lane)

@@ -1,0 +1,51 @@
+"""One child manifest's run, as its frames and its parent see it (§9.2)."""
+
+from telo_abi.concurrency.locks import STATE
+from telo_abi.concurrency.tokens import Token
+from telo_abi.concurrency.waiting import Waiter
+from telo_abi.errors import Error, Violation
+from telo_abi.streams.channels import Channels, Inbound, Outbound
+
+
+class Run:
+    """Its frames may arrive before the answer that tells us whose it is."""
+
+    def __init__(self, session: str, channels: Channels) -> None:
+        self.session = session
+        self.id: str | None = None
+        # Its parent session's table of runs.
+        self.listed_in: dict[str, Run] = {}
+        self.started = False
+        self.exit_code: int | None = None
+        self.lost: tuple[str, str] | None = None
+        self.stdin: Outbound | None = None
+        self.outputs = {purpose: Inbound(channels) for purpose in ("stdout", "stderr")}
+        self._waiters: list[Waiter] = []
+
+    def named(self, id: str) -> None:
+        if self.id not in (None, id):
+            raise Violation(f"session {self.session!r} is the run {self.id!r}, not {id!r}")
+        self.id = id
+
+    def changed(self) -> None:
+        with STATE:
+            waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            waiter.settle()
+
+    async def wait(self, token: Token, *, for_exit: bool) -> None:
+        while True:
+            with STATE:
+                if self.exit_code is not None or (self.started and not for_exit):
+                    return
+                if self.lost is not None:
+                    raise Error(*self.lost)
+                self._waiters = [waiter for waiter in self._waiters if not waiter.done]
+                self._waiters.append(waiter := Waiter())
+            await waiter.wait(token)
+
+    def lose(self, code: str, message: str) -> None:
+        self.lost = (code, message)
+        for channel in self.outputs.values():
+            channel.end(self.lost)
+        self.changed()
