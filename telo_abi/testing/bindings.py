@@ -12,11 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from telo_abi import errors
 from telo_abi.authoring.serving import serve
 from telo_abi.bundle.editable import write_editable
 from telo_abi.bundle.layout import NATIVE, RELAY, artifact_in
 from telo_abi.carriers.connection import KERNEL_END, Connection
+from telo_abi.errors import FAILURE_OBSERVERS
 from telo_abi.loading.sources import load_source
 from telo_abi.protocol.link import (
     EXITED,
@@ -95,8 +95,7 @@ class Direct:
         catalog = ObjectCatalog() if source is None else load_source(source)
         self.dispatcher = self.link.peer = serve(catalog, back, guest=True)
         self.tracebacks = Tracebacks()
-        self._observers = getattr(errors, "FAILURE_OBSERVERS", [])
-        self._observers.append(self.tracebacks.record)
+        FAILURE_OBSERVERS.append(self.tracebacks.record)
 
     def has_prompted(self) -> bool:
         """Never, since there is no other process."""
@@ -114,7 +113,7 @@ class Direct:
         """End it, and name what did not stop in time."""
         self.sever(CLOSED)
         with suppress(ValueError):
-            self._observers.remove(self.tracebacks.record)
+            FAILURE_OBSERVERS.remove(self.tracebacks.record)
         return [f"did not stop in time: {each}" for each in self.dispatcher.close(10)]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from telo_abi import errors
+from telo_abi.errors import FAILURE_OBSERVERS
 from telo_abi.loading.sources import SourceError
 from telo_abi.testing.debugging import prompt_on
 from telo_abi.testing.tracebacks import write_traceback
@@ -59,8 +59,7 @@ def write_binding(folder: Path, purl: str, kind: str) -> None:
 def in_child(paths: list[str], folder: str, terminal: tuple[int, int] | None) -> "ObjectCatalog":
     """Make this process import as the test's does, and report to it."""
     sys.path[:] = dict.fromkeys([*paths, *sys.path])
-    observers = getattr(errors, "FAILURE_OBSERVERS", [])
-    observers.append(functools.partial(write_traceback, Path(folder, JOURNAL)))
+    FAILURE_OBSERVERS.append(functools.partial(write_traceback, Path(folder, JOURNAL)))
     if terminal is not None:
         prompt_on(terminal, Path(folder, PROMPTED))
     return ObjectCatalog(Path(folder))

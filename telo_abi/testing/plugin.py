@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from telo_abi.errors import FAILURE_OBSERVERS
 from telo_abi.logs.routing import level_name
 from telo_abi.testing.bindings import CARRIERS
 from telo_abi.testing.debugging import prompted
@@ -98,6 +99,14 @@ def _telo_carrier(request: Any) -> str:
 @pytest.fixture
 def kernel(_telo_carrier: str, request: pytest.FixtureRequest) -> Iterator[Kernel]:
     """A development kernel. Whatever the test leaves running is stopped afterwards."""
+
+    def stop_on_quit(raised: BaseException) -> None:
+        # Quitting at a handler's prompt raises this in its thread, where it would be a mere panic.
+        if isinstance(raised, pytest.exit.Exception):
+            request.session.shouldstop = str(raised)
+
+    FAILURE_OBSERVERS.append(stop_on_quit)
+    request.addfinalizer(lambda: FAILURE_OBSERVERS.remove(stop_on_quit))
     checked = request.config.getini("telo_check_manifest")
     with Kernel(_telo_carrier, check_manifest=checked) as made:
         if _telo_carrier != "direct":

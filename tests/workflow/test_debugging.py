@@ -144,6 +144,13 @@ def test_a_breakpoint_outlasts_the_kernels_timeout(tmp_path, carrier):
         terminal.expect("2 passed")
 
 
+def test_quitting_at_a_breakpoint_ends_the_session(tmp_path):
+    (tmp_path / "test_it.py").write_text(PAUSING)
+    with Terminal(*PYTEST, cwd=tmp_path) as terminal:
+        terminal.at_prompt("q\ny")  # Python 3.14 asks whether that is meant.
+        assert "passed" not in terminal.expect(r"1 failed.* in \d")
+
+
 @pytest.mark.parametrize(
     ("carrier", "name"),
     [("abi", "pauses"), ("abi", "pauses_a_task"), ("framed", "pauses"), ("telo3", "pauses")],
@@ -151,7 +158,8 @@ def test_a_breakpoint_outlasts_the_kernels_timeout(tmp_path, carrier):
 def test_a_breakpoint_under_run(tmp_path, carrier, name):
     (tmp_path / "c.py").write_text(PAUSING.replace("import pytest", ""))
     with Terminal(*TELO_PY, "run", "c.py", name, "--carrier", carrier, cwd=tmp_path) as terminal:
-        assert f"{name}()" in terminal.at_prompt("p answer + 1")
+        assert f"{name}()" in terminal.at_prompt("p __import__('time').sleep(0.5) or answer + 1")
         assert "43" in terminal.at_prompt("c")
         terminal.expect('"answer": 42')
+        assert "blocked the event loop" not in terminal.shown
         assert terminal.process.wait(30) == 0
