@@ -13,6 +13,7 @@ import click
 from telo_abi.cli.redaction import Redactor
 from telo_abi.cli.trace import visible
 from telo_abi.errors import Body
+from telo_abi.logs.records import ORIGIN
 from telo_abi.logs.routing import level_name
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import Message
@@ -104,7 +105,11 @@ class ConsoleKernel(Kernel):
 
     def _log(self, body: Body) -> None:
         line = f"{level_name(body['severity'])}: {body['message']}"
-        if "attributes" in body:
-            line += " " + self._json(body["attributes"])
+        attributes = body.get("attributes")
+        if isinstance(attributes, dict):
+            # Every record says where it was made, which would drown a short message.
+            attributes = {key: each for key, each in attributes.items() if key not in ORIGIN}
+        if attributes:
+            line += " " + self._json(attributes)
         error = body.get("error")
         self.say(f"{line}\n{error.get('stack', '')}" if isinstance(error, dict) else line)
