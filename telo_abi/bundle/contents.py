@@ -29,12 +29,18 @@ class Selection:
         self._included = self._matching(project, "include")
         self._excluded = self._matching(project, "exclude")
         self._leading_to_included = {it for each in self._included for it in each.parents}
+        entries = sorted(folder.iterdir())
+        usual = {each for each in entries if each.name not in _NOT_AT_THE_TOP}
+        if project and project.is_script:
+            usual = set(with_neighbours(project.source))
+        # A script may lie in a vast folder, and a project holds its virtual environment.
+        asked = (
+            {it for it in usual if it.name[0] != "."} | self._leading_to_included | self._included
+        )
         # None stands for every file, since without git none is known to be meant for sharing.
-        self._ignored = ignored_under(folder)
-        wanted = with_neighbours(project.source) if project and project.is_script else None
-        for path in sorted(folder.iterdir()):
-            usual = path.name not in _NOT_AT_THE_TOP if wanted is None else path in wanted
-            self._visit(path, usual, named=False)
+        self._ignored = ignored_under(folder, [it.name for it in entries if it in asked])
+        for path in entries:
+            self._visit(path, path in usual, named=False)
 
     def withholds(self, relative: Path) -> bool:
         """Whether a file must stay out, even if a build backend would ship it."""

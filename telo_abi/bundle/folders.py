@@ -18,6 +18,8 @@ from telo_abi.bundle.installer import Installer, announce
 from telo_abi.bundle.layout import BundleError
 from telo_abi.bundle.project import Project
 
+_COMPILED = {".c", ".cc", ".cpp", ".pyx", ".rs", ".f90", ".cu"}
+
 
 class _BuildFailed(BundleError):
     pass
@@ -40,6 +42,19 @@ def _build(folder: Path, installer: Installer) -> Path:
     what = f"{folder} has compiled code, which is built for this machine; installing it"
     installer.install(what, work / "files", "--no-deps", "--no-cache", wheel)
     return next(work.glob("files/*.dist-info"))
+
+
+def _build_project(selection: Selection, installer: Installer) -> Path:
+    try:
+        return _build(selection.folder, installer)
+    except _BuildFailed as failure:
+        # setuptools takes the folder that holds the bundle for a second package, and gives up.
+        copy = installer.new_folder()
+        copy_files(selection.files, selection.folder, copy)
+        try:
+            return _build(copy, installer)
+        except _BuildFailed:
+            raise failure from None
 
 
 def _contents(info: Path) -> list[Path]:
@@ -106,11 +121,10 @@ def add_project(
     is_dynamic = bool({"version", "dependencies"} & set(project.table.get("dynamic", ())))
     if project.tool("uv").get("package", is_built or is_dynamic):
         try:
-            return _add_built(_build(project.folder, installer), selection, bundle)
+            return _add_built(_build_project(selection, installer), selection, bundle)
         except _BuildFailed as failure:
-            if is_dynamic or (project.folder / "setup.py").is_file():
+            if is_dynamic or any(each.suffix in _COMPILED for each in selection.files):
                 raise
-            # Such as setuptools, when the bundle's folder looks like a second package.
             cause = "\n".join(f"  {line}" for line in str(failure).splitlines()[-25:])
             notes.append(
                 "The project's build failed, so it ships as its files are, with only its name,"

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 _KEYS = r"pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|gpg|asc|tfvars|tfstate|kubeconfig"
@@ -29,16 +30,18 @@ def looks_private(relative: Path) -> bool:
     return bool(_PRIVATE_FILE.fullmatch(relative.name) or folders & _PRIVATE_FOLDERS)
 
 
-def ignored_under(folder: Path) -> set[Path] | None:
-    """The files and folders that git ignores there, or None if git is not installed."""
+def ignored_under(folder: Path, names: Iterable[str] = ()) -> set[Path] | None:
+    """What git ignores there, among these `names` if any are given. None if git cannot say."""
     if shutil.which("git") is None:
         return None
-    listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard"]
+    listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *names]
     # A hook's variables would point git at another repository.
     kept = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
 
     def git(*words: str) -> subprocess.CompletedProcess[bytes]:
-        return subprocess.run(["git", *words], cwd=folder, env=kept, capture_output=True)
+        return subprocess.run(
+            ["git", "--literal-pathspecs", *words], cwd=folder, env=kept, capture_output=True
+        )
 
     done = git(*listing)
     if done.returncode:

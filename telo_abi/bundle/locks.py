@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from telo_abi.bundle.installer import Installer, announce
 from telo_abi.bundle.layout import BundleError
-from telo_abi.bundle.project import Project, read_toml, text_of
+from telo_abi.bundle.project import Project, read_toml
 
 OURS = "telo-abi"
 # Each other tool's lock, the table that holds its origins, and the command that exports them.
@@ -67,7 +67,8 @@ def resolve(project: Project, given: Path | None, root: Path, installer: Install
     if file is None:
         files = [stated] if needed or is_dynamic else []
         return Lock(_compile(files, folder, project, installer) if files else [])
-    if "--hash" in text_of(file):
+    # uv reads UTF-16 too, which is how PowerShell saves `pip freeze`.
+    if b"--hash" in file.read_bytes().replace(b"\0", b""):
         packages = _compile([file], file.parent, project, installer)
         return Lock(packages, None if given else file, hashed=file)
     # Without the project, a name that it gives another origin would be taken from the index.

@@ -14,7 +14,7 @@ from telo_abi.bundle.targets import Target
 _SETTINGS = ("include", "exclude", "system-libraries")
 
 
-def text_of(path: Path) -> str:
+def _text_of(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeError:
@@ -23,7 +23,7 @@ def text_of(path: Path) -> str:
 
 def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
     try:
-        return tomllib.loads(text_of(path) if text is None else text)
+        return tomllib.loads(_text_of(path) if text is None else text)
     except tomllib.TOMLDecodeError as error:
         raise BundleError(f"cannot read {path}: {error}") from None
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from telo_abi.carriers.settings import PYTHON
-from tests.projects.support import project, published, result_of
+from tests.projects.support import project, published, result_of, through_the_bridge
 from tests.running import run
 from tests.shipping.support import telo_py, write_files
 
@@ -51,6 +51,12 @@ def test_it_runs_on_its_own_python_after_publishing(made, c_kernel, writable):
         used = result_of(shutil.copy(c_kernel, folder), bundle, **options)
         assert any("libssl" in each for each in used)
         assert [each for each in used if not each.startswith(f"{bundle}/")] == []
+
+
+def test_the_bridge_starts_its_own_python_after_publishing(made, tmp_path):
+    used = through_the_bridge(bundle := published(made, tmp_path / "moved here"))
+    assert any("libssl" in each for each in used)
+    assert [each for each in used if not each.startswith(f"{bundle}/")] == []
 
 
 def test_a_python_that_cannot_be_moved_is_refused(cli, tools, tmp_path):

@@ -7,6 +7,7 @@ import textwrap
 from uv import find_uv_bin
 
 from telo_abi.bundle.layout import ARTIFACT
+from tests.bridge.support import APPLICATION, NODE, give_sdk
 from tests.running import run
 
 SETUPTOOLS = '[build-system]\nrequires = ["setuptools"]\nbuild-backend = "setuptools.build_meta"\n'
@@ -57,6 +58,13 @@ def result_of(c_kernel, bundle, **options):
     done = run(c_kernel, bundle / ARTIFACT, "work", "{}", **options)
     assert "Traceback" not in done.stderr, done.stderr
     return json.loads(done.stdout)
+
+
+def through_the_bridge(bundle):
+    env = {**bare(bundle.parent), "BUNDLE": str(give_sdk(bundle))}
+    done = run(NODE, APPLICATION, "load", "work", env=env)
+    assert "Traceback" not in done.stderr, done.stderr
+    return json.loads(done.stdout.splitlines()[0])
 
 
 def installed(bundle):

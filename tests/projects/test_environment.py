@@ -20,6 +20,7 @@ from tests.projects.support import (
     project,
     published,
     result_of,
+    through_the_bridge,
     uv,
 )
 from tests.running import run
@@ -112,6 +113,17 @@ def test_metadata_records_and_resources(cli, c_kernel, tmp_path, layout):
     assert result_of(c_kernel, tmp_path / "one/out") == ["1.2.3", "work", "words", names, True]
 
 
+def test_a_bundle_inside_the_project_does_not_confuse_its_backend(cli, tmp_path):
+    write_files(tmp_path, project("return 1", more=SETUPTOOLS))
+    bundle = tmp_path / "app/native/shop"
+    cli("bundle", tmp_path / "app", "-o", bundle)
+    first = contents(bundle)
+    assert "source/shop-1.2.3.dist-info/WHEEL" in first
+    cli("bundle", tmp_path / "app", "-o", bundle)
+    assert contents(bundle) == first
+    assert sorted(os.listdir(tmp_path / "app")) == ["native", "pyproject.toml", "shop"]
+
+
 def test_what_a_backend_works_out_or_compiles_is_there(cli, c_kernel, tmp_path):
     body = "import importlib.metadata as m, six\nfrom shop import fast\nreturn m.version('shop')"
     files = project(body, more=SETUPTOOLS)
@@ -186,6 +198,7 @@ def test_a_workspace_that_uses_worker_processes(cli, c_kernel, tmp_path):
     bundle = published(tmp_path / "out", tmp_path / "moved here")
     assert "models" in installed(bundle) and "unused" not in installed(bundle)
     assert result_of(c_kernel, bundle) == [True, True, "ours"]
+    assert through_the_bridge(bundle) == [True, True, "ours"]
 
 
 def test_a_library_that_only_this_machine_has_is_refused(cli, tmp_path):

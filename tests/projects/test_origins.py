@@ -130,7 +130,7 @@ def test_the_hashes_in_a_requirements_file_are_checked(bundle, tmp_path):
     digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
     write_files(tmp_path, {"app/requirements.txt": lines.format(digest)})
     assert installed(bundle("-f", tmp_path)) == {"inner", "humanize"}
-    write_files(tmp_path, {"app/requirements.txt": lines.format("0" * 64)})
+    (tmp_path / "app/requirements.txt").write_text(lines.format("0" * 64), encoding="utf-16")
     assert "Hash mismatch" in bundle("-f", tmp_path, status=1)
 
 

@@ -150,6 +150,7 @@ from marked import version as renamed, plain
 lib.import_module("one"), lib.import_module(name="two.inner"), __import__("three")
 lib.import_module(f"four.{name}"), found_in("five"), print("unused")
 made = t.controller(plain)
+web = t.asgi(plain)
 if True:
     @t.function
     async def own(): ...
@@ -159,7 +160,7 @@ if True:
     write_files(tmp_path, dict.fromkeys(brought, "") | files)
     names = {each.stem for each in with_neighbours(tmp_path / "main.py")}
     assert names == {"main", "marked", "one", "two", "three", "four", "five"}
-    assert controllers_of(tmp_path / "main.py") == ["made", "own", "renamed"]
+    assert controllers_of(tmp_path / "main.py") == ["made", "own", "renamed", "web"]
 
 
 def test_the_next_run_clears_up_after_a_killed_one_and_spares_a_live_one(cli, tmp_path):
