@@ -25,9 +25,10 @@ static int32_t serve(const char *slot, uintptr_t *handle, Span input, const Telo
 
 static int32_t register_slot(TeloBuf *err) { return serve("register", &(uintptr_t){0}, (Span){0}, NULL, err); }
 
-static void *create_slot(const uint8_t *manifest, size_t len, const Telo3Host *host, TeloBuf *err) {
+/* `slot` is "create", or "create#" and the controller's name. */
+static void *create(const char *slot, const uint8_t *manifest, size_t len, const Telo3Host *host, TeloBuf *err) {
     uintptr_t handle = 0;
-    return serve("create", &handle, (Span){manifest, len}, host, err) == TELO_OK ? (void *)handle : NULL;
+    return serve(slot, &handle, (Span){manifest, len}, host, err) == TELO_OK ? (void *)handle : NULL;
 }
 
 static int32_t invoke_slot(void *handle, const uint8_t *input, size_t len, const Telo3Host *host, TeloBuf *out) {
@@ -44,9 +45,24 @@ static int32_t destroy_slot(void *handle, TeloBuf *err) {
 
 static void free_slot(TeloBuf buffer) { free(buffer.ptr); }
 
-__attribute__((visibility("default"))) const Telo3Controller *telo_controller__default(void) {
-    static const Telo3Controller table = {
-        3, register_slot, create_slot, invoke_slot, snapshot_slot, destroy_slot, free_slot,
-    };
-    return &table;
-}
+#define ENTRY(name, create_as)                                                                                \
+    static void *create_##name(const uint8_t *manifest, size_t len, const Telo3Host *host, TeloBuf *err) {    \
+        return create(create_as, manifest, len, host, err);                                                   \
+    }                                                                                                         \
+    __attribute__((visibility("default"))) const Telo3Controller *telo_controller__##name(void) {             \
+        static const Telo3Controller table = {                                                                \
+            3, register_slot, create_##name, invoke_slot, snapshot_slot, destroy_slot, free_slot,             \
+        };                                                                                                    \
+        return &table;                                                                                        \
+    }
+
+ENTRY(default, "create")
+
+/* A kernel turns the fragment #Name into the symbol telo_controller__Name. Bundling has no compiler, so it
+ * writes each controller's name over one of these spares, in the symbol and in the text (bundle/symbols.py). */
+#ifdef __ELF__
+#define NAMED(name) ENTRY(name, "create#" #name)
+#define SPARE(n) NAMED(spare##n##_________________________________________________________)
+#define EIGHT(n) SPARE(n##0) SPARE(n##1) SPARE(n##2) SPARE(n##3) SPARE(n##4) SPARE(n##5) SPARE(n##6) SPARE(n##7)
+EIGHT(0) EIGHT(1) EIGHT(2) EIGHT(3) EIGHT(4) EIGHT(5) EIGHT(6) EIGHT(7)
+#endif

@@ -102,7 +102,7 @@ static void *call_register(void *unused) {
 static void load(const char *artifact) {
     const Controller *(*entry)(void);
     if (!(library = dlopen(artifact, RTLD_LAZY | RTLD_LOCAL))) die(dlerror());
-    if (!(*(void **)&entry = dlsym(library, "telo_controller__default"))) die(dlerror());
+    if (!(*(void **)&entry = dlsym(library, getenv("HOST3_SYMBOL") ? getenv("HOST3_SYMBOL") : "telo_controller__default"))) die(dlerror());
     if ((controller = entry())->abi_version != 3) die("ERR_CONTROLLER_INVALID: the version is not 3");
     pthread_t other;
     call_register(NULL);
