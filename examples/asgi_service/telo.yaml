@@ -8,7 +8,7 @@ kind: Telo.Definition
 metadata: { name: Server }
 capability: Telo.Service
 controllers:
-  - "pkg:telo/local/dylib?path=./bundle/controller.so&os=linux&arch=amd64&libc=gnu&abi=telo-6&siblings=./bundle/**"
+  - "pkg:telo/local/js?path=./bundle/controller.mjs#Server"
 schema:
   type: object
   required: [port, handler]
@@ -18,8 +18,9 @@ schema:
     handler:
       x-telo-ref: { kind: Telo.Invocable, use: trigger.inbound }
     timeoutSeconds: { type: number, exclusiveMinimum: 0 }
-    drainSeconds: { type: integer, minimum: 0 }
+    drainSeconds: { type: number, minimum: 0 }
 status:
   type: object
   properties:
+    host: { type: string }
     port: { type: integer }

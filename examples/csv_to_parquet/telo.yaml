@@ -8,7 +8,7 @@ kind: Telo.Definition
 metadata: { name: Converter }
 capability: Telo.Invocable
 controllers:
-  - "pkg:telo/local/dylib?path=./bundle/controller.so&os=linux&arch=amd64&libc=gnu&abi=telo-6&siblings=./bundle/**"
+  - "pkg:telo/local/js?path=./bundle/controller.mjs#Converter"
 schema:
   type: object
   properties:

@@ -1,32 +1,24 @@
 kind: Telo.Library
 metadata: { name: Sqlite, version: 0.1.0 }
 exports:
-  kinds: [Storage, Database, Query, Transaction]
+  kinds: [Database, Query, Transaction]
 files: ["bundle/**"]
----
-kind: Telo.NeedType
-metadata: { name: Storage }
-version: semver
-fields:
-  path: { type: string }
 ---
 kind: Telo.Definition
 metadata: { name: Database }
 capability: Telo.Provider
 controllers:
-  - "pkg:telo/local/dylib?path=./bundle/controller.so&os=linux&arch=amd64&libc=gnu&abi=telo-6&siblings=./bundle/**"
+  - "pkg:telo/local/js?path=./bundle/controller.mjs#Database"
 schema:
   type: object
-  required: [storage]
   properties:
-    storage:
-      x-telo-ref: { kind: Self.Storage, use: dependency }
+    path: { type: string }
 ---
 kind: Telo.Definition
 metadata: { name: Query }
 capability: Telo.Invocable
 controllers:
-  - "pkg:telo/local/dylib?path=./bundle/controller.so&os=linux&arch=amd64&libc=gnu&abi=telo-6&siblings=./bundle/**"
+  - "pkg:telo/local/js?path=./bundle/controller.mjs#Query"
 schema:
   type: object
   required: [database, sql]
@@ -45,7 +37,7 @@ kind: Telo.Definition
 metadata: { name: Transaction }
 capability: Telo.Invocable
 controllers:
-  - "pkg:telo/local/dylib?path=./bundle/controller.so&os=linux&arch=amd64&libc=gnu&abi=telo-6&siblings=./bundle/**"
+  - "pkg:telo/local/js?path=./bundle/controller.mjs#Transaction"
 schema:
   type: object
   required: [database, steps]

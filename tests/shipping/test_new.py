@@ -1,10 +1,11 @@
 """`telo-py new`."""
 
+import re
 import sys
 import tomllib
 
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 from tests.running import run
 from tests.shipping.support import contents, telo_py, write_files
@@ -12,13 +13,14 @@ from tests.shipping.support import contents, telo_py, write_files
 
 def test_a_new_project_passes_its_test_bundles_and_runs(cli, tmp_path):
     project = tmp_path / "my greeter"
-    bundle = project / cli("new", project).stdout.split()[-1]
+    bundle = project / re.search(r"bundle \. -o (.*)", cli("new", project).stdout)[1]
     assert "1 passed" in run(sys.executable, "-m", "pytest", cwd=project).stdout
 
-    report = cli("bundle", project, "-o", bundle).stderr.splitlines()
-    printed = yaml.safe_load("\n".join([*report[2:4], *report[5:]]))
-    library, definition = yaml.safe_load_all((project / "telo.yaml").read_text())
+    report = cli("bundle", project, "-o", bundle).stderr
+    printed = YAML().load("\n".join(re.findall(r"(?m)^(?:\w+:|  - .*)$", report)))
+    library, definition = YAML().load_all((project / "telo.yaml").read_text())
     assert printed == {"controllers": definition["controllers"], "files": library["files"]}
+    assert library["metadata"]["name"] != definition["metadata"]["name"]
     done = telo_py("run", bundle, "--input", '{"name": "Ada"}')
     assert done.stdout == '{"message": "Hello, Ada!"}\n'
 

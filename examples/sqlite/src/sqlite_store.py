@@ -16,7 +16,8 @@ Row = dict[str, Any]
 
 @dataclass
 class DatabaseConfig:
-    storage: telo.Need
+    path: str = ":memory:"
+    storage: telo.Need | None = None
 
 
 @telo.controller
@@ -26,8 +27,10 @@ class Database:
     ctx: telo.Context
 
     async def init(self) -> None:
-        self.config.storage.verify(version=sqlite3.sqlite_version)
-        self.path = self.config.storage["path"]
+        self.path = self.config.path
+        if (storage := self.config.storage) is not None:
+            storage.verify(version=sqlite3.sqlite_version)
+            self.path = storage["path"]
         # A statement outside a transaction must not land in someone else's, so each takes a turn.
         self._turn = asyncio.Lock()
         # A connection belongs to one thread, which also keeps its work off the event loop.
