@@ -35,7 +35,7 @@ class Probe:
         self.config, self.ctx = config, ctx
 
     async def invoke(self, inputs):
-        arguments = dict(inputs)
+        arguments = dict(inputs.get("sent", inputs))
         return {"value": await getattr(self, "_" + arguments.pop("op"))(**arguments)}
 
     def ref(self, slot="target"):
@@ -89,8 +89,8 @@ class Probe:
     async def _by_name(self, kind, name):
         return await self.ctx.invoke(kind, name, {"n": 1})
 
-    async def _run(self):
-        await self.ref().run()
+    async def _run(self, slot="target"):
+        await self.ref(slot).run()
 
     async def _reference(self):
         ref = self.ref()
@@ -107,6 +107,9 @@ class Probe:
 
     async def _expand_values(self):
         return self.ctx.expand("/typed", inputs=await self._values())
+
+    async def _price(self):
+        return self.ctx.expand("/price", inputs={"count": 20, "name": "Ada"})
 
     async def _give_up(self):
         try:
@@ -178,6 +181,9 @@ class Probe:
         effect = await self.ctx.defer(lambda: note("disposed"))
         await effect.dispose()
         return await self.ctx.perform(telo.Chain().step("one", lambda: 1).step("two", float))
+
+    async def _say(self, text):
+        await self.ctx.stdout.write(text)
 
     async def _shout(self):
         await self.ctx.stdout.write((await self.ctx.stdin.read()).upper())

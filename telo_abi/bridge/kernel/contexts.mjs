@@ -136,3 +136,12 @@ function sameCall(ours, theirs) {
     zoneSerial(ours.zones?.at(-1)) === zoneSerial(theirs.zones?.at(-1))
   );
 }
+
+/**
+ * The `inbound` of a span that continues a W3C trace, or undefined if the header names none.
+ * @param {{ traceparent?: unknown, tracestate?: unknown }} [headers]
+ */
+export function inboundTrace({ traceparent, tracestate } = {}) {
+  const traceId = /^[\da-f]{2}-(?!0{32})([\da-f]{32})-/.exec(String(traceparent))?.[1];
+  return traceId === undefined ? undefined : { traceId, traceparent, tracestate };
+}

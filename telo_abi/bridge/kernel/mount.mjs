@@ -1,6 +1,7 @@
-// A Python `invoke` as a Mount on Http.Server. docs/node.md gives the shape of a request's call.
+// A Python `invoke` as a Mount on Http.Server. docs/asgi.md gives the shape of a request's call.
 
 import { EXITED, LIMIT, SCOPE_CLOSED } from "../wire/failure.mjs";
+import { inboundTrace } from "./contexts.mjs";
 import { ERROR_SEVERITY } from "./errors.mjs";
 import { identityOf, sdk } from "./sdk.mjs";
 import { chunksOf } from "./streams.mjs";
@@ -92,6 +93,7 @@ async function exchange(inputs, response, instance, ctx) {
   const span = await ctx.openSpan(ctx.rootContext({ cancellation }), {
     ref: { kind, name },
     label: `${inputs.method} ${inputs.rootPath}/*`,
+    inbound: inboundTrace(/** @type {any} */ (response.req.headers)),
   });
   let outcome = "failed";
   try {

@@ -1,6 +1,6 @@
 // What derives a context: cancellation sources, zones and spans (§6.3 to §6.5).
 
-import { zoneSerial } from "../kernel/contexts.mjs";
+import { inboundTrace, zoneSerial } from "../kernel/contexts.mjs";
 import { having, sdk } from "../kernel/sdk.mjs";
 import { withNumbers } from "../kernel/values.mjs";
 
@@ -101,12 +101,11 @@ export const scopes = {
 
   async "Span.Open"(resource, { ref, base, label, attributes, inbound }) {
     const { ctx, session, spans } = resource;
-    const traceId = /^[\da-f]{2}-(?!0{32})([\da-f]{32})-/.exec(inbound?.traceparent)?.[1];
     const span = await having(ctx, "openSpan", "Span.Open").openSpan(contextOf(resource, base), {
       ref,
       label,
       attributes: withNumbers(attributes),
-      inbound: traceId && { ...inbound, traceId },
+      inbound: inboundTrace(inbound),
     });
     const lease = session.contexts.lend(span.context);
     const id = spans.add(session.mint("s"), async (outcome, detail) => {
