@@ -19,7 +19,7 @@
 /* What the codec takes from the Python half of telo_abi.values. */
 typedef struct {
     PyObject *FrameError, *ShapeError, *Unencodable;
-    PyObject *UInt, *Timestamp, *Duration, *Url, *Map;
+    PyObject *UInt, *Timestamp, *Duration, *Url, *Map, *Numbers;
     PyObject *from_pairs, *explain;
 } Imports;
 extern Imports imports;
@@ -74,6 +74,8 @@ bool writer_spill(Writer *writer, size_t wanted);
 bool writer_refuse(Writer *writer, PyObject *type, const char *format, ...);
 bool writer_step(Writer *writer, PyObject *step);
 bool write_value(Writer *writer, PyObject *value);
+/* buffers.c: a telo_abi.values.stand_ins.Numbers, inside `depth` containers. */
+bool write_numbers(Writer *writer, PyObject *numbers, size_t depth);
 bool write_text(Writer *writer, Span text);
 bool wide_text_of(Writer *writer, PyObject *string, Span *text);
 /* Pushes a map's members in the frame's order. Drop them whether or not it succeeds. */
@@ -101,6 +103,25 @@ static inline bool utf8_for(Writer *writer, PyObject *string, Span *text) {
 
 #define TAG(name) "{\"$telo\":\"" name "\",\"value\":"
 #define TAG_MAP TAG("map") "[["
+
+/* Needs 64 bytes of room. */
+static inline uint8_t *write_int(uint8_t *out, long long value) {
+    static const char opening[] = TAG("int") "\"-";
+    memcpy(out, opening, sizeof opening - 1);
+    out = write_digits(out + sizeof opening - 1 - (value >= 0), value < 0 ? -(uint64_t)value : (uint64_t)value);
+    memcpy(out, "\"}", 2);
+    return out + 2;
+}
+
+static inline bool write_float(Writer *writer, double value) {
+    if (unlikely(!isfinite(value) || (value == 0 && signbit(value)))) {
+        const char *name = isnan(value) ? "NaN" : value == 0 ? "-0" : value > 0 ? "Infinity" : "-Infinity";
+        return PUT(writer, TAG("double")) && write_text(writer, span_of(name)) && PUT(writer, "}");
+    }
+    if (!reserve(writer, 48)) return false;
+    writer->at = write_double(writer->at, value);
+    return true;
+}
 
 /* All that comes between the previous member's value, if this is a `later` one, and this one's. */
 static inline bool write_key(Writer *writer, const Member *member, bool tagged, bool later) {

@@ -13,35 +13,21 @@ typedef struct {
 
 typedef enum { FAILED, WRITTEN, NOT_SCALAR } Outcome;
 
-static bool write_integer(Writer *writer, PyObject *value, bool is_unsigned) {
-    int overflow = 0;
-    uint64_t magnitude;
+static inline bool write_signed(Writer *writer, PyObject *value) {
+    int overflow;
+    long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (overflow)
+        return writer_refuse(writer, imports.FrameError, "this int does not fit 64 bits; send a telo.UInt, a float or text");
     if (!reserve(writer, 64)) return false;
-    if (is_unsigned) {
-        magnitude = PyLong_AsUnsignedLongLong(value);
-        if (magnitude == UINT64_MAX && PyErr_Occurred()) return false;
-        PUT(writer, TAG("uint") "\"");
-    } else {
-        long long signed_value = PyLong_AsLongLongAndOverflow(value, &overflow);
-        if (overflow)
-            return writer_refuse(writer, imports.FrameError,
-                                 "this int does not fit 64 bits; send a telo.UInt, a float or text");
-        PUT(writer, TAG("int") "\"");
-        if (signed_value < 0) *writer->at++ = '-';
-        magnitude = signed_value < 0 ? -(uint64_t)signed_value : (uint64_t)signed_value;
-    }
-    writer->at = write_digits(writer->at, magnitude);
-    return PUT(writer, "\"}");
+    writer->at = write_int(writer->at, number);
+    return true;
 }
 
-static inline bool write_float(Writer *writer, double value) {
-    if (unlikely(!isfinite(value) || (value == 0 && signbit(value)))) {
-        const char *name = isnan(value) ? "NaN" : value == 0 ? "-0" : value > 0 ? "Infinity" : "-Infinity";
-        return PUT(writer, TAG("double")) && write_text(writer, span_of(name)) && PUT(writer, "}");
-    }
-    if (!reserve(writer, 48)) return false;
-    writer->at = write_double(writer->at, value);
-    return true;
+static bool write_unsigned(Writer *writer, PyObject *value) {
+    uint64_t number = PyLong_AsUnsignedLongLong(value);
+    if ((number == UINT64_MAX && PyErr_Occurred()) || !PUT(writer, TAG("uint") "\"") || !reserve(writer, 32)) return false;
+    writer->at = write_digits(writer->at, number);
+    return PUT(writer, "\"}");
 }
 
 static bool write_bytes(Writer *writer, PyObject *bytes) {
@@ -66,10 +52,11 @@ static inline Outcome write_scalar(Writer *writer, PyObject *value) {
     if (PyUnicode_CheckExact(value)) return utf8_for(writer, value, &text) && write_text(writer, text);
     if (PyFloat_CheckExact(value)) return write_float(writer, PyFloat_AS_DOUBLE(value));
     if (PyDict_CheckExact(value) || PyList_CheckExact(value)) return NOT_SCALAR;
-    if (PyLong_CheckExact(value) || type == imports.UInt) return write_integer(writer, value, type == imports.UInt);
+    if (PyLong_CheckExact(value)) return write_signed(writer, value);
     if (value == Py_None) return PUT(writer, "null");
     if (value == Py_True) return PUT(writer, "true");
     if (value == Py_False) return PUT(writer, "false");
+    if (type == imports.UInt) return write_unsigned(writer, value);
     if (PyBytes_CheckExact(value)) return write_bytes(writer, value);
     if (type == imports.Timestamp) return write_by_its_text(writer, value, TAG("google.protobuf.Timestamp"));
     if (type == imports.Duration) return write_by_its_text(writer, value, TAG("google.protobuf.Duration"));
@@ -261,6 +248,10 @@ static inline bool begin(Writer *writer, Walk *walk, PyObject *origin) {
         bool is_list = PyList_CheckExact(value) || PyTuple_CheckExact(value);
         if (is_list || PyDict_CheckExact(value) || (PyObject *)Py_TYPE(value) == imports.Map) {
             outcome = open_level(writer, walk, value, origin, is_list);
+            break;
+        }
+        if ((PyObject *)Py_TYPE(value) == imports.Numbers) {
+            outcome = write_numbers(writer, value, walk->depth);
             break;
         }
         if (round == MAX_LOWERINGS) writer_refuse(writer, imports.FrameError, "this value contains itself");

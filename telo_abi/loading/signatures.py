@@ -1,15 +1,18 @@
 """How to call an author's function: decided once, at Bind, from its parameters and hints."""
 
+import functools
 import inspect
 import sys
-import types
-import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from telo_abi.errors import INVALID, Error, summary
-from telo_abi.values.convert import camel, converter
-from telo_abi.values.errors import INPUT_INVALID, FrameError
+from telo_abi.values import convert, forms
+from telo_abi.values.annotations import Namespace
+from telo_abi.values.convert import camel
+from telo_abi.values.dumpers import dumper
+from telo_abi.values.errors import INPUT_INVALID, FrameError, pointer_of
+from telo_abi.values.reading import read
 
 Convert = Callable[[Any], Any]
 
@@ -35,7 +38,9 @@ class Signature:
         )
         inner = inspect.unwrap(function)
         self.is_generator = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
-        parameters = list(_inspect(function).parameters.values())
+        self._stated = _inspect(function)
+        self._names = Namespace.of(inner)
+        parameters = list(self._stated.parameters.values())
         if is_method and parameters and parameters[0].kind not in _STARRED:
             del parameters[0]
         named = [each for each in parameters if each.kind not in _STARRED]
@@ -48,24 +53,87 @@ class Signature:
         self.convert_config = None if config is None else self.converter(config)
 
     def invalid(self, why: str) -> Error:
+        """The error that refuses this function, and says where it is."""
         return Error(INVALID, f"{place_of(self.function)} {why}")
 
+    def form(self, parameter: inspect.Parameter) -> forms.Form:
+        """What a parameter's hint means."""
+        return self._read(parameter.annotation)
+
+    @functools.cached_property
+    def result_form(self) -> forms.Form:
+        """What the return hint means."""
+        return self._read(self._stated.return_annotation)
+
+    @functools.cached_property
+    def convert_result(self) -> Convert | None:
+        """What to apply to a result, once awaited, before it is encoded. It never validates."""
+        return self._dumper(self.result_form)
+
     def converter(self, parameter: inspect.Parameter) -> Convert | None:
-        if parameter.annotation is _EMPTY:
-            return None
-        # One hint at a time, since another may name something imported only for type checking.
-        holder = types.SimpleNamespace(__annotations__={"it": parameter.annotation})
-        names = getattr(inspect.unwrap(self.function), "__globals__", {})
+        """What to apply to a value for this parameter, if anything."""
+        return self._converter(parameter.name, self.form(parameter))
+
+    def element_forms(self) -> tuple[forms.Form, forms.Form]:
+        """X and Y, for a function hinted `list[X] -> list[Y]`. Either hint may be left out."""
+        if not self.values:
+            raise self.invalid("must take a list of inputs")
+        taken = _element(self.form(self.values[0]))
+        if taken is None:
+            raise self.invalid(f"is given a list, so `{self.values[0].name}` must be hinted as one")
+        # An array or a frame is a list of results too. An exception stands for one that failed.
+        return taken, _without_exceptions(_element(self.result_form) or forms.Anything(Any))
+
+    def element_converters(self) -> tuple[Convert | None, Convert | None]:
+        """What to apply to each input and to each result of such a function."""
+        taken, given = self.element_forms()
+        return self._converter(self.values[0].name, taken), self._dumper(given)
+
+    def _read(self, hint: Any) -> forms.Form:
+        return read(Any if hint is _EMPTY else hint, self._names)
+
+    def _converter(self, name: str, form: forms.Form) -> Convert | None:
         try:
-            return converter(typing.get_type_hints(holder, names, include_extras=True)["it"])
+            return convert.converter_of(form)
         except Exception as error:
-            why = f"has a hint for `{parameter.name}` that cannot be used: {summary(error)}"
+            why = f"has a hint for `{name}` that cannot be used: {summary(error)}"
             raise self.invalid(why) from None
 
+    def _dumper(self, form: forms.Form) -> Convert | None:
+        try:
+            return dumper(form)
+        except Exception as error:
+            raise self.invalid(f"has a return hint that cannot be used: {summary(error)}") from None
+
     def require_at_most(self, count: int, what: str) -> None:
+        """Refuse a function that needs more values than it will be given."""
         for extra in self.values[count:]:
             if extra.default is _EMPTY:
                 raise self.invalid(f"has a parameter `{extra.name}`, but is given only {what}")
+
+
+def unknown_keys(signatures: Iterable[Signature], config: Any) -> list[str]:
+    """A warning for each key of a configuration that none of these functions' hints takes."""
+    takers = [each for each in signatures if "config" in each.supplied]
+    return convert.unknown_keys([each.form(each.supplied["config"]) for each in takers], config)
+
+
+def _element(form: forms.Form) -> forms.Form | None:
+    form = forms.bare(form)
+    if isinstance(form, forms.Items):
+        return form.item
+    return form if isinstance(form, forms.Anything) else None
+
+
+def _without_exceptions(form: forms.Form) -> forms.Form:
+    if not isinstance(form, forms.Union):
+        return form
+    members = [
+        each
+        for each in form.members
+        if not (isinstance(each.hint, type) and issubclass(each.hint, BaseException))
+    ]
+    return members[0] if len(members) == 1 else forms.Union(form.hint, members)
 
 
 def _inspect(function: Callable[..., Any]) -> inspect.Signature:
@@ -97,21 +165,19 @@ class Arguments:
         for key, value in args.items():
             if key not in self._by_key:
                 if not (self._takes_any and isinstance(key, str)):
-                    raise FrameError(INPUT_INVALID, "there is no such parameter", _pointer(key))
+                    raise FrameError(INPUT_INVALID, "there is no such parameter", pointer_of([key]))
                 keywords[key] = value
                 continue
-            name, convert, has_default = self._by_key[key]
+            name, load, has_default = self._by_key[key]
             try:
-                keywords[name] = value if convert is None else convert(value)
+                keywords[name] = value if load is None else load(value)
             except FrameError as error:
                 # The kernel sends null for an optional argument that was left out.
                 if value is not None or not has_default:
-                    raise FrameError(error.code, error.reason, _pointer(key) + error.path) from None
+                    raise FrameError(
+                        error.code, error.reason, pointer_of([key]) + error.path
+                    ) from None
         for name in self._required:
             if name not in keywords:
                 raise FrameError(INPUT_INVALID, f"the argument {camel(name)!r} is missing", "")
         return keywords
-
-
-def _pointer(key: object) -> str:
-    return "/" + str(key).replace("~", "~0").replace("/", "~1")

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from telo_abi.values.convert import Place, mismatch, to_int
+from telo_abi.values.leaves import to_int
+from telo_abi.values.refusals import Place, mismatch
 
 _Convert = Callable[[Any, Place], Any]
 _DEEPEST = 64

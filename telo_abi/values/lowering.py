@@ -1,39 +1,46 @@
-"""Stand-ins for the objects that the codec does not know. Nothing is ever turned into text."""
+"""Stand-ins for the objects that the codec does not know, chosen by their class."""
 
 import enum
 import functools
-import sys
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NoReturn
 
+from telo_abi.values import forms, registry
+from telo_abi.values.dumpers import field_dumpers, record_dumper
 from telo_abi.values.errors import Unencodable
 from telo_abi.values.maps import Map
-from telo_abi.values.records import fields_of
+from telo_abi.values.reading import read
+from telo_abi.values.records import fields_of, is_typed_dict, library_of
 from telo_abi.values.scalars import Secret, UInt
-from telo_abi.values.times import Duration, Timestamp
+from telo_abi.values.stand_ins import Numbers, Refused, Sealed
 
 Lower = Callable[[Any], Any]
 
+_HINT = "name its type in a hint"
 _FIXES = {
-    "set": "send sorted(...) or list(...)",
-    "frozenset": "send sorted(...) or list(...)",
-    "Decimal": "send str(...) to keep every digit, or float(...)",
+    "set": f"{_HINT}, or send sorted(...)",
+    "frozenset": f"{_HINT}, or send sorted(...)",
+    "Decimal": f"{_HINT}, or send str(...) to keep every digit, or float(...)",
     "Fraction": "send str(...) or float(...)",
-    "UUID": "send str(...)",
-    "PosixPath": "send str(...)",
-    "date": "send .isoformat(), or a datetime with a tzinfo",
-    "time": "send .isoformat()",
+    "date": f"{_HINT}, or send .isoformat(), or a datetime with a tzinfo",
+    "time": f"{_HINT}, or send .isoformat()",
     "coroutine": "await it first",
 }
+_OTHERWISE = "send a dataclass, a dict or a list of plain values, or use telo.register_type"
+
+
+def _refuse(refused: Refused) -> NoReturn:
+    raise Unencodable(refused.why)
+
+
 _BY_BASE: list[tuple[Any, Lower]] = [
+    (Sealed, lambda sealed: sealed.value),
+    (Refused, _refuse),
     (enum.Enum, lambda member: member.value),
     (str, str.__str__),
     (UInt, UInt),
     (int, int.__int__),
     (float, float.__float__),
-    (datetime, Timestamp.from_datetime),
-    (timedelta, Duration.from_timedelta),
     (Map, Map),
     (Mapping, dict),
     (list | tuple, list),
@@ -46,47 +53,53 @@ def lower(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def lowering_for(kind: type) -> Lower:
-    if (fields := fields_of(kind)) is not None:
-        names = [(field.key, field.name) for field in fields]
-        unset = getattr(sys.modules.get("msgspec"), "UNSET", None)
-        if unset is None or not hasattr(kind, "__struct_fields__"):
-            return lambda record: {key: getattr(record, name) for key, name in names}
-        return lambda record: {
-            key: value for key, name in names if (value := getattr(record, name)) is not unset
-        }
+    registration = registry.registration_for(kind)
+    if registration is not None and registration.needs_hint:
+        return functools.partial(_lower_other, fix=f"{_HINT}, or send str(...)")
+    if registration is not None:
+        return functools.partial(_checked, registration.dump)
+    if library_of(kind) == "pydantic":
+        from telo_abi.values.libraries.pydantic_dumping import model_dumper
+
+        return model_dumper(kind)
+    if library_of(kind) == "msgspec":
+        from telo_abi.values.libraries.msgspec_dumping import dump_struct
+
+        return dump_struct
+    if not is_typed_dict(kind) and fields_of(kind) is not None:
+        record = read(kind)
+        if isinstance(record, forms.Record):
+            return record_dumper(field_dumpers(record))
     for base, convert in _BY_BASE:
         if issubclass(kind, base):
-            return functools.partial(_checked, convert)
-    return _lower_numpy if kind.__module__ == "numpy" else _lower_other
+            return convert
+    if hasattr(kind, "__mapper__"):
+        from telo_abi.values.libraries.sql_rows import dump_entity
+
+        return dump_entity
+    return _lower_other
 
 
-def _checked(convert: Lower, value: Any) -> Any:
+registry.on_change.append(lowering_for.cache_clear)
+
+
+def _checked(dump: Lower, value: Any) -> Any:
     try:
-        return convert(value)
+        return dump(value)
     except ValueError as error:
         raise Unencodable(str(error)) from None
 
 
-def _lower_numpy(value: Any) -> Any:
-    """Scalars and arrays become numbers and lists, never their memory."""
-    dtype = getattr(value, "dtype", None)
-    if dtype is None or dtype.kind not in "biufUSO":
-        raise Unencodable(f"numpy's {dtype} has no Telo value; convert it first")
-    if dtype.kind == "f" and dtype.itemsize > 8:
-        value = value.astype("float64")
-    plain = value.tolist()
-    return UInt(plain) if type(plain) is int and plain >= 2**63 else plain
-
-
-def _lower_other(value: Any) -> Any:
+def _lower_other(value: Any, fix: str = _OTHERWISE) -> Any:
     if isinstance(value, Secret):
         raise Unencodable("a secret does not leave by accident; send .reveal() if you mean it")
     try:
         view = memoryview(value)
     except (TypeError, ValueError):
         name = type(value).__name__
-        fix = _FIXES.get(name, "send a dataclass, a dict or a list of plain values")
-        raise Unencodable(f"a {name} is not a Telo value; {fix}") from None
+        raise Unencodable(f"a {name} is not a Telo value; {_FIXES.get(name, fix)}") from None
+    if view.format == "d" and view.ndim and view.c_contiguous:
+        return Numbers(view)
     with view:
-        # An `array("d")` holds numbers, and a `bytearray` bytes.
+        # An `array("i")` holds numbers, and a `bytearray` bytes.
         return view.tolist() if view.format in tuple("hHiIlLqQfd") else view.tobytes()

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
+from telo_abi.values.scalars import Hintable
+
 _Key = str | int | bool
 
 
@@ -10,7 +12,7 @@ def _identity(key: _Key) -> tuple[bool, _Key]:
     return isinstance(key, bool), key
 
 
-class Map(MutableMapping[_Key, Any]):
+class Map(Hintable, MutableMapping[_Key, Any]):
     """A map that keeps `True` apart from `1`, and `False` from `0`, as a `dict` cannot."""
 
     def __init__(self, pairs: Mapping[Any, Any] | Iterable[tuple[_Key, Any]] = ()) -> None:

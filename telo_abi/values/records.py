@@ -1,18 +1,14 @@
-"""Classes with declared fields, seen alike: dataclasses, named tuples, TypedDicts and models.
+"""Classes with declared fields, seen alike.
 
 No library is imported here: if a class comes from one, it has been imported already.
 """
 
 import sys
-import typing
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-
-class Field(NamedTuple):
-    name: str
-    key: str  # its name in Telo
-    required: bool
-    settable: bool = True
+from telo_abi.values.annotations import annotated, own_annotations
+from telo_abi.values.forms import Field, Library
 
 
 def camel(name: str) -> str:
@@ -26,40 +22,117 @@ def is_typed_dict(kind: type) -> bool:
     return issubclass(kind, dict) and hasattr(kind, "__required_keys__")
 
 
-def is_pydantic(kind: type) -> bool:
-    base = getattr(sys.modules.get("pydantic.main"), "BaseModel", None)
-    return base is not None and issubclass(kind, base)
+def is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def library_of(kind: type) -> Library | None:
+    """The library that converts this class."""
+    if hasattr(kind, "__struct_fields__"):
+        return "msgspec"
+    # A plain dataclass may inherit these from one of pydantic's.
+    return "pydantic" if "__pydantic_validator__" in vars(kind) else None
 
 
 def fields_of(kind: Any) -> list[Field] | None:
     """None if the class declares no fields."""
+    if library_of(kind) == "pydantic":
+        return _pydantic_fields(kind)
+    if library_of(kind) == "msgspec":
+        return _struct_fields(kind)
     if hasattr(kind, "__dataclass_fields__"):
-        from dataclasses import MISSING, fields
-
-        return [
-            Field(f.name, camel(f.name), f.default is f.default_factory is MISSING, f.init)
-            for f in fields(kind)
-        ]
+        return _dataclass_fields(kind)
+    if hasattr(kind, "__attrs_attrs__"):
+        return _attrs_fields(kind)
     if is_typed_dict(kind):
-        # With postponed annotations, `__required_keys__` cannot see these two.
-        hints = typing.get_type_hints(kind, include_extras=True)
-        stated = {typing.Required: True, typing.NotRequired: False}
         return [
-            Field(name, camel(name), stated.get(marker, name in kind.__required_keys__))
-            for name, hint in hints.items()
-            for marker in [typing.get_origin(hint)]
+            Field(name, camel(name), hint, kind, name in kind.__required_keys__, None, name)
+            for name, hint in own_annotations(kind).items()
         ]
-    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+    if is_named_tuple(kind):
         defaults = getattr(kind, "_field_defaults", {})
-        return [Field(name, camel(name), name not in defaults) for name in kind._fields]
-    if hasattr(kind, "__struct_fields__"):
         return [
-            Field(f.name, camel(f.name) if f.encode_name == f.name else f.encode_name, f.required)
-            for f in sys.modules["msgspec"].structs.fields(kind)
-        ]
-    if is_pydantic(kind):
-        return [
-            Field(name, info.alias or camel(name), info.is_required())
-            for name, info in kind.model_fields.items()
+            _field(kind, name, _constant(defaults[name]) if name in defaults else None)
+            for name in kind._fields
         ]
     return None
+
+
+def _constant(value: Any) -> Callable[[], Any]:
+    return lambda: value
+
+
+def _field(kind: type, name: str, default: Callable[[], Any] | None) -> Field:
+    owner = next((base for base in kind.__mro__ if name in own_annotations(base)), kind)
+    hint = own_annotations(owner).get(name, Any)
+    return Field(name, camel(name), hint, owner, default is None, default, name)
+
+
+def _dataclass_fields(kind: Any) -> list[Field]:
+    import inspect
+    from dataclasses import MISSING, fields
+
+    stored = {each.name for each in fields(kind)}
+    # The rest are each an InitVar, which the constructor takes, or a ClassVar, which it does not.
+    taken = inspect.signature(kind.__init__).parameters
+    found = []
+    for name, each in kind.__dataclass_fields__.items():
+        if name in stored or name in taken:
+            default = None if each.default is MISSING else _constant(each.default)
+            default = default if each.default_factory is MISSING else each.default_factory
+            field = _field(kind, name, default)
+            found.append(field._replace(parameter=name if each.init else None, sent=name in stored))
+    return found
+
+
+def _attrs_fields(kind: Any) -> list[Field]:
+    attr = sys.modules["attr"]
+    found = []
+    for each in kind.__attrs_attrs__:
+        default: Callable[[], Any] | None = _constant(each.default)
+        if isinstance(each.default, attr.Factory):
+            default = None if each.default.takes_self else each.default.factory
+        required = each.default is attr.NOTHING
+        field = _field(kind, each.name, None if required else default)
+        found.append(
+            field._replace(
+                key=camel(each.alias) if each.alias == each.name.lstrip("_") else each.alias,
+                hint=field.hint if each.type is None else each.type,
+                required=required,
+                parameter=each.alias if each.init else None,
+            )
+        )
+    return found
+
+
+def _struct_fields(kind: Any) -> list[Field]:
+    """`parameter` is the name that msgspec reads it by."""
+    msgspec = sys.modules["msgspec"]
+    names = kind.__struct_fields__
+    defaults = [msgspec.NODEFAULT] * (len(names) - len(kind.__struct_defaults__))
+    return [
+        _field(kind, name, None)._replace(
+            key=camel(name) if encoded == name else encoded,
+            required=default is msgspec.NODEFAULT,
+            parameter=encoded,
+        )
+        for name, encoded, default in zip(
+            names,
+            kind.__struct_encode_fields__,
+            [*defaults, *kind.__struct_defaults__],
+            strict=True,
+        )
+    ]
+
+
+def _pydantic_fields(kind: Any) -> list[Field]:
+    found = []
+    for name, info in kind.__pydantic_fields__.items():
+        stated = info.validation_alias or info.alias or camel(name)
+        paths = [getattr(each, "path", [each]) for each in getattr(stated, "choices", [stated])]
+        key, *others = [path[0] for path in paths]
+        hint = annotated(info.annotation, [info])
+        found.append(
+            Field(name, key, hint, kind, info.is_required(), None, name, other_keys=tuple(others))
+        )
+    return found

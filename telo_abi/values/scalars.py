@@ -8,7 +8,17 @@ T = TypeVar("T")
 REDACTED = "[redacted]"
 
 
-class UInt(int):
+class Hintable:
+    """A class of ours that a pydantic model may name without `arbitrary_types_allowed`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> dict[str, Any]:
+        return {"type": "is-instance", "cls": cls, "metadata": {"telo_hint": source}}
+
+
+class UInt(int, Hintable):
     """A CEL uint. Arithmetic on one gives a plain `int`."""
 
     __slots__ = ()
@@ -25,7 +35,7 @@ class UInt(int):
         return int.__repr__(self)
 
 
-class Secret(Generic[T]):
+class Secret(Hintable, Generic[T]):
     """A sensitive value, which prints as `[redacted]` until it is revealed."""
 
     __slots__ = ("_value",)
@@ -33,11 +43,8 @@ class Secret(Generic[T]):
     def __init__(self, value: T) -> None:
         self._value = value
 
-    @classmethod
-    def _from_telo(cls, value: Any, pointer: str) -> "Secret[Any]":
-        return value if isinstance(value, Secret) else Secret(value)
-
     def reveal(self) -> T:
+        """The value itself."""
         return self._value
 
     def __repr__(self) -> str:

@@ -7,6 +7,8 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar, Self
 
+from telo_abi.values.scalars import Hintable
+
 _SECOND = 10**9
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -22,7 +24,7 @@ def _fraction_nanos(digits: str | None) -> int:
 
 
 @functools.total_ordering
-class _Nanoseconds:
+class _Nanoseconds(Hintable):
     __slots__ = ("_total",)
     _RANGE: ClassVar[tuple[int, int, str]]
 
@@ -34,6 +36,7 @@ class _Nanoseconds:
 
     @property
     def total_nanos(self) -> int:
+        """The whole of it, in nanoseconds."""
         return self._total
 
     def _to_frame(self) -> str:
@@ -61,7 +64,9 @@ class Duration(_Nanoseconds):
 
     @classmethod
     def from_timedelta(cls, delta: timedelta) -> Self:
-        return cls(0, delta // _MICROSECOND * 1000)
+        """The same length of time, with the nanoseconds of a `pandas.Timedelta`."""
+        micros = (delta.days * 86_400 + delta.seconds) * 10**6 + delta.microseconds
+        return cls(0, micros * 1000 + getattr(delta, "nanoseconds", 0))
 
     @classmethod
     def _from_frame(cls, text: str) -> Self:
@@ -73,10 +78,12 @@ class Duration(_Nanoseconds):
 
     @property
     def seconds(self) -> int:
+        """Its whole seconds, towards zero."""
         return -(-self._total // _SECOND) if self._total < 0 else self._total // _SECOND
 
     @property
     def nanos(self) -> int:
+        """The nanoseconds beyond `seconds`, with the same sign."""
         return self._total - self.seconds * _SECOND
 
     def to_timedelta(self) -> timedelta:
@@ -111,15 +118,16 @@ class Timestamp(_Nanoseconds):
 
     @classmethod
     def now(cls) -> Self:
+        """This instant, by the system's clock."""
         return cls(0, time.time_ns())
 
     @classmethod
     def from_datetime(cls, moment: datetime) -> Self:
+        """The same instant, with the nanoseconds of a `pandas.Timestamp`."""
         if moment.utcoffset() is None:
             raise ValueError("a naive datetime names no instant; give it a tzinfo, such as UTC")
-        # pandas keeps nanoseconds in its subclass.
-        nanos = getattr(moment, "nanosecond", 0)
-        return cls(0, (moment - _EPOCH) // _MICROSECOND * 1000 + nanos)
+        micros = datetime.__sub__(moment, _EPOCH) // _MICROSECOND
+        return cls(0, micros * 1000 + getattr(moment, "nanosecond", 0))
 
     @classmethod
     def _from_frame(cls, text: str) -> Self:
@@ -132,10 +140,12 @@ class Timestamp(_Nanoseconds):
 
     @property
     def seconds(self) -> int:
+        """Whole seconds since 1970, rounded down."""
         return self._total // _SECOND
 
     @property
     def nanos(self) -> int:
+        """The nanoseconds after `seconds`."""
         return self._total % _SECOND
 
     def to_datetime(self) -> datetime:

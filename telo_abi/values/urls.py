@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
-from telo_abi.values.scalars import REDACTED, Secret
+from telo_abi.values.scalars import REDACTED, Hintable, Secret
 
 _TEXT = (
     r"(?s)(?P<scheme>[^:/?]*):"
@@ -39,7 +39,7 @@ def _is_ipv6(host: str) -> bool:
         return False
 
 
-class Url:
+class Url(Hintable):
     """`str` of one with a password is `[redacted]`; `reveal` gives the whole text."""
 
     __slots__ = ("_members", "_text")

@@ -1,0 +1,148 @@
+"""numpy's arrays and scalars. They cross as numbers and lists, never as their memory."""
+
+import typing
+from typing import Any
+
+import numpy
+
+from telo_abi.values.leaves import SCALARS
+from telo_abi.values.refusals import Place, fail, mismatch
+from telo_abi.values.registrations import Registration
+from telo_abi.values.scalars import UInt
+from telo_abi.values.stand_ins import Numbers, Refused
+from telo_abi.values.times import Duration
+
+_ELEMENTS: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "U": str}
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_WIDEST = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+_ABSTRACT: dict[Any, str] = {
+    numpy.floating: "float64",
+    numpy.number: "float64",
+    numpy.integer: "int64",
+    numpy.signedinteger: "int64",
+    numpy.unsignedinteger: "uint64",
+}
+
+
+def registrations() -> list[Registration]:
+    return [_array(numpy.ndarray), Registration(numpy.generic, None, _dump, for_hint=_scalar)]
+
+
+def _dtype(hint: Any) -> "numpy.dtype[Any] | None":
+    """None if the hint leaves it open."""
+    kind = typing.get_origin(hint) or hint
+    if not isinstance(kind, type) or not issubclass(kind, numpy.generic) or kind is numpy.generic:
+        return None
+    return numpy.dtype(_ABSTRACT.get(kind, kind))
+
+
+def _element_schema(dtype: "numpy.dtype[Any]") -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": _JSON_TYPES[_ELEMENTS[dtype.kind]]}
+    if dtype.kind in "iu" and dtype.itemsize < 8:
+        schema |= {"minimum": int(numpy.iinfo(dtype).min), "maximum": int(numpy.iinfo(dtype).max)}
+    return schema
+
+
+def _scalar(hint: Any) -> Registration:
+    dtype = _dtype(hint)
+    if dtype is None or dtype.kind not in _ELEMENTS:
+        return Registration(numpy.generic, None, _dump)
+
+    def load(value: Any) -> Any:
+        return _make(SCALARS[_ELEMENTS[dtype.kind]](value, None), dtype)[()]
+
+    return Registration(numpy.generic, load, _dump, _element_schema(dtype))
+
+
+def _array(hint: Any) -> Registration:
+    shape, element = (*typing.get_args(hint), Any, Any)[:2]
+    dtype = _dtype((*typing.get_args(element), Any)[0])
+    if dtype is not None and dtype.kind not in _ELEMENTS:
+        return Registration(numpy.ndarray, None, _dump)
+    sizes = typing.get_args(shape)
+    dimensions = len(sizes) if sizes and ... not in sizes else None
+
+    def load(value: Any) -> Any:
+        if type(value) is not list:
+            mismatch("a list", value)
+        chosen = dtype if dtype is not None else _infer(value)
+        array = _make(_checked(value, _ELEMENTS[chosen.kind], None), chosen)
+        if dimensions not in (None, array.ndim):
+            if array.size:
+                fail(f"expected {dimensions} dimensions, not {array.ndim}")
+            return array.reshape((*array.shape, *[0] * len(sizes))[:dimensions])
+        return array
+
+    schema = {} if dtype is None else _element_schema(dtype)
+    if dimensions is None and schema:
+        schema["type"] = [schema["type"], "array"]
+    for _ in range(dimensions or 1):
+        schema = {"type": "array", "items": schema} if schema else {"type": "array"}
+    return Registration(numpy.ndarray, load, _dump, schema, for_hint=_array)
+
+
+def _infer(value: list[Any]) -> "numpy.dtype[Any]":
+    kinds = set(map(type, value))
+    while kinds == {list}:
+        value = [each for row in value for each in row]
+        kinds = set(map(type, value))
+    if kinds == {bool} or kinds == {str}:
+        return numpy.dtype(kinds.pop())
+    return numpy.dtype("int64" if kinds == {int} else "uint64" if kinds == {UInt} else "float64")
+
+
+def _checked(value: list[Any], kind: type, place: Place) -> list[Any]:
+    """numpy itself would take a string or a bool for a number, and cut a fraction off."""
+    if set(map(type, value)) <= {kind}:
+        return value
+    load = SCALARS[kind]
+    return [
+        _checked(each, kind, (place, index)) if type(each) is list else load(each, (place, index))
+        for index, each in enumerate(value)
+    ]
+
+
+def _make(value: Any, dtype: "numpy.dtype[Any]") -> Any:
+    try:
+        with numpy.errstate(over="raise"):
+            return numpy.array(value, dtype)
+    except ArithmeticError:
+        fail(f"a number is out of the range of {dtype}")
+    except ValueError:
+        fail("expected lists of equal lengths, nested equally deep")
+
+
+def _dump(value: Any) -> Any:
+    dtype = value.dtype
+    if dtype.kind in "mM":
+        return [_dump(each) for each in value] if value.ndim else _time(value)
+    if dtype.kind not in "biufUSOT":
+        raise ValueError(f"numpy's {dtype} has no Telo value; convert it first")
+    is_plain = isinstance(value, numpy.ndarray) and not hasattr(value, "mask")
+    if dtype.kind == "u" and dtype.itemsize == 8 and value.size and value.max() >= 2**63:
+        return _unsigned(value.tolist())
+    if is_plain and value.ndim and dtype.kind in _WIDEST:
+        return Numbers(numpy.require(value, _WIDEST[dtype.kind], ["C", "A", "E"]))
+    # A masked element becomes None.
+    return (value.astype("float64") if dtype.kind == "f" and dtype.itemsize > 8 else value).tolist()
+
+
+def _unsigned(value: Any) -> Any:
+    if type(value) is list:
+        return [_unsigned(each) for each in value]
+    return UInt(value) if value is not None and value >= 2**63 else value
+
+
+def _time(value: Any) -> Any:
+    if value.tolist() is None:
+        return None
+    unit = numpy.datetime_data(value.dtype)[0]
+    if value.dtype.kind == "M" and unit == "D":
+        return str(value)
+    if value.dtype.kind == "M":
+        return Refused("a naive datetime64 names no instant; send datetimes with a tzinfo")
+    if unit in ("Y", "M", "generic"):
+        return Refused("this timedelta64 has no fixed length; give it a unit such as seconds")
+    if unit in ("ns", "ps", "fs", "as"):
+        return Duration(0, value.astype("timedelta64[ns]").tolist())
+    return value.tolist()

@@ -1,0 +1,120 @@
+"""Results, taken apart by msgspec. Each struct's keys are then given Telo's names."""
+
+import functools
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from telo_abi.values import forms
+from telo_abi.values.constructing import define
+from telo_abi.values.dumpers import dumper
+from telo_abi.values.reading import read
+from telo_abi.values.records import fields_of, is_named_tuple, is_typed_dict, library_of
+from telo_abi.values.registry import registration_for
+from telo_abi.values.scalars import UInt
+from telo_abi.values.stand_ins import Sealed, in_order
+
+# Takes an object, and what msgspec made of it, which it may change.
+_Finish = Callable[[Any, Any], Any]
+
+_PLAIN = frozenset({type(None), bool, int, float, str, bytes})
+_KEPT = (bytes, bytearray, memoryview, datetime, timedelta, Sealed, UInt)
+
+
+def dump_struct(struct: Any) -> Any:
+    return _finish(struct, msgspec.to_builtins(struct, builtin_types=_KEPT, enc_hook=_foreign))
+
+
+def _foreign(value: Any) -> Any:
+    registration = registration_for(type(value))
+    return registration.dump(value) if registration and registration.needs_hint else Sealed(value)
+
+
+def _finish(value: Any, dumped: Any) -> Any:
+    return _finisher(type(value))(value, dumped)  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=1024)
+def _finisher(kind: type) -> _Finish:
+    if library_of(kind) == "pydantic":
+        return lambda value, dumped: value
+    if issubclass(kind, datetime):
+        return lambda value, dumped: (
+            dumped if value.utcoffset() is not None else msgspec.to_builtins(value)
+        )
+    if issubclass(kind, set | frozenset):
+        return lambda value, dumped: in_order(_finish_items(value, dumped))
+    if issubclass(kind, list | tuple):
+        return _finish_items
+    if issubclass(kind, Mapping):
+        return _finish_entries
+    if fields_of(kind) is not None and isinstance(record := forms.bare(read(kind)), forms.Record):
+        return _record_finisher(record)
+    return lambda value, dumped: dumped
+
+
+def _finish_items(value: Any, dumped: Any) -> Any:
+    kinds = set(map(type, value))
+    if kinds <= _PLAIN or type(dumped) is Sealed:
+        return dumped
+    return list(map(_finisher(kinds.pop()) if len(kinds) == 1 else _finish, value, dumped))
+
+
+def _finish_entries(value: Any, dumped: Any) -> Any:
+    if type(dumped) is not dict or len(dumped) != len(value):
+        return dumped
+    pairs = zip(value.values(), dumped.items(), strict=True)
+    return {
+        msgspec.to_builtins(key) if isinstance(key, datetime | timedelta) else key: _finish(
+            each, item
+        )
+        for each, (key, item) in pairs
+    }
+
+
+def _holds_only_plain(form: forms.Form) -> bool:
+    return all(
+        isinstance(
+            each, forms.Scalar | forms.Choice | forms.Union | forms.Positions | forms.Wrapper
+        )
+        or (isinstance(each, forms.Items) and each.kind in (list, tuple))
+        for each in forms.reachable(form)
+    )
+
+
+def _holds_typed_dict(form: forms.Form) -> bool:
+    def is_typed(each: forms.Form) -> bool:
+        return isinstance(each, forms.Record) and is_typed_dict(each.kind)
+
+    return any(
+        map(is_typed, forms.reachable(form, lambda each: not isinstance(each, forms.Record)))
+    )
+
+
+def _record_finisher(record: forms.Record) -> _Finish:
+    """Written out as source, since it runs once for each record."""
+    config = getattr(record.kind, "__struct_config__", None)
+    is_array = is_named_tuple(record.kind) or (config is not None and config.array_like)
+    names: dict[str, Any] = {"finish": _finish}
+    lines = []
+    for index, (field, form) in enumerate(record.fields):
+        name = field.name if config is None else field.parameter
+        slot = index + (record.tag is not None) if is_array else name
+        present = f"len(dumped) > {slot}" if is_array else f"{slot!r} in dumped"
+        key = slot if is_array else field.key
+        member = f"dumped[{slot!r}]" if key == slot else f"dumped.pop({slot!r})"
+        if not _holds_only_plain(form):
+            member = f"finish(getattr(value, {field.name!r}), {member})"
+        elif key == slot:
+            continue
+        if _holds_typed_dict(form):
+            # Only the hint tells a TypedDict from a dict.
+            names[f"dump{index}"] = dumper(form)
+            member = f"dump{index}({member})"
+        lines += [f"if {present}: dumped[{key!r}] = {member}"]
+    made: _Finish = define(
+        f"name {record.kind.__qualname__}", "value, dumped", [*lines, "return dumped"], names
+    )
+    return made

@@ -1,0 +1,88 @@
+"""polars. Its own lists hold datetimes, which would cut nanoseconds, so times go as integers."""
+
+from typing import Any
+
+import polars
+
+from telo_abi.values.libraries import tables
+from telo_abi.values.refusals import fail
+from telo_abi.values.registrations import Registration
+from telo_abi.values.times import Duration, Timestamp
+
+_NANOS = {"ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def registrations() -> list[Registration]:
+    return [
+        Registration(polars.DataFrame, _load_frame, _dump_frame, tables.SCHEMA),
+        Registration(
+            polars.LazyFrame, lambda value: _load_frame(value).lazy(), _refuse_lazy, tables.SCHEMA
+        ),
+        Registration(polars.Series, None, _values, {"type": "array"}),
+    ]
+
+
+def _refuse_lazy(frame: Any) -> None:
+    raise ValueError("a LazyFrame is a query; send .collect()")
+
+
+def _load_column(name: str, values: list[Any]) -> Any:
+    kind = tables.only_type(values)
+    try:
+        if kind is Timestamp or kind is Duration:
+            nanos = tables.nanoseconds(values)
+            unit: Any = "ns" if any(each and each % 1000 for each in nanos) else "us"
+            dtype = polars.Datetime(unit, "UTC") if kind is Timestamp else polars.Duration(unit)
+            counts = [each and each // _NANOS[unit] for each in nanos]
+            return polars.Series(name, counts, polars.Int64).cast(dtype)
+        if kind is None and any(each is not None for each in values):
+            raise TypeError
+        if kind is dict:
+            # A struct would take its fields from the first record alone.
+            return polars.from_dicts([{name: each} for each in values], infer_schema_length=None)[
+                name
+            ]
+        return polars.Series(name, values)
+    except (TypeError, ValueError, OverflowError, polars.exceptions.PolarsError):
+        fail(f"the values of the column {name!r} fit no one type")
+
+
+def _load_frame(value: Any) -> Any:
+    return polars.DataFrame([_load_column(*each) for each in tables.columns(value).items()])
+
+
+def _is_time(dtype: Any) -> bool:
+    return bool(dtype == polars.Duration or (dtype == polars.Datetime and dtype.time_zone))
+
+
+def _with_integers(dtype: Any) -> Any:
+    if dtype == polars.Struct:
+        return polars.Struct({field.name: _with_integers(field.dtype) for field in dtype.fields})
+    if dtype == polars.List:
+        return polars.List(_with_integers(dtype.inner))
+    if dtype == polars.Array:
+        return polars.Array(_with_integers(dtype.inner), dtype.size)
+    return polars.Int64 if _is_time(dtype) else dtype
+
+
+def _with_times(dtype: Any, value: Any) -> Any:
+    if value is None:
+        return None
+    if dtype == polars.Struct:
+        return {field.name: _with_times(field.dtype, value[field.name]) for field in dtype.fields}
+    if dtype in (polars.List, polars.Array):
+        return [_with_times(dtype.inner, each) for each in value]
+    if not _is_time(dtype):
+        return value
+    return (Duration if dtype == polars.Duration else Timestamp)(0, value * _NANOS[dtype.time_unit])
+
+
+def _values(series: Any) -> list[Any]:
+    dtype = series.dtype
+    if (plain := _with_integers(dtype)) == dtype:
+        return tables.cells(series.to_list())
+    return tables.cells([_with_times(dtype, each) for each in series.cast(plain).to_list()])
+
+
+def _dump_frame(frame: Any) -> list[dict[str, Any]]:
+    return tables.records(frame.columns, map(_values, frame.get_columns()))

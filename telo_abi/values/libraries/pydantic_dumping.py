@@ -1,0 +1,201 @@
+"""Results, serialized by pydantic as it would write JSON, but with Telo's bytes and times.
+
+Only pydantic's Python mode lets those through. So that mode is used, on a schema in which all
+that is meant for JSON applies.
+"""
+
+import enum
+import functools
+from collections import deque
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, SchemaSerializer, to_jsonable_python
+from pydantic_core import core_schema as core
+
+from telo_abi.values.errors import Unencodable
+from telo_abi.values.libraries.pydantic_schemas import (
+    Node,
+    Rewriter,
+    core_schema_of,
+    fields_in,
+    name_outputs,
+)
+from telo_abi.values.records import camel, fields_of
+from telo_abi.values.registry import registration_for
+from telo_abi.values.scalars import Hintable, UInt
+from telo_abi.values.stand_ins import Sealed, in_order
+
+_PLAIN = {type(None), bool, int, float, str, bytes, UInt, Sealed}
+# Python mode leaves these as objects that the codec would refuse.
+_UNSETTLED = (
+    *(
+        "uuid",
+        "decimal",
+        "fraction",
+        "complex",
+        "date",
+        "time",
+        "datetime",
+        "url",
+        "multi-host-url",
+    ),
+    *("set", "frozenset", "deque", "generator", "enum"),
+)
+_UNTYPED = ("any", "is-instance", "is-subclass", "callable", "function-plain", "call")
+_ALWAYS = {"json": "always", "json-unless-none": "unless-none"}
+
+
+def model_dumper(hint: Any) -> Callable[[Any], Any]:
+    rewriter = _Serialization()
+    schema = rewriter.copy(core_schema_of(hint))
+    with rewriter.building():
+        serialize = SchemaSerializer(schema).to_python
+
+    def dump(value: Any) -> Any:
+        try:
+            # A warning would quote the value.
+            return serialize(value, by_alias=True, warnings=False)
+        except PydanticSerializationError as error:
+            raise Unencodable(str(error)) from None
+
+    return dump
+
+
+def _settle(value: Any) -> Any:
+    """What JSON mode would make of a value of any type, unless Telo has a better form for it."""
+    kind: Any = type(value)
+    if kind in _PLAIN:
+        return value
+    if isinstance(value, Hintable) or hasattr(kind, "_from_telo") or _is_record(kind):
+        return Sealed(value)
+    if isinstance(value, enum.Enum):
+        return _settle(value.value)
+    if isinstance(value, datetime) and value.utcoffset() is None and value == value:
+        return to_jsonable_python(value)
+    if isinstance(value, datetime | timedelta):
+        return value
+    if isinstance(value, Mapping):
+        return {_settle_key(key): _settle(each) for key, each in value.items()}
+    if isinstance(value, set | frozenset):
+        return [_settle(each) for each in in_order(value)]
+    if isinstance(value, list | tuple | deque) or kind.__name__ in (
+        "SerializationIterator",
+        "generator",
+    ):
+        return [_settle(each) for each in value]
+    registration = registration_for(kind)
+    if isinstance(value, bytes | bytearray) or (registration and not registration.needs_hint):
+        return Sealed(value)
+    try:
+        return to_jsonable_python(value)
+    except PydanticSerializationError:
+        return Sealed(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_record(kind: type) -> bool:
+    return fields_of(kind) is not None
+
+
+def _settle_key(key: Any) -> Any:
+    if isinstance(key, str | int):
+        return key
+    return next(iter(to_jsonable_python({key: None})))
+
+
+class _AsJson:
+    """A serializer's `info`, which says that JSON is being written."""
+
+    mode = "json"
+
+    def __init__(self, info: Any) -> None:
+        self._info = info
+
+    def mode_is_json(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._info, name)
+
+
+def _settling(node: Node) -> Node:
+    """Going through the node's own serializer keeps its check of the type, which unions need."""
+    serializer = core.wrap_serializer_function_ser_schema(lambda value, own: _settle(own(value)))
+    return node | {"serialization": serializer}
+
+
+class _Serialization(Rewriter):
+    def rewrite(self, node: Node) -> Node:
+        kind, stated = node["type"], node.get("serialization")
+        name_outputs(node)
+        if stated is not None and "when_used" in stated:
+            stated["when_used"] = _ALWAYS.get(stated["when_used"], stated["when_used"])
+        if stated is not None and stated["type"] in ("to-string", "format"):
+            stated.setdefault("when_used", "unless-none")
+            return node
+        if stated is not None and "function" in stated:
+            self._adapt(node, stated)
+            return node
+        if kind == "json-or-python" and stated is None:
+            return node | {"python_schema": node["json_schema"]}
+        if kind in _UNTYPED or (stated is not None and stated["type"] == "any"):
+            return node | {"serialization": core.plain_serializer_function_ser_schema(_settle)}
+        if kind == "dict" and node.get("keys_schema", {}).get("type") not in ("str", "int", "any"):
+            return _settling(node)
+        if kind in ("model-fields", "typed-dict") and self._has_extras(node):
+            node.setdefault("extras_schema", self.rewrite({"type": "any"}))
+            node["extra_behavior"] = "allow"
+        if kind in ("model", "dataclass") and self.config.get("polymorphic_serialization"):
+            return _polymorphic(node)
+        return _settling(node) if kind in _UNSETTLED else node
+
+    def _has_extras(self, node: Node) -> bool:
+        return bool(node.get("extra_behavior", self.config.get("extra_fields_behavior")) == "allow")
+
+    def _adapt(self, node: Node, stated: Node) -> None:
+        function, takes_info = stated["function"], stated.get("info_arg", False)
+        is_typed = stated.get("return_schema", {"type": "any"})["type"] != "any"
+        keys: dict[str, str] = {}
+        if stated["type"] == "function-wrap" and not stated.get("is_field_serializer"):
+            # A model's serializer sees the keys that it would see without us.
+            keys = _unname(node)
+
+        def serializer(*arguments: Any) -> Any:
+            if takes_info:
+                arguments = (*arguments[:-1], _AsJson(arguments[-1]))
+            result = function(*arguments)
+            if keys and type(result) is dict:
+                result = {keys.get(key, key): each for key, each in result.items()}
+            return result if is_typed else _settle(result)
+
+        serializer.__name__ = getattr(function, "__name__", "serializer")
+        stated["function"] = serializer
+
+
+def _unname(node: Node) -> dict[str, str]:
+    """Takes our names off a class's fields, and gives them by Python name."""
+    if node["type"] not in ("model", "dataclass"):
+        return {}
+    infos = getattr(node["cls"], "__pydantic_fields__", {})
+    keys = {}
+    for name, field in fields_in(node).items():
+        if getattr(infos.get(name), "serialization_alias", None) is None:
+            keys[name] = field.pop("serialization_alias", name)
+    while "computed_fields" not in node and "schema" in node:
+        node = node["schema"]
+    for field in node.get("computed_fields", ()):
+        if field.get("alias") == camel(field["property_name"]):
+            keys[field["property_name"]] = field.pop("alias")
+    return keys
+
+
+def _polymorphic(node: Node) -> Node:
+    """A subclass would otherwise go to its own serializer, which knows nothing of Telo."""
+
+    def serializer(value: Any, own: Callable[[Any], Any]) -> Any:
+        is_subclass = type(value) is not node["cls"] and isinstance(value, node["cls"])
+        return Sealed(value) if is_subclass else own(value)
+
+    return node | {"serialization": core.wrap_serializer_function_ser_schema(serializer)}

@@ -1,0 +1,150 @@
+"""From a form to the function that converts an arriving value."""
+
+import re
+from typing import Any
+
+from telo_abi.values import forms, leaves
+from telo_abi.values.constraints import constrained, constraints_in
+from telo_abi.values.constructing import record_loader, unchanged_type
+from telo_abi.values.forms import Form
+from telo_abi.values.leaves import keep, through
+from telo_abi.values.maps import Map
+from telo_abi.values.refusals import Load, Place, fail, mismatch
+from telo_abi.values.scalars import Secret, UInt
+from telo_abi.values.unions import union_loader
+
+
+def loader(form: Form) -> Load:
+    """Raises TypeError if no value can meet a part of the form."""
+    compiler = _Compiler()
+    load = compiler.compile(form)
+    if not compiler.is_recursive:
+        return load
+
+    def load_recursive(value: Any, place: Place = None) -> Any:
+        try:
+            return load(value, place)
+        except RecursionError:
+            fail("it nests too deeply for Python to convert", place)
+
+    return load_recursive
+
+
+class _Compiler:
+    def __init__(self) -> None:
+        self._begun: dict[Form, list[Load]] = {}
+        self.is_recursive = False
+
+    def compile(self, form: Form) -> Load:
+        if form not in self._begun:
+            self._begun[form] = []
+            self._begun[form].append(self._compile(form))
+        if made := self._begun[form]:
+            return made[0]
+        self.is_recursive = True
+        return lambda value, place: made[0](value, place)
+
+    def _compile(self, form: Form) -> Load:
+        match form:
+            case forms.Unknown():
+                raise TypeError(form.why)
+            case forms.Scalar():
+                return leaves.SCALARS[form.hint]
+            case forms.Choice():
+                return leaves.one_of(form)
+            case forms.Hooked():
+                return leaves.by_hook(form)
+            case forms.Registered():
+                if form.registration.load is None:
+                    raise TypeError(f"a {form.registration.kind.__name__} can only be a result")
+                return through(keep, form.registration.load)
+            case forms.Model():
+                return self._model(form)
+            case forms.Sensitive():
+                return _secret(self.compile(form.inner))
+            case forms.Noted() if constraints := list(constraints_in(form.notes)):
+                return constrained(self.compile(form.inner), constraints)
+            case forms.Wrapper():
+                return self.compile(form.inner)
+            case forms.Union():
+                return union_loader(form, self.compile)
+            case forms.Items():
+                load = _items(self.compile(form.item), unchanged_type(form.item))
+                return load if form.kind is list else through(load, form.kind)
+            case forms.Positions():
+                return _positions([self.compile(item) for item in form.items])
+            case forms.Entries():
+                return _entries(form, self.compile(form.key), self.compile(form.value))
+            case forms.Record():
+                return record_loader(form, self.compile)
+        return keep
+
+    def _model(self, form: forms.Model) -> Load:
+        if form.library == "pydantic":
+            from telo_abi.values.libraries.pydantic_loading import model_loader
+
+            return model_loader(form.hint, loader)
+        from telo_abi.values.libraries.msgspec_loading import struct_loader
+
+        return struct_loader(form, self.compile)
+
+
+def _secret(inner: Load) -> Load:
+    def load(value: Any, place: Place = None) -> Any:
+        return value if isinstance(value, Secret) else Secret(inner(value, place))
+
+    return load
+
+
+def _items(item: Load, same: type | None) -> Load:
+    def load(value: Any, place: Place = None) -> Any:
+        if type(value) is not list:
+            mismatch("a list", value, place)
+        if item is keep:
+            return value
+        loaded = value.copy()
+        for index, each in enumerate(value):
+            if type(each) is not same:
+                loaded[index] = item(each, (place, index))
+        return loaded
+
+    return load
+
+
+def _positions(items: list[Load]) -> Load:
+    def load(value: Any, place: Place = None) -> Any:
+        if type(value) is not list:
+            mismatch("a list", value, place)
+        if len(value) != len(items):
+            fail(f"expected {len(items)} items, not {len(value)}", place)
+        return tuple([items[index](each, (place, index)) for index, each in enumerate(value)])
+
+    return load
+
+
+def has_integer_keys(form: forms.Entries) -> bool:
+    """JSON has only text for keys, so these are read from their digits too."""
+    key = forms.bare(form.key)
+    if isinstance(key, forms.Choice):
+        return all(type(option) is int for option, _ in key.options)
+    return key.hint in (int, UInt)
+
+
+def _entries(form: forms.Entries, key: Load, item: Load) -> Load:
+    digits = re.compile("0|-?[1-9][0-9]{0,19}").fullmatch if has_integer_keys(form) else None
+
+    def load(value: Any, place: Place = None) -> Any:
+        if type(value) is not dict and type(value) is not Map:
+            mismatch("a map", value, place)
+        if key is item is keep and form.kind is dict:
+            return value
+        loaded = Map() if type(value) is Map else form.kind()
+        for name, each in value.items():
+            inside = (place, name)
+            name = int(name) if digits and type(name) is str and digits(name) else name
+            loaded[key(name, inside)] = item(each, inside)
+        if len(loaded) < len(value):
+            fail("two of this map's keys mean the same", place)
+        return loaded
+
+    return load

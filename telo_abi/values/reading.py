@@ -1,0 +1,263 @@
+"""From a hint to its form."""
+
+import collections
+import collections.abc as abc
+import enum
+import sys
+import types
+import typing
+from typing import Any
+
+from telo_abi.values import forms
+from telo_abi.values.annotations import (
+    Missing,
+    Namespace,
+    annotated,
+    is_alias,
+    substitute,
+    variables_of,
+)
+from telo_abi.values.forms import Field, Form, Library
+from telo_abi.values.maps import Map
+from telo_abi.values.records import fields_of, is_typed_dict, library_of
+from telo_abi.values.registry import registration_for
+from telo_abi.values.scalars import Secret, UInt
+from telo_abi.values.times import Duration, Timestamp
+from telo_abi.values.urls import Url
+
+_SCALARS = (types.NoneType, bool, int, float, str, bytes, bytearray, UInt, Timestamp, Duration, Url)
+_QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")
+_LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
+_COLLECTIONS: dict[Any, type] = {
+    **dict.fromkeys(_LISTS, list),
+    **{kind: kind for kind in (set, frozenset, tuple, collections.deque)},
+    abc.Set: frozenset,
+    abc.MutableSet: set,
+}
+_MAPS: dict[Any, type] = {
+    **dict.fromkeys((dict, abc.Mapping, abc.MutableMapping), dict),
+    **{kind: kind for kind in (Map, collections.OrderedDict)},
+}
+
+
+def read(hint: Any, names: Namespace | None = None) -> Form:
+    """It never fails: what cannot be understood becomes `forms.Unknown`."""
+    return _Reader().read(hint, names or Namespace({}))
+
+
+class _Reader:
+    def __init__(self) -> None:
+        # A class or an alias that contains itself finds its own form here.
+        self._begun: list[tuple[Any, Form]] = []
+
+    def read(self, hint: Any, names: Namespace) -> Form:
+        try:
+            if isinstance(hint, str | typing.ForwardRef):
+                text = hint if isinstance(hint, str) else hint.__forward_arg__
+                return self._text(text, names.home_of(hint))
+            if isinstance(hint, typing.TypeVar):
+                return names.variables.get(hint) or forms.Anything(Any)
+            return self._evaluated(types.NoneType if hint is None else hint, names)
+        except RecursionError:
+            raise
+        except Exception as error:
+            return forms.Unknown(hint, f"{hint!r} cannot be read: {error}")
+
+    def _find(self, identity: Any) -> Form | None:
+        return next((form for each, form in self._begun if each == identity), None)
+
+    def _text(self, text: str, names: Namespace) -> Form:
+        hint = names.evaluate(text)
+        origin = typing.get_origin(hint)
+        is_name = all(part.isidentifier() for part in text.split("."))
+        if not is_name or origin is None or (names.variables and _is_open(hint)):
+            return self.read(hint, names)
+        # An alias made by assignment, which can contain itself only through its name.
+        if (found := self._find((text, id(hint)))) is not None:
+            return found
+        return self._alias((text, id(hint)), hint, text.rpartition(".")[2], hint, names)
+
+    def _alias(self, identity: Any, hint: Any, name: str, value: Any, names: Namespace) -> Form:
+        alias = forms.Alias(hint, name)
+        self._begun.append((identity, alias))
+        inner = self.read(value, names)
+        circular = alias in forms.reachable(inner, _holds_nothing)
+        alias.inner = forms.Unknown(hint, f"{name} is defined as itself") if circular else inner
+        return alias
+
+    def _evaluated(self, hint: Any, names: Namespace) -> Form:
+        origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+        hint = substitute(hint, {each: form.hint for each, form in names.variables.items()})
+        if origin is Any or origin is object:
+            return forms.Anything(hint)
+        if isinstance(origin, Missing):
+            return forms.Unknown(hint, origin.why)
+        if origin is typing.Annotated:
+            return self._annotated(self.read(arguments[0], names), arguments[1:])
+        if getattr(origin, "_name", None) in _QUALIFIERS:
+            return self.read(arguments[0] if arguments else Any, names)
+        if getattr(origin, "_name", None) == "LiteralString":
+            return forms.Scalar(str)
+        if type(hint).__name__ == "InitVar" or getattr(hint, "__name__", None) == "InitVar":
+            return self.read(
+                getattr(hint, "type", Any) if not isinstance(hint, type) else Any, names
+            )
+        if isinstance(hint, typing.NewType):
+            return self.read(hint.__supertype__, Namespace.of(hint))
+        if origin is typing.Literal:
+            return forms.Choice(hint, [(getattr(each, "value", each), each) for each in arguments])
+        if origin in (typing.Union, types.UnionType):
+            return _union(hint, [self.read(each, names) for each in arguments])
+        if origin in _SCALARS:
+            return forms.Scalar(origin)
+        if origin is tuple and hint not in (tuple, typing.Tuple) and ... not in arguments:  # noqa: UP006
+            return forms.Positions(hint, [self.read(each, names) for each in arguments])
+        if origin in _COLLECTIONS:
+            item = self.read(arguments[0] if arguments else Any, names)
+            return forms.Items(hint, _COLLECTIONS[origin], item)
+        if origin in _MAPS:
+            key, value = (self.read(each, names) for each in arguments or (Any, Any))
+            return forms.Entries(hint, _MAPS[origin], key, value)
+        if origin is Secret:
+            return forms.Sensitive(hint, self.read(arguments[0] if arguments else Any, names))
+        return self._find(hint) or self._named(hint, origin, arguments, names)
+
+    def _named(self, hint: Any, origin: Any, arguments: tuple[Any, ...], names: Namespace) -> Form:
+        def variables() -> dict[Any, Form]:
+            return variables_of(origin, (self.read(each, names) for each in arguments))
+
+        if is_alias(origin):
+            inside = Namespace.of(origin, variables())
+            inside.near = {**inside.near, origin.__name__: origin}
+            return self._alias(hint, hint, origin.__name__, origin.__value__, inside)
+        unknown = forms.Unknown(
+            hint,
+            f"no Telo value converts to {getattr(origin, '__name__', origin)};"
+            " use a dataclass, or say how with telo.register_type",
+        )
+        if not isinstance(origin, type):
+            return unknown
+        registration = registration_for(origin)
+        if registration is not None and registration.for_hint is not None:
+            return forms.Registered(hint, registration.for_hint(hint))
+        if registration is not None and registration.kind is origin:
+            return forms.Registered(hint, registration)
+        if hasattr(origin, "_from_telo"):
+            return forms.Hooked(hint, origin)
+        if issubclass(origin, enum.Enum):
+            return forms.Choice(hint, [(member.value, member) for member in origin])
+        if (fields := fields_of(origin)) is not None:
+            return self._record(hint, origin, fields, variables)
+        if hasattr(origin, "__get_pydantic_core_schema__") and "pydantic" in sys.modules:
+            return forms.Model(hint, unknown, "pydantic")
+        return unknown
+
+    def _record(
+        self,
+        hint: Any,
+        kind: Any,
+        fields: list[Field],
+        variables: abc.Callable[[], dict[Any, Form]],
+    ) -> Form:
+        record = forms.Record(hint, kind)
+        library = library_of(kind)
+        form = record if library is None else forms.Model(hint, record, library)
+        self._begun.append((hint, form))
+        by_base = self._inherited(kind, variables())
+        for field in fields:
+            owner = _declarer(kind, field.name) if is_typed_dict(kind) else field.owner
+            names = Namespace.of(owner, by_base.get(owner))
+            if is_typed_dict(kind):
+                field = field._replace(required=_is_required(field, names))
+            record.fields.append((field, self.read(field.hint, names)))
+        if isinstance(form, forms.Model):
+            _finish_outline(form, record)
+        return form
+
+    def _inherited(self, kind: Any, variables: dict[Any, Form]) -> dict[type, dict[Any, Form]]:
+        """The type variables of a class, and of each of its bases."""
+        found = {kind: variables}
+        names = Namespace.of(kind, variables)
+        for base in vars(kind).get("__orig_bases__", kind.__bases__):
+            origin = typing.get_origin(base) or base
+            if isinstance(origin, type) and origin is not typing.Generic:
+                given = (self.read(each, names) for each in typing.get_args(base))
+                found = self._inherited(origin, variables_of(origin, given)) | found
+        return found
+
+    def _annotated(self, inner: Form, notes: tuple[Any, ...]) -> Form:
+        hint = annotated(inner.hint, notes)
+        noted = forms.Noted(hint, inner, notes)
+        library = next(filter(None, map(_library_of_note, notes)), None)
+        return noted if library is None else forms.Model(hint, noted, library)
+
+
+def _is_open(hint: Any) -> bool:
+    return bool(getattr(hint, "__parameters__", ()))
+
+
+def _holds_nothing(form: Form) -> bool:
+    return isinstance(form, forms.Wrapper | forms.Union)
+
+
+def _library_of_note(note: Any) -> Library | None:
+    package = type(note).__module__.partition(".")[0]
+    if package == "pydantic" or hasattr(type(note), "__get_pydantic_core_schema__"):
+        return "pydantic"
+    return "msgspec" if package == "msgspec" else None
+
+
+def _union(hint: Any, read_members: list[Form]) -> Form:
+    members = [
+        member
+        for each in read_members
+        for member in (each.members if isinstance(each, forms.Union) else [each])
+    ]
+    union = forms.Union(hint, members)
+    present = [each for each in members if each.hint is not types.NoneType]
+    if len(present) > 1 and all(
+        isinstance(each, forms.Model) and each.library == "pydantic" for each in present
+    ):
+        resolved: Any = typing.Union[*(each.hint for each in members)]
+        return forms.Model(resolved, union, "pydantic")
+    return union
+
+
+def _declarer(kind: Any, name: str) -> Any:
+    """A TypedDict copies its bases' annotations, and is not their subclass."""
+    for base in vars(kind).get("__orig_bases__", ()):
+        origin = typing.get_origin(base) or base
+        if name in (
+            *getattr(origin, "__required_keys__", ()),
+            *getattr(origin, "__optional_keys__", ()),
+        ):
+            return _declarer(origin, name)
+    return kind
+
+
+def _is_required(field: Field, names: Namespace) -> bool:
+    """With postponed annotations, `__required_keys__` cannot see the two markers."""
+    hint = field.hint
+    if isinstance(hint, typing.ForwardRef):
+        hint = names.home_of(hint).evaluate(hint.__forward_arg__)
+    while True:
+        origin = typing.get_origin(hint)
+        name = getattr(origin, "_name", None)
+        if name in ("Required", "NotRequired"):
+            return bool(name == "Required")
+        if name != "ReadOnly" and origin is not typing.Annotated:
+            return field.required
+        hint = typing.get_args(hint)[0]
+
+
+def _finish_outline(model: forms.Model, record: forms.Record) -> None:
+    kind = record.kind
+    if model.library == "msgspec":
+        config = kind.__struct_config__
+        if config.tag_field is not None:
+            record.tag = (config.tag_field, forms.Choice(Any, [(config.tag, config.tag)]))
+    elif getattr(kind, "__pydantic_root_model__", False):
+        model.inner = record.fields[0][1]
+    else:
+        config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", {})
+        record.wants_other_keys = config.get("extra") == "allow"

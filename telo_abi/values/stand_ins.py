@@ -1,0 +1,39 @@
+"""Objects that stand for a value between a library's dump and the codec."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+class Numbers:
+    """A C-contiguous buffer of doubles, int64s or bools, which the codec writes as nested lists."""
+
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: Any) -> None:
+        self.buffer = buffer
+
+
+class Sealed:
+    """Hides a value from a library that would take it apart. Lowering opens it."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Refused:
+    """Takes the place of what cannot be sent, so that the codec adds the pointer to `why`."""
+
+    __slots__ = ("why",)
+
+    def __init__(self, why: str) -> None:
+        self.why = why
+
+
+def in_order(items: Iterable[Any]) -> list[Any]:
+    """A set's items, in an order that does not change from run to run."""
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=repr)

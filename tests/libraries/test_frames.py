@@ -1,0 +1,122 @@
+import subprocess
+import sys
+from datetime import date
+from decimal import Decimal
+
+import pandas
+import polars
+import pyarrow
+import pytest
+import sqlalchemy
+from sqlalchemy import orm
+
+import telo_abi as telo
+from tests.values.crossing import load, refusal, send, unsendable
+
+TABLES = [pandas.DataFrame, polars.DataFrame, pyarrow.Table, pyarrow.RecordBatch]
+AT, FOR = telo.Timestamp(1_700_000_000, 123_456_789), telo.Duration(-1, -1)
+RECORDS = [
+    {"at": AT, "big": 2**53 + 1, "for": FOR, "ok": True, "tags": ["a"], "the_name": "a", "x": 1.5},
+    dict.fromkeys(["at", "big", "for", "ok", "tags", "the_name", "x"]),
+]
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_table_crosses_as_records(kernel, kind):
+    def relay(inputs):
+        assert isinstance(inputs, kind) and inputs.shape[0] in (0, 2)
+        return {"rows": inputs}
+
+    relay.__annotations__ = {"inputs": kind}
+    resource = kernel.start(telo.controller(relay))
+    assert repr(resource.invoke(RECORDS)) == repr({"rows": RECORDS})
+    assert resource.invoke([]) == {"rows": []}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_every_records_keys_are_columns(kind):
+    sent = [{"a": 1, "in": {"p": 1.0}}, {"a": 1.5, "b": "x", "in": {"p": 1.0, "q": 2.0}}]
+    first, second = send(load(kind, sent))
+    assert (first["a"], first["b"], second) == (1.0, None, sent[1])
+    far = [{"at": telo.Timestamp(253_402_300_799)}]
+    assert send(load(kind, far)) == far
+    assert refusal(kind, [{}, 1]).path == "/1"
+
+
+@pytest.mark.parametrize("kind", TABLES[1:])
+def test_a_column_of_mixed_types_is_refused(kind):
+    reason = refusal(kind, [{"a": 1.0}, {"a": "hunter2"}]).reason
+    assert "'a'" in reason and "hunter2" not in reason
+
+
+@pytest.mark.parametrize("make", [pandas.DataFrame, polars.DataFrame, pyarrow.table])
+def test_a_columns_type_is_as_good_as_a_hint(make):
+    table = make({"day": [date(2026, 2, 28)], "sum": [Decimal("10.10")]})
+    assert send(table) == [{"day": "2026-02-28", "sum": "10.10"}]
+
+
+def test_series_are_lists():
+    for make in (
+        pandas.Series,
+        polars.Series,
+        pyarrow.array,
+        lambda it: pyarrow.chunked_array([it]),
+    ):
+        assert send(make([1.5, None])) == [1.5, None]
+    nested = polars.Series([[1]]).cast(polars.List(polars.Datetime("ns", "UTC")))
+    assert send(nested) == [[telo.Timestamp(0, 1)]]
+
+
+def test_pandas_scalars():
+    at, length = (
+        pandas.Timestamp(AT.total_nanos, tz="Asia/Tokyo"),
+        pandas.Timedelta(FOR.total_nanos),
+    )
+    assert send([pandas.NaT, pandas.NA, at, length]) == [None, None, AT, FOR]
+    assert load(tuple[pandas.Timestamp, pandas.Timedelta], [AT, FOR]) == (at, length)
+    naive = unsendable(pandas.DataFrame({"at": pandas.to_datetime(["2026-01-01"])}))
+    assert naive.path == "/0/at" and "naive" in naive.reason
+
+
+def test_an_index_that_says_something_is_kept():
+    frame = pandas.DataFrame({"city": ["a", "b", "a"], "n": [1, 2, 3]})
+    sums = [{"city": "a", "n": 4}, {"city": "b", "n": 2}]
+    assert send(frame.groupby("city").sum()) == send(frame.groupby("city")["n"].sum()) == sums
+    assert send(frame[frame.n == 2]) == send(frame.set_index("city", drop=False)[1:2]) == sums[1:]
+    assert send(frame.describe())[0] == {"index": "count", "n": 3.0}
+    assert "two columns" in unsendable(frame[["n", "n"]]).reason
+    assert "levels" in unsendable(frame.groupby("city").agg(["min", "max"])).reason
+
+
+class Base(orm.DeclarativeBase):
+    pass
+
+
+class Sale(Base):
+    __tablename__ = "sale"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+    sold_on: orm.Mapped[date]
+
+
+def test_sqlalchemy_rows():
+    engine = sqlalchemy.create_engine("sqlite://")
+    Base.metadata.create_all(engine)
+    with orm.Session(engine) as session:
+        session.add(Sale(id=1, sold_on=date(2026, 2, 28)))
+        query = sqlalchemy.select(Sale.id, Sale.sold_on)
+        rows = [{"id": 1, "sold_on": "2026-02-28"}]
+        assert send(session.execute(query).all()) == rows
+        assert send(session.execute(query).mappings().all()) == rows
+        assert send(session.get(Sale, 1)) == {"id": 1, "soldOn": "2026-02-28"}
+        twice = session.execute(sqlalchemy.text("select 1 as a, 2 as a")).one()
+        assert "two columns" in unsendable(twice).reason
+    engine.dispose()
+
+
+def test_one_library_brings_in_no_other():
+    source = (
+        "import sys, polars; from tests.values.crossing import send;"
+        "send(polars.DataFrame({'a': [1]}));"
+        "assert not {'pandas', 'pyarrow', 'sqlalchemy', 'pydantic', 'msgspec'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", source], check=True, timeout=100)
