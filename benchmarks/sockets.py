@@ -29,14 +29,16 @@ class Client(Session):
         self.socket = sock
         self.buffer = memoryview(bytearray(2 * len(CHUNK)))
 
-    def frame(self, type: str, payload: str, chunk: int = 0, id: int = 2) -> bytes:
+    def frame(self, type: str, payload: str) -> bytes:
         session = None if type == "Session.Hello" else "s1"
-        return head_of(id, type, session, payload.encode(), chunk)
+        return head_of(2, type, session, payload.encode(), 0)
 
     def tell(self, type: str, chunk: bytes = b"", **body: Any) -> None:
-        self.socket.sendall(self.frame(type, text({**body, "session": "s1"}), len(chunk), 4))
-        if chunk:
-            self.socket.sendall(chunk)
+        payload = orjson.dumps({**body, "session": "s1"}, option=orjson.OPT_SORT_KEYS)
+        head = head_of(4, type, "s1", payload, len(chunk))
+        # The socket blocks and no signal is caught, so one call sends it all.
+        sent = self.socket.sendmsg([head, chunk])
+        assert sent == len(head) + len(chunk)
 
     def receive(self) -> memoryview:
         """The next frame's meta."""

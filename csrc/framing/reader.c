@@ -7,6 +7,7 @@
 #define BUFFER ((size_t)64 << 10)
 /* A buffer that has grown is used again, unless it is larger than this. */
 #define KEPT ((size_t)4 << 20)
+#define LIKELY_HEAD ((size_t)512)
 
 typedef struct {
     PyObject_HEAD
@@ -14,6 +15,7 @@ typedef struct {
     size_t room, start, end; /* the bytes in hand are those from `start` to `end` */
     /* The first frame's chunk, if it was received apart. The buffer then ends with that frame's meta. */
     PyObject *chunk;
+    bool streaming, has_streamed; /* whether the last receive, and any, was of such a chunk */
     PyObject *check_data;
     /* The last frame's, since the next one mostly has the same. */
     PyObject *type, *session;
@@ -81,6 +83,10 @@ static Py_ssize_t receive_into(int fd, uint8_t *into, size_t needed, size_t room
 /* Straight into the `bytes` that the handler will get. */
 static PyObject *receive_chunk(Reader *self, int fd, size_t whole, size_t head) {
     size_t begun = self->end - self->start - head, missing = whole - head - begun;
+    /* glibc keeps as much spare memory as twice the largest block ever freed. With less than a window of chunks,
+     * it would hand their pages back to the system and fault them in again. */
+    if (!self->has_streamed) PyMem_RawFree(PyMem_RawMalloc(MAX_CHUNK));
+    self->has_streamed = true;
     PyObject *chunk = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(whole - head));
     if (!chunk) return NULL;
     uint8_t *into = memcpy(PyBytes_AS_STRING(chunk), self->buffer + self->start + head, begun);
@@ -89,7 +95,7 @@ static PyObject *receive_chunk(Reader *self, int fd, size_t whole, size_t head) 
         Py_DECREF(chunk);
         return got < 0 ? NULL : Py_NewRef(Py_False);
     }
-    self->chunk = chunk, self->end = self->start + head;
+    self->streaming = true, self->chunk = chunk, self->end = self->start + head;
     Py_RETURN_TRUE;
 }
 
@@ -101,6 +107,14 @@ static PyObject *receive(Reader *self, PyObject *descriptor) {
     if (whole > BUFFER && held >= head) return receive_chunk(self, fd, whole, head);
     size_t wanted = Py_MAX(BUFFER, head);
     if (!make_room(self, wanted)) return NULL;
+    if (self->streaming) {
+        /* The next chunk is likely to be arriving. Its head is taken without giving up the GIL, since the chunk's
+         * consumer would get it, and the sender would stall until we had it back. */
+        self->streaming = false;
+        ssize_t got = recv(fd, self->buffer + held, Py_MIN(wanted - held, LIKELY_HEAD), MSG_DONTWAIT);
+        if (got > 0) return self->end += (size_t)got, Py_NewRef(Py_True);
+        if (got < 0 && errno != EAGAIN && errno != EINTR) return PyErr_SetFromErrno(PyExc_OSError);
+    }
     /* No further than a large meta's end, so that little is ever moved. */
     size_t room = wanted - held, needed = wanted > BUFFER ? room : 1;
     Py_ssize_t got = receive_into(fd, self->buffer + held, needed, room);

@@ -1,16 +1,14 @@
 """Frames on a connected stream socket, for either end of the protocol (§3)."""
 
 import contextlib
-import select
 import socket
 import struct
 import sys
 import threading
 
-from telo_abi.carriers._framed import receive_rest
 from telo_abi.carriers.outbox import Outbox
 from telo_abi.carriers.reading_turn import ReadingTurn
-from telo_abi.protocol.framing import FrameReader, FramingError, head_of
+from telo_abi.protocol.framing import FramingError, head_of, new_reader
 from telo_abi.protocol.link import EXITED, VIOLATION, Chunk, End, Severed
 from telo_abi.protocol.messages import MESSAGES
 
@@ -24,6 +22,8 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_
 _SOCKET_BLOCKS = sys.platform != "darwin"
 # The reader writes its answers when it has no frame left, or this many, so the peer has work too.
 _BATCH = 16
+# Enough to keep the peer copying while Python prepares the next chunk. TCP tunes its own.
+_SEND_BUFFER = 256 * 1024
 
 
 class Connection:
@@ -45,9 +45,9 @@ class Connection:
         self._stall = stall
         self._lend = lend
         self._end: End | None = None
-        self._frames = FrameReader(self._receive_rest)
-        self._outbox = outbox = Outbox(sock, stall, self._on_write_failure)
-        self._turn = ReadingTurn(self._read, lambda: not outbox.congested)
+        self._frames = new_reader()
+        self._outbox = Outbox(sock, stall, self._on_write_failure)
+        self._turn = ReadingTurn(self._read)
         # Its holder alone sets `cause` and `ended_cleanly`, and only once. It takes no other lock.
         self._first_cause = threading.Lock()
         _configure(sock, stall)
@@ -81,12 +81,12 @@ class Connection:
         """True at the end of the stream, and False once this thread is no longer to read."""
         end, turn, outbox, parity = self._end, self._turn, self._outbox, self._parity
         assert end is not None
-        take, backlog, thread = self._frames.take, outbox.backlog, threading.get_ident()
-        loan = turn if self._lend else False
+        frames, fd, thread = self._frames, self._socket.fileno(), threading.get_ident()
+        backlog, lend = outbox.backlog, self._lend
         while self.cause is None:
-            if (frame := take()) is None:
+            if (frame := frames.next_frame()) is None:
                 outbox.flush()
-                if not self._receive():
+                if not frames.receive(fd):
                     return True
                 continue
             id, type, session, payload, chunk = frame
@@ -95,6 +95,8 @@ class Connection:
             elif type in _NOTIFICATIONS:
                 end.notify(id, type, session, payload, chunk)
             else:
+                # Workers wait for a slow peer, where the reader would pile its answers up.
+                loan = turn if lend and not outbox.congested else False
                 answer = end.request(id, type, session, payload, loan)  # type: ignore[arg-type]
                 if turn.holder != thread and not turn.take_back(thread):
                     if answer is not None:
@@ -105,24 +107,6 @@ class Connection:
                     if len(backlog) >= _BATCH:
                         outbox.flush()
         return False
-
-    def _receive(self) -> int:
-        frames = self._frames
-        space = frames.space()
-        while True:
-            try:
-                count = self._socket.recv_into(space, 0, frames.needs_it_all and socket.MSG_WAITALL)
-            except BlockingIOError:
-                poller = select.poll()
-                poller.register(self._socket, select.POLLIN)
-                poller.poll()
-            else:
-                frames.filled(count)
-                return count
-
-    def _receive_rest(self, start: memoryview, missing: int) -> bytes | None:
-        self._outbox.flush()
-        return receive_rest(self._socket.fileno(), start, missing)
 
     def describe_end(self) -> Severed:
         """The cause to record when the peer has closed the connection."""
@@ -194,7 +178,10 @@ def _configure(sock: socket.socket, stall: float) -> None:
     sock.setblocking(_SOCKET_BLOCKS)
     # A large write waits inside the system, and comes back in time to notice a stall.
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 100_000))
-    if sock.family in (socket.AF_INET, socket.AF_INET6):
+    if sock.family == socket.AF_UNIX:
+        if sock.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) < _SEND_BUFFER:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
+    elif sock.family in (socket.AF_INET, socket.AF_INET6):
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         options = {**_KEEPALIVE, "TCP_NODELAY": 1, "TCP_USER_TIMEOUT": int(stall * 1000)}
         for name in options.keys() & vars(socket).keys():

@@ -39,11 +39,10 @@ class Outbox:
         with self._writing:
             if self.backlog:
                 self._write_backlog(_WAITING)
-            if chunk and len(chunk) < _SMALL:
-                head, chunk = head + chunk, None
-            self._write(head, _WAITING)
             if chunk:
-                self._write(chunk, _WAITING)
+                self._write_with_chunk(head, chunk)
+            else:
+                self._write(head, _WAITING)
         if self.backlog:
             self.flush()
 
@@ -79,6 +78,16 @@ class Outbox:
                 backlog.appendleft(rest)
                 return False
         return True
+
+    def _write_with_chunk(self, head: bytes, chunk: Chunk) -> None:
+        try:
+            sent = self._socket.sendmsg([head, chunk], (), _WAITING)
+        except OSError:
+            sent = 0  # `_write` meets the same, and knows what to do.
+        if sent < len(head):
+            self._write(head[sent:], _WAITING)
+        if (sent := max(0, sent - len(head))) < len(chunk):
+            self._write(memoryview(chunk)[sent:], _WAITING)
 
     def _write(self, data: Chunk, flags: int) -> Chunk | None:
         """What is left unsent, if it may not wait."""

@@ -21,19 +21,17 @@ _MAX_PENALTY = 256
 class ReadingTurn:
     """A `Loan`, for whichever thread has the turn.
 
-    `read` reads until the carrier is severed or the turn is lost. `can_lend` may veto a loan.
+    `read` reads until the carrier is severed or the turn is lost.
     """
 
-    def __init__(self, read: Callable[[], None], can_lend: Callable[[], bool]) -> None:
+    def __init__(self, read: Callable[[], None]) -> None:
         # The thread that has the turn. None while a handler runs and nobody has taken over.
         self.holder: int | None = None
-        # When each thread's loan began.
-        self._began: dict[int, float] = {}
         self._read = read
-        self._can_lend = can_lend
-        # Its holder alone touches the stream, the frames in hand and the three counts below.
+        # Its holder alone touches the stream, the frames in hand and the four numbers below.
         self._turn = threading.Lock()
         self._loans = 0
+        self._began = 0.0  # when the last loan did
         self._penalty = 0  # doubles with each slow handler, and wears off with quick ones
         self._to_decline = 0
         # Held for as long as there is a standby, so that there is at most one.
@@ -53,10 +51,10 @@ class ReadingTurn:
         if self._to_decline:
             self._to_decline -= 1
             return False
-        if not self._can_lend() or not (self._standing_by.locked() or self._start_standby()):
+        if not self._standing_by.locked() and not self._start_standby():
             return False
         self._loans += 1
-        self._began[threading.get_ident()] = perf_counter()
+        self._began = perf_counter()
         self.holder = None
         self._turn.release()
         if self._resting:
@@ -71,11 +69,10 @@ class ReadingTurn:
 
     def take_back(self, thread: int) -> bool:
         """The handler has returned. False if another thread is reading by now."""
-        took = perf_counter() - self._began.pop(thread)
         if not self._turn.acquire(False):
             return False
         self.holder = thread
-        if took > _QUICK_SECONDS:
+        if perf_counter() - self._began > _QUICK_SECONDS:
             self._penalise()
         elif self._penalty:
             self._penalty -= 1

@@ -33,12 +33,12 @@ HELLO = frame(0, "Session.Hello", None, generation=6, kernel=IDENTITY)
 def answer(sock, request):
     sock.settimeout(20)
     sock.sendall(request)
-    reader = FrameReader()
-    while (taken := reader.take()) is None:
-        count = sock.recv_into(reader.space())
-        assert count
-        reader.filled(count)
-    return decode(taken.payload)["ok"]
+    reader, frames = FrameReader(), []
+    while not frames:
+        received = sock.recv(1 << 16)
+        assert received
+        frames = reader.feed(received)
+    return decode(frames[0].payload)["ok"]
 
 
 @pytest.fixture
