@@ -179,7 +179,11 @@ def test_a_pools_workers_end_with_it(start, kind, end):
         assert wire.socket.recv(1) == b""
     else:
         assert wire.hang_up() == 0
-    until(lambda: not any(map(is_running, workers)))
+    try:
+        until(lambda: not any(map(is_running, workers)))
+    finally:
+        for orphan in filter(is_running, workers):
+            os.kill(int(orphan), signal.SIGKILL)
 
 
 @wider
