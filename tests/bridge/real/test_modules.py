@@ -99,7 +99,11 @@ targets:
 ---
 {kind: Run.Value, metadata: {name: quote}, value: {price: 2.5}}
 ---
-{kind: Py.Server, metadata: {name: server}, host: 127.0.0.1, port: !cel ports.http, handler: !ref quote}
+kind: Py.Server
+metadata: {name: server}
+host: 127.0.0.1
+port: !cel ports.http
+handler: !ref quote
 """
     )
     with serving(use_local_modules(folder / "app.yaml"), ready="ready") as server:
