@@ -11,9 +11,8 @@ from typing import Any
 import click
 
 from telo_abi.cli.redaction import Redactor
-from telo_abi.cli.trace import visible
+from telo_abi.cli.trace import visible, without_origin
 from telo_abi.errors import Body
-from telo_abi.logs.records import ORIGIN
 from telo_abi.logs.routing import level_name
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import Message
@@ -105,11 +104,7 @@ class ConsoleKernel(Kernel):
 
     def _log(self, body: Body) -> None:
         line = f"{level_name(body['severity'])}: {body['message']}"
-        attributes = body.get("attributes")
-        if isinstance(attributes, dict):
-            # Every record says where it was made, which would drown a short message.
-            attributes = {key: each for key, each in attributes.items() if key not in ORIGIN}
-        if attributes:
+        if attributes := without_origin(body).get("attributes"):
             line += " " + self._json(attributes)
         error = body.get("error")
         self.say(f"{line}\n{error.get('stack', '')}" if isinstance(error, dict) else line)

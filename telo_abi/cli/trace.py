@@ -5,6 +5,8 @@ import threading
 from typing import TextIO
 
 from telo_abi.cli.redaction import Redactor
+from telo_abi.errors import Body
+from telo_abi.logs.records import ORIGIN
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.testing.endpoint import Crossing
 from telo_abi.values._codec import decode
@@ -18,6 +20,15 @@ def visible(text: str) -> str:
         return text
     kept = "\n\t\u200c\u200d\xa0\u3000"
     return "".join(it if it.isprintable() or it in kept else ascii(it)[1:-1] for it in text)
+
+
+def without_origin(record: Body) -> Body:
+    """Every log record says where it was made, which would drown a short message."""
+    if not isinstance(attributes := record.get("attributes"), dict):
+        return record
+    others = {key: each for key, each in attributes.items() if key not in ORIGIN}
+    rest = {key: each for key, each in record.items() if key != "attributes"}
+    return {**rest, "attributes": others} if others else rest
 
 
 def _shortened(text: str, width: int) -> str:
@@ -49,6 +60,7 @@ class Trace:
                 return "error " + json.dumps(
                     self._redactor.value(body["error"]), ensure_ascii=False
                 )
+            body = without_origin(body) if crossing.type == "Log.Write" else body
             shown = self._redactor.body(crossing.type, body["ok"] if crossing.is_response else body)
             return "ok " * crossing.is_response + json.dumps(shown, ensure_ascii=False)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

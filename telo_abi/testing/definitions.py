@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from telo_abi.errors import Body, Error
 from telo_abi.protocol.shapes import as_name
 from telo_abi.testing.contracts import Contract
-from telo_abi.testing.projects import Listing
+from telo_abi.testing.projects import Listing, spelling
 from telo_abi.testing.schemas import UNRESOLVABLE, UNSEEN, issues_of
 
 __tracebackhide__ = True
@@ -28,11 +28,6 @@ def _parse(content: bytes) -> list[Body]:
 def _name_of(document: Body) -> str:
     metadata = document.get("metadata")
     return str(metadata.get("name", "")) if isinstance(metadata, dict) else ""
-
-
-def _spelling(name: str) -> str:
-    """A kind is spelt `ToUpper`, and the function for it `to_upper`."""
-    return name.replace("_", "").replace("-", "").lower()
 
 
 def _fragments(definition: Body) -> set[str]:
@@ -61,8 +56,8 @@ class _Manifest:
         everything = self._of_kind("Telo.Definition")
         if kind is not None:
             return [each for each in everything if _name_of(each) == kind.rpartition(".")[2]]
-        spellings = set(map(_spelling, listing.names))
-        alike = [each for each in everything if _spelling(_name_of(each)) in spellings]
+        spellings = set(map(spelling, listing.names))
+        alike = [each for each in everything if spelling(_name_of(each)) in spellings]
         naming = [each for each in everything if _fragments(each) & {*listing.names}]
         unnamed = [each for each in everything if _fragments(each) & {"", "default"}]
         both = [each for each in naming if each in alike]

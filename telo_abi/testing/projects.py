@@ -28,6 +28,11 @@ class Listing(NamedTuple):
     is_entry_point: bool = False
 
 
+def spelling(name: str) -> str:
+    """What `ToUpper`, a kind, has in common with `to_upper`, the function for it."""
+    return name.replace("_", "").replace("-", "").lower()
+
+
 def _nearest(start: Path, name: str) -> Path | None:
     """The search ends with the project's or the repository's own folder."""
     for folder in (start, *start.parents):
@@ -64,7 +69,7 @@ def _entry_points(pyproject: Path | None) -> dict[str, str]:
 
 
 def _decorated(file: Path) -> list[str]:
-    """The names in a file that are marked as controllers, or made by `telo.asgi`."""
+    """The names in a file that are marked as controllers, or made by a call such as `telo.asgi`."""
     names = []
     with suppress(OSError, SyntaxError, ValueError):
         for node in ast.parse(file.read_bytes()).body:
@@ -72,7 +77,7 @@ def _decorated(file: Path) -> list[str]:
             if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
                 marks, name = [node.value], ast.unparse(node.targets[0])
             called = {ast.unparse(each).partition("(")[0].rpartition(".")[2] for each in marks}
-            names += [name] if called & {"controller", "function", "asgi"} else []
+            names += [name] if called & {"controller", "function", "asgi", "sink"} else []
     return names
 
 

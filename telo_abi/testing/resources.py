@@ -221,7 +221,8 @@ class Resource(Target):
     def _context(self, outer: Body) -> Body:
         parent = {"parentInvocationId": outer["invocationId"]} if "invocationId" in outer else {}
         id = self._state.number("invocation")
-        return {"traceId": f"{id:032x}", **outer, **parent, "invocationId": id}
+        trace = outer.get("traceId") or self._state.new_trace()
+        return {"traceId": trace, **outer, **parent, "invocationId": id}
 
     def _invoke(self, inputs: Any, context: Body) -> "Future[Any]":
         if "invoke" not in self._entry_points:

@@ -150,7 +150,7 @@ def _open_span(state: State, resource: Resource, body: Body) -> Body:
             raise Error("ERR_SPAN_ATTRIBUTE_INVALID", f"{name!r} cannot name a span's attribute")
     context = context_in(body, "base")
     inbound = re.match(r"00-([0-9a-f]{32})-", body.get("inbound", {}).get("traceparent", ""))
-    trace = inbound[1] if inbound else context.get("traceId") or f"{state.number('trace'):032x}"
+    trace = inbound[1] if inbound else context.get("traceId") or state.new_trace()
     span = {"label": body.get("label", resource.name), "attributes": attributes, "traceId": trace}
     state.controls.spans.append(span)
     id = state.open_handle("span", resource, span)

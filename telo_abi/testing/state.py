@@ -82,6 +82,10 @@ class State:
         """A handle that has never been used."""
         return f"{prefix}{self.number(prefix)}"
 
+    def new_trace(self) -> str:
+        """The id of a trace that has never been used."""
+        return f"{self.number('trace'):032x}"
+
     def free_name(self, kind: str, wanted: str | None) -> str:
         """The wanted name, or else one made from the kind, that no target has."""
         if wanted in self.targets:

@@ -6,11 +6,13 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from telo_abi.errors import Body, Error, failure
 from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Chunk, End, Severed
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.telo3.plain import from_json, to_json
+from telo_abi.testing.projects import spelling
 from telo_abi.testing.standins import as_written
 from telo_abi.values._codec import encode
 
@@ -27,6 +29,14 @@ class _Call(NamedTuple):
 
 def _lacking(what: str) -> Error:
     return Error(INCOMPATIBLE, f"generation 3 has no {what}")
+
+
+def _selecting_kind(purl: str, kind: str) -> str:
+    """The kind by which the library's default entry finds the controller that a source names."""
+    base, _, name = purl.partition("#")
+    if "?" in base or name in ("", "default") or spelling(name) == spelling(kind.partition(".")[2]):
+        return kind
+    return f"{kind.partition('.')[0]}.{unquote(name)}"
 
 
 class SlotCalls:
@@ -57,7 +67,11 @@ class SlotCalls:
         match type:
             case "Controller.Create":
                 # A whole number in a manifest reaches generation 3 as an integer.
-                return _CREATE, 0, to_json(as_written(body["manifest"]))
+                return (
+                    _CREATE,
+                    0,
+                    to_json(as_written(body["manifest"]) | {"kind": body["controller"]}),
+                )
             case "Controller.Invoke":
                 return _INVOKE, handle, to_json(body["inputs"])
             case "Controller.Snapshot":
@@ -74,8 +88,9 @@ class SlotCalls:
         """Call the slot that stands for the message."""
         body = MESSAGES[type].request.decode(payload)
         if type == "Controller.Bind":
-            self._on_bind(body["controller"], body["kind"])
-            return encode({"ok": {"controller": body["kind"], "entryPoints": _ENTRY_POINTS}})
+            kind = _selecting_kind(body["controller"], body["kind"])
+            self._on_bind(body["controller"], kind)
+            return encode({"ok": {"controller": kind, "entryPoints": _ENTRY_POINTS}})
         if type in ("Session.Open", "Session.Close"):
             return encode({"ok": {}})
         try:

@@ -7,6 +7,7 @@ import pytest
 
 import telo_abi as telo
 from telo_abi.testing import Kernel
+from tests.shipping.support import SOURCES
 
 
 @telo.controller
@@ -71,6 +72,11 @@ def test_what_generation_3_lacks_is_named(kernel3):
     with pytest.raises(telo.Error, match=r"INCOMPATIBLE.*streams"):
         kernel3.start(Worker).invoke({"body": telo.Stream(b"x")})
     kernel3.assert_clean()
+
+
+def test_a_source_is_asked_by_name_whatever_the_kind():
+    with Kernel("telo3", SOURCES / "assorted.py") as kernel:
+        assert kernel.create("type_names", kind="Demo.Echo").invoke([1]) == ["int"]
 
 
 def test_a_host_that_dies_fails_the_call():
