@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from opentelemetry import context as otel_context
-from opentelemetry import metrics, trace
+from opentelemetry import metrics, propagate, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from telo_abi.protocol.version import VERSION
@@ -75,6 +75,26 @@ class Telemetry:
     def batched(self, size: int) -> None:
         """Count a batch."""
         _batch_size.record(size, self._attributes)
+
+
+def with_current_trace(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """A request's headers, made to name the current trace unless they do already.
+
+    An instrumented framework looks only there, and would otherwise start a trace of its own.
+    """
+    current = trace.get_current_span().get_span_context()
+    if not current.is_valid:
+        return headers
+    sent = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers}
+    if (
+        trace.get_current_span(propagate.extract(sent)).get_span_context().trace_id
+        == current.trace_id
+    ):
+        return headers
+    ours: dict[str, str] = {}
+    propagate.inject(ours)
+    added = {name.lower().encode(): value.encode() for name, value in ours.items()}
+    return [*(pair for pair in headers if pair[0] not in added), *added.items()]
 
 
 def _nothing() -> None:

@@ -1,6 +1,7 @@
 """One resource's application, and the requests that it has in flight."""
 
 import asyncio
+import sys
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -47,6 +48,10 @@ class Application:
 
         try:
             async with span or nullcontext():
+                if "telo_abi.telemetry" in sys.modules:
+                    from telo_abi.telemetry import with_current_trace
+
+                    scope["headers"] = with_current_trace(scope["headers"])
                 await self.app(scope, receive, send_and_note)
         except BaseException as error:
             if isinstance(error, GeneratorExit):

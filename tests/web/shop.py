@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import sys
+import threading
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from starlette.requests import ClientDisconnect
 import telo_abi as telo
 
 USER = ContextVar("user", default=None)
+HERE = threading.local()
 
 
 @dataclass
@@ -45,6 +47,11 @@ def create_app(config: Settings, ctx):
     @app.get("/user")
     async def user():
         return USER.get(), USER.set("ada") and None
+
+    @app.get("/thread")
+    def thread():
+        HERE.requests = getattr(HERE, "requests", 0) + 1
+        return HERE.requests
 
     @app.get("/ask")
     async def ask(request: Request):

@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import httpx
 import pytest
+from fastapi import FastAPI
+from opentelemetry import propagate
 
 import telo_abi as telo
 from tests.web.clients import PREFIX, eventually, said, served
@@ -39,6 +41,11 @@ def test_requests_reach_the_application_and_its_resource(kernel, form):
         assert client.get("/ask").json() == client.get("/ask-in-thread").json()[1] == "stock"
         assert [client.get("/user").json()[0] for _ in range(2)] == [None, None]
         assert client.get("/nowhere").status_code == 404
+
+
+def test_def_handlers_reuse_their_threads(kernel):
+    with served(kernel, Shop, "service") as client:
+        assert max(client.get("/thread").json() for _ in range(10)) > 1
 
 
 def test_an_upload_is_read_as_it_arrives(kernel, form):
@@ -167,3 +174,26 @@ def test_a_cancelled_invocation_reaches_a_mount_as_a_disconnect(kernel):
         with pytest.raises(telo.Error, match="ERR_INVOKE_CANCELLED"):
             call.result()
         eventually(lambda: "the client left" in said(kernel))
+
+
+app = FastAPI()
+app.get("/hello")(lambda: "world")
+Web = telo.asgi(app)
+
+
+def test_an_application_needs_no_factory(kernel):
+    with served(kernel, Web, "service", host="127.0.0.1") as client:
+        assert client.get("/hello").json() == "world"
+
+
+@telo.controller
+def traced(inputs, ctx):
+    headers = {}
+    propagate.inject(headers)
+    return [ctx.trace_id, headers.get("traceparent")]
+
+
+def test_an_outgoing_request_carries_the_kernels_trace(kernel):
+    with kernel.start(traced) as resource:
+        trace, header = resource.invoke()
+    assert header == f"00-{trace}-{trace[16:]}-01"
