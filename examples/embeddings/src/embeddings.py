@@ -1,5 +1,6 @@
-"""Sentence embeddings from an ONNX model, which is loaded once and shared by every call."""
+"""Sentence embeddings from an ONNX model, which concurrent calls share in batches."""
 
+import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import telo_abi as telo
 
 log = logging.getLogger(__name__)
 
-BATCH = 32
+TEXTS_IN_A_RUN = 32
 Vector = NDArray[np.float32]
 
 
@@ -30,7 +31,8 @@ class Inputs:
     texts: list[str]
 
 
-@telo.controller
+# One run already uses every core, so a second at once would only slow both.
+@telo.controller(concurrency=1, queue=256, timeout=60)
 @dataclass
 class Embedder:
     config: EmbedderConfig
@@ -56,20 +58,25 @@ class Embedder:
             raise telo.Error("ERR_MODEL_INCOMPLETE", f"{folder} has no {name}")
         return str(folder / name)
 
-    def invoke(self, inputs: Inputs) -> dict[str, list[Vector]]:
+    @telo.batched(max_size=32, max_wait=0.005)
+    def invoke(self, inputs: list[Inputs]) -> list[dict[str, list[Vector]]]:
+        vectors = iter(self.embed_all([text for each in inputs for text in each.texts]))
+        return [{"vectors": list(itertools.islice(vectors, len(each.texts)))} for each in inputs]
+
+    def embed_all(self, texts: list[str]) -> list[Vector]:
         token, options = self.ctx.token, onnxruntime.RunOptions()
         # Python cannot interrupt native code, so the runtime is asked to stop itself.
         withdraw = token.on_cancel(lambda: setattr(options, "terminate", True))
         vectors: list[Vector] = []
         try:
-            for start in range(0, len(inputs.texts), BATCH):
-                vectors.extend(self.embed(inputs.texts[start : start + BATCH], options))
-                log.debug("embedded a batch", extra={"done": len(vectors)})
+            for start in range(0, len(texts), TEXTS_IN_A_RUN):
+                vectors.extend(self.embed(texts[start : start + TEXTS_IN_A_RUN], options))
+                log.debug("ran the model", extra={"done": len(vectors)})
         finally:
             withdraw()
             # A terminated run raises onnxruntime's own error, which must not hide the signal.
             token.raise_if_cancelled()
-        return {"vectors": vectors}
+        return vectors
 
     def embed(self, texts: list[str], options: onnxruntime.RunOptions) -> Vector:
         encodings = self.tokenizer.encode_batch(texts)

@@ -50,19 +50,32 @@ def test_a_vector_does_not_depend_on_the_rest_of_its_batch(kernel, folder):
     assert beside_a_long_text == pytest.approx(embed(embedder, "tea")[0], abs=1e-5)
 
 
+def test_concurrent_calls_share_a_run_and_each_gets_its_own_vectors(kernel, folder):
+    kernel.threshold = 5
+    embedder = kernel.start(Embedder, model=folder)
+    texts = [f"{number} cups of tea" for number in range(64)]
+    calls = [embedder.begin({"texts": [text]}) for text in texts]
+    invalid = embedder.begin({"texts": [7]})
+    vectors = np.array([call.result()["vectors"][0] for call in calls])
+    assert len(logged(kernel, "ran the model")) < len(calls)
+    assert vectors == pytest.approx(embed(embedder, *texts), abs=1e-5)
+    with pytest.raises(telo.Error, match="ERR_INPUT_INVALID"):
+        invalid.result()
+
+
 def test_cancelling_stops_the_work_and_spares_the_next_call(kernel, folder):
     kernel.threshold = 5
     embedder = kernel.start(Embedder, model=folder)
     call = embedder.begin({"texts": ["tea"] * 32 + ["word " * 250] * 3200})
     deadline = time.monotonic() + 30
-    while not logged(kernel, "embedded a batch"):
+    while not logged(kernel, "ran the model"):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     call.cancel()
     with pytest.raises(telo.Error) as raised:
         call.result()
     assert raised.value.code == "ERR_INVOKE_CANCELLED"
-    assert len(logged(kernel, "embedded a batch")) < 101
+    assert len(logged(kernel, "ran the model")) < 101
     assert embed(embedder, "tea").shape == (1, 384)
 
 
