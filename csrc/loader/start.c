@@ -30,7 +30,8 @@ static struct {
 } py;
 
 /* The path is taken back so that a refused bundle leaves none; `attach_1` adds what it accepts.
- * The runtime that answers is the first that was opened, which may be release 0.1.0's. */
+ * The runtime that answers is the first that was opened, which may be release 0.1.0's: that alone has
+ * `_check_versions`. */
 static const char BOOTSTRAP[] =
     "import os, sys\n"
     "try:\n"
@@ -41,7 +42,7 @@ static const char BOOTSTRAP[] =
     "        from telo_abi.carriers import attach, __path__ as carriers\n"
     "    finally:\n"
     "        del sys.path[-1 - sys.path[::-1].index(runtime)]\n"
-    "    if not hasattr(attach, 'activate'):\n"
+    "    if hasattr(attach, '_check_versions'):\n"
     "        carriers.append(os.path.join(runtime, 'telo_abi', 'carriers'))\n"
     "        from telo_abi.carriers import earlier as attach\n"
     "    address = attach.attach_1(bundle, bool(guest))\n"

@@ -9,6 +9,7 @@ from pathlib import Path
 from telo_abi.bundle.bridge import write_bridge
 from telo_abi.bundle.layout import ARTIFACT, PACKAGE, BundleError, replacing, write_loader
 from telo_abi.bundle.reading import controllers_of
+from telo_abi.bundle.symbols import export_entries
 from telo_abi.carriers.settings import PYTHON, Settings
 
 
@@ -33,5 +34,6 @@ def write_editable(source: Path, target: Path, abi: str = "telo-6") -> Path:
     )
     with replacing(target) as folder:
         write_loader(folder, settings)
+        export_entries(folder / ARTIFACT, controllers)
         write_bridge(folder, controllers)
     return target / ARTIFACT

@@ -17,6 +17,7 @@ from telo_abi.bundle.needs import unusual_libraries
 from telo_abi.protocol.version import VERSION
 
 _NOT_AT_RUN_TIME = ("_native", "bridge", "bundle", "cli", "conformance", "testing")
+_NOT_RUN = (".pyc", ".pyi", ".pxd", ".c")
 # This project has not published there, so a package of its name would be someone else's.
 _PUBLIC = ("pypi.org", "files.pythonhosted.org")
 
@@ -46,7 +47,7 @@ def _files_in(package: Path) -> list[Path]:
     return [
         name
         for name in names
-        if name.parts[0] not in _NOT_AT_RUN_TIME and name.suffix not in (".pyc", ".pyi")
+        if name.parts[0] not in _NOT_AT_RUN_TIME and name.suffix not in _NOT_RUN
     ]
 
 

@@ -17,6 +17,7 @@ from telo_abi.bundle.needs import Needs, audit
 from telo_abi.bundle.project import Project
 from telo_abi.bundle.reading import controllers_of
 from telo_abi.bundle.runtime import add_runtime
+from telo_abi.bundle.symbols import export_entries
 from telo_abi.bundle.targets import Target, this_machine
 from telo_abi.carriers.settings import PYTHON, Settings
 
@@ -73,6 +74,7 @@ def seal(recipe: Recipe, target: Target, output: Path) -> Made:
         _add_packages(project, recipe, bundle, installer, made)
         loaders = add_runtime(bundle / "lib", installer)
         write_loader(bundle, settings, loaders, target.artifact)
+        export_entries(bundle / target.artifact, made.controllers)
         write_bridge(bundle, made.controllers)
         made.needs = audit(bundle, target, project.setting("system-libraries"))
         programs.relocate_scripts(bundle, settings)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from _telo_abi import ffi, lib  # type: ignore[import-not-found]
 
 from telo_abi.authoring.serving import serve
-from telo_abi.carriers import attach
+from telo_abi.carriers import attached
 from telo_abi.carriers.signals import thread_starter
 from telo_abi.dispatch.dispatcher import Dispatcher
 from telo_abi.errors import printable, summary
@@ -68,11 +68,11 @@ def _kernels_cause(out: bytes) -> dict[str, str]:
 
 
 def _source_of(bundle: Any) -> str:
-    return attach.SOURCES[os.fsdecode(ffi.string(bundle))]
+    return attached.SOURCES[os.fsdecode(ffi.string(bundle))]
 
 
 def _serve(source: str, link: Link) -> Dispatcher:
-    return serve(load_source(source), link, attach.is_guest, thread_starter())
+    return serve(load_source(source), link, attached.is_guest, thread_starter())
 
 
 def telo_open_dispatcher(carrier: Any, bundle: Any, out: Any) -> bool:

@@ -7,6 +7,7 @@ import os
 import site
 import threading
 
+from telo_abi.carriers import attached
 from telo_abi.carriers.environment import activate
 from telo_abi.carriers.process import adopt
 from telo_abi.carriers.settings import NAME, read_settings
@@ -14,14 +15,9 @@ from telo_abi.carriers.versions import Refused, check_versions
 
 OUR_STACK = 16 * 1024 * 1024
 
-# The SOURCE of each attached bundle.
-SOURCES: dict[str, str] = {}
-is_guest = False
-
 
 def attach_1(bundle: str, guest: bool) -> int:
     """The address of the runtime's table. A `guest` is in an interpreter that the host started."""
-    global is_guest
     try:
         settings = read_settings(bundle)
     except (OSError, ValueError) as error:
@@ -30,13 +26,13 @@ def attach_1(bundle: str, guest: bool) -> int:
         ) from None
     sites = [os.path.join(bundle, each) for each in settings.sites]
     check_versions(bundle, sites)
-    if not SOURCES and not guest:
+    if not attached.SOURCES and not guest:
         threading.stack_size(OUR_STACK)
         adopt()
         site.setquit()
-    is_guest = guest
+    attached.is_guest = guest
     activate(bundle, settings, guest)
     from telo_abi.carriers import abi
 
-    SOURCES[bundle] = os.path.join(bundle, settings.source)
+    attached.SOURCES[bundle] = os.path.join(bundle, settings.source)
     return abi.runtime_address()
