@@ -10,6 +10,8 @@ export const BRAND = Symbol.for("telo.cel.value");
 
 // The host refuses more than 512 levels, which would end the carrier. A body adds a few.
 const DEEPEST = 500;
+// Most keys and many values. Testing for these is quicker than a call into `JSON.stringify`.
+const PLAIN = /^[ !#-[\]-~]{0,64}$/;
 
 /**
  * Gives a plain value, or a `Written` one, for an object that the frame has no form for.
@@ -105,6 +107,7 @@ function write(value, lower, depth) {
 
 /** @param {string} text */
 function writeString(text) {
+  if (PLAIN.test(text)) return `"${text}"`;
   if (!text.isWellFormed()) throw unencodable("a string holds a lone surrogate");
   return JSON.stringify(text);
 }
@@ -148,6 +151,15 @@ function writeList(items, lower, depth) {
 }
 
 /**
+ * The bridge writes its own bodies in order, and `sort` allocates even then.
+ * @param {string[]} keys
+ */
+function isSorted(keys) {
+  for (let at = 1; at < keys.length; at++) if (keys[at - 1] > keys[at]) return false;
+  return true;
+}
+
+/**
  * A member that is undefined is absent, as JavaScript's authors mean it.
  * @param {Record<string, unknown>} record
  * @param {Lower} lower
@@ -159,7 +171,7 @@ function writeRecord(record, lower, depth) {
   let text = "";
   let key = "";
   try {
-    for (key of keys.sort()) {
+    for (key of isSorted(keys) ? keys : keys.sort()) {
       const member = record[key];
       if (member === undefined) continue;
       text += `${text ? "," : ""}${writeString(key)}:${write(member, lower, depth)}`;
