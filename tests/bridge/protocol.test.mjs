@@ -4,9 +4,12 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
+import { createServer, request } from "node:http";
 import process from "node:process";
 import { after, before, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 
 import { createCancellationSource, InvokeError, Stream } from "./standin/common.mjs";
 import {
@@ -178,23 +181,20 @@ scenario("cancellation reaches Python", async (kernel) => {
 });
 
 scenario("Python's deadline reaches JavaScript", async (kernel) => {
-  const reason = withResolvers();
-  const invoke = (_, { cancellation }) => {
-    if (cancellation.isCancelled) reason.resolve(cancellation.reason);
-    cancellation.onCancelled(reason.resolve);
-    return reason.promise;
-  };
-  equal(
-    await (await kernel.probe({ target: kernel.add("js", { invoke }) }))("give_up"),
-    "timed out",
-  );
-  match(
-    await Promise.race([
-      reason.promise,
-      sleep(5000, "deadline, before the dispatch", { ref: false }),
-    ]),
-    /deadline/,
-  );
+  let reason;
+  const invoke = (_, { cancellation }) =>
+    new Promise((resolve) => {
+      if (cancellation.isCancelled) resolve();
+      cancellation.onCancelled((given) => resolve((reason = given)));
+    });
+  const probe = await kernel.probe({ target: kernel.add("js", { invoke }) });
+  // On a busy machine the deadline may pass before the dispatch is made.
+  await until(async () => {
+    equal(await probe("give_up"), "timed out");
+    await probe("state");
+    return reason;
+  });
+  match(reason, /deadline/);
 });
 
 scenario("spans, events and logs reach the kernel, under its threshold", async (kernel) => {
@@ -414,4 +414,49 @@ scenario("calls in flight get their own answers", async (kernel) => {
   const echo = await kernel.start("Echo");
   const sent = Array.from({ length: 300 }, (_, n) => ({ n }));
   deepEqual(await Promise.all(sent.map((each) => echo.invoke(each))), sent);
+});
+
+scenario("a stream that nobody holds any more stops its producer", async (kernel) => {
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc");
+  await (await kernel.start("Produce")).invoke({ mebibytes: 1000 }).then(() => {});
+  await until(async () => {
+    collect();
+    return (await kernel.notes()).includes("producer ended");
+  });
+});
+
+scenario("a mount streams both ways, and hears of a client that leaves", async (kernel) => {
+  const routes = new Map();
+  const app = { all: (url, { onRequest }) => routes.set(url, onRequest), addHook() {} };
+  (await kernel.start("Web")).register(app, "/web/");
+  deepEqual([...routes.keys()], ["/web", "/web/*"]);
+  const server = createServer((raw, response) => {
+    const reply = { raw: response, hijack() {}, getHeaders: () => ({ vary: "origin" }) };
+    routes.get("/web/*")({ raw }, reply);
+  });
+  await once(server.listen(0, "127.0.0.1").unref(), "listening");
+  const { port } = server.address();
+  const send = (path) => request({ host: "127.0.0.1", port, path, method: "POST", agent: false });
+
+  const upload = send("/web/echo");
+  upload.write("one");
+  const [echoed] = await once(upload, "response");
+  upload.end("two");
+  const { vary, "set-cookie": cookies, "x-root": root } = echoed.headers;
+  deepEqual([echoed.statusCode, vary, cookies, root], [201, "origin", ["a=1", "b=2"], "/web"]);
+  equal((await gather(echoed)).join(""), "onetwo");
+
+  for (const path of ["/events", "/silent"]) {
+    const leaving = send(`/web${path}`)
+      .on("error", () => {})
+      .end();
+    await until(async () => (await kernel.notes()).includes(`${path} began`));
+    leaving.destroy();
+    await until(async () => (await kernel.notes()).includes(`${path} disconnected`));
+  }
+  await rejects(async () => gather((await once(send("/web/cut").end(), "response"))[0]), {
+    code: "ECONNRESET",
+  });
+  server.close();
 });

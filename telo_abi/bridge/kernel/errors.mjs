@@ -12,7 +12,9 @@ const UNPLANNED = new Set([
   "ERR_CONTROLLER_INVALID",
   "ERR_FUNCTION_FAILED",
 ]);
-const SOURCE_FOLDERS = /(?<![\w:/.])\/(?:[^/'"()\n]+\/)+(?=[^\s/'"()]+\.(?:pyc?|so)\b)/g;
+// Bounded, since a message may quote a client's text.
+const SOURCE_FOLDERS =
+  /(?<![\w:/.])\/(?:[^/'"()\n]{1,255}\/){1,64}(?=[^\s/'"()]{1,255}\.(?:pyc?|so)\b)/g;
 
 /**
  * The error to throw into the kernel for any failure.

@@ -55,11 +55,11 @@ class Server:
 
 
 @contextmanager
-def serving(manifest, ready="Listening", **env):
+def serving(manifest, *flags, ready="Listening", **env):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     env = {**os.environ, "PORT": str(port), **env}
-    with running(TELO, "run", manifest, env=env, cwd=manifest.parent) as node:
+    with running(TELO, "run", manifest, *flags, env=env, cwd=manifest.parent) as node:
         node.wait_for(ready)
         yield Server(node, port)
         if node.process.poll() is None:

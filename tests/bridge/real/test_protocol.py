@@ -224,3 +224,9 @@ def test_killing_either_process_ends_the_other(project):
             os.kill(python if victim == "python" else node.process.pid, signal.SIGKILL)
             assert node.process.wait(30) == (1 if victim == "python" else -signal.SIGKILL)
             until(lambda: not is_running(python))  # noqa: B023
+
+
+def test_a_tracing_kernel_continues_pythons_trace(project):
+    with serving(project / "server.yaml", "--debug", SECRET="s3cret") as server:
+        assert server.probe("span") == "b" * 32
+        assert server.probe("zone")[1] == ["Tested.Probe"]
