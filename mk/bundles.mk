@@ -5,7 +5,7 @@ PACKAGES_movable-$(OWN_PYTHON) := python=$(OWN_PYTHON) 'cffi>=2'
 CROSS_PACKAGES := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross
 AARCH64_TESTS ?= tests/values tests/native tests/embedding
 AARCH64 := $(abspath build/aarch64)
-EMULATED := QEMU_LD_PREFIX=/usr/aarch64-linux-gnu qemu-aarch64 $(AARCH64)/env/bin/python
+EMULATED := QEMU_LD_PREFIX=$(AARCH64)/system qemu-aarch64 $(AARCH64)/env/bin/python
 FOR_AARCH64 := $(BIN)/uv pip install --quiet --python $(BIN)/python --only-binary :all: \
     --python-platform aarch64-manylinux_2_28 --python-version $(CROSS_PYTHON) \
     --target $(AARCH64)/env/lib/python$(CROSS_PYTHON)/site-packages
@@ -26,8 +26,10 @@ aarch64: aarch64-wheel
 	cd $(AARCH64)/tree && rm -rf telo_abi && CC=aarch64-linux-gnu-gcc $(EMULATED) -m pytest -q \
 	    --timeout 900 $(AARCH64_TESTS)
 
+# Debian's cross packages lack zlib, which any real system has.
 aarch64-wheel: setup $(TOOLS)/aarch64/ready
-	rm -rf $(AARCH64) && mkdir -p $(AARCH64)/tree $(AARCH64)/env/bin
+	rm -rf $(AARCH64) && mkdir -p $(AARCH64)/tree $(AARCH64)/env/bin $(AARCH64)/system/lib
+	ln -s /usr/aarch64-linux-gnu/lib/*.so.* $(TOOLS)/aarch64/lib/libz.so.1 $(AARCH64)/system/lib
 	tar -c --exclude='*.so' --exclude=_native --exclude=__pycache__ $(SOURCES) | tar -x -C $(AARCH64)/tree
 	ln -s $(TOOLS)/aarch64/bin/python$(CROSS_PYTHON) $(AARCH64)/env/bin/python
 	echo 'home = $(TOOLS)/aarch64/bin' > $(AARCH64)/env/pyvenv.cfg

@@ -7,7 +7,7 @@ import os
 import shutil
 import subprocess
 
-QEMU = ["/usr/bin/qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+QEMU = ["/usr/bin/qemu-aarch64", "-L", os.getenv("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")]
 
 
 def is_aarch64(program):
