@@ -177,6 +177,9 @@ typedef struct {
 } Form;
 const Form *form_named(const char *name);
 
+/* rename.c */
+PyObject *rename_records(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
 /* shape.c */
 extern PyTypeObject ShapeType;
 

@@ -74,6 +74,7 @@ static PyObject *split_envelope(PyObject *Py_UNUSED(module), PyObject *meta) {
 static PyMethodDef functions[] = {
     {"decode", decode, METH_O, NULL},
     {"encode", (PyCFunction)(void (*)(void))encode, METH_FASTCALL, NULL},
+    {"rename", (PyCFunction)(void (*)(void))rename_records, METH_FASTCALL, NULL},
     {"decode_tagged", decode_tagged, METH_VARARGS, NULL},
     {"split_envelope", split_envelope, METH_O, NULL},
     {0},

@@ -10,6 +10,10 @@ _Lower = Callable[[Any], Any]
 
 def decode(frame: _Bytes, /) -> Any: ...
 def encode(value: Any, lower: _Lower | None = None, /) -> bytes: ...
+def rename(plan: dict[str, tuple[str, bool]], records: Any, /) -> Any:
+    """A copy of a dict, or of a list's dicts. The plan, which must not change, gives a key's new
+    name, and whether a whole double there becomes an int. Anything else is left as it is."""
+
 def decode_tagged(tag: bytes, text: bytes, /) -> Any:
     """Raises LookupError for an unknown tag, and ValueError for a bad payload."""
 

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from telo_abi.values import forms
-from telo_abi.values.constructing import define
-from telo_abi.values.dumpers import dumper
+from telo_abi.values._codec import rename
+from telo_abi.values.dumpers import Dump, dumper
 from telo_abi.values.reading import read
 from telo_abi.values.records import fields_of, is_named_tuple, is_typed_dict, library_of
 from telo_abi.values.registry import registration_for
@@ -51,7 +51,7 @@ def _finisher(kind: type) -> _Finish:
     if issubclass(kind, Mapping):
         return _finish_entries
     if fields_of(kind) is not None and isinstance(record := forms.bare(read(kind)), forms.Record):
-        return _record_finisher(record)
+        return _RecordFinisher(record)
     return lambda value, dumped: dumped
 
 
@@ -59,7 +59,10 @@ def _finish_items(value: Any, dumped: Any) -> Any:
     kinds = set(map(type, value))
     if kinds <= _PLAIN or type(dumped) is Sealed:
         return dumped
-    return list(map(_finisher(kinds.pop()) if len(kinds) == 1 else _finish, value, dumped))
+    finish = _finisher(kinds.pop()) if len(kinds) == 1 else _finish
+    if isinstance(finish, _RecordFinisher) and not finish.nested:
+        return rename(finish.plan, list(dumped))
+    return list(map(finish, value, dumped))
 
 
 def _finish_entries(value: Any, dumped: Any) -> Any:
@@ -93,28 +96,26 @@ def _holds_typed_dict(form: forms.Form) -> bool:
     )
 
 
-def _record_finisher(record: forms.Record) -> _Finish:
-    """Written out as source, since it runs once for each record."""
-    config = getattr(record.kind, "__struct_config__", None)
-    is_array = is_named_tuple(record.kind) or (config is not None and config.array_like)
-    names: dict[str, Any] = {"finish": _finish}
-    lines = []
-    for index, (field, form) in enumerate(record.fields):
-        name = field.name if config is None else field.parameter
-        slot = index + (record.tag is not None) if is_array else name
-        present = f"len(dumped) > {slot}" if is_array else f"{slot!r} in dumped"
-        key = slot if is_array else field.key
-        member = f"dumped[{slot!r}]" if key == slot else f"dumped.pop({slot!r})"
-        if not _holds_only_plain(form):
-            member = f"finish(getattr(value, {field.name!r}), {member})"
-        elif key == slot:
-            continue
-        if _holds_typed_dict(form):
-            # Only the hint tells a TypedDict from a dict.
-            names[f"dump{index}"] = dumper(form)
-            member = f"dump{index}({member})"
-        lines += [f"if {present}: dumped[{key!r}] = {member}"]
-    made: _Finish = define(
-        f"name {record.kind.__qualname__}", "value, dumped", [*lines, "return dumped"], names
-    )
-    return made
+class _RecordFinisher:
+    def __init__(self, record: forms.Record) -> None:
+        config = getattr(record.kind, "__struct_config__", None)
+        self._is_array = is_named_tuple(record.kind) or (config is not None and config.array_like)
+        self.plan: dict[str, tuple[str, bool]] = {}
+        self.nested: list[tuple[Any, str, Dump | None]] = []
+        for index, (field, form) in enumerate(record.fields, record.tag is not None):
+            name = (config and field.parameter) or field.name
+            if not self._is_array:
+                self.plan[name] = (field.key, False)
+            if not _holds_only_plain(form):
+                # Only the hint tells a TypedDict from a dict.
+                dump = dumper(form) if _holds_typed_dict(form) else None
+                self.nested.append((index if self._is_array else name, field.name, dump))
+
+    def __call__(self, value: Any, dumped: Any) -> Any:
+        if self._is_array:
+            dumped = list(dumped)
+        for slot, name, dump in self.nested:
+            if slot < len(dumped) if self._is_array else slot in dumped:
+                finished = _finish(getattr(value, name), dumped[slot])
+                dumped[slot] = finished if dump is None else dump(finished)
+        return dumped if self._is_array else rename(self.plan, dumped)

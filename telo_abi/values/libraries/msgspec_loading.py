@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from telo_abi.values import forms
-from telo_abi.values.constructing import define
+from telo_abi.values._codec import rename
 from telo_abi.values.fit import may_take
 from telo_abi.values.forms import Form, bare
 from telo_abi.values.records import is_named_tuple
@@ -37,7 +37,7 @@ def struct_loader(model: forms.Model, loader_of: Callable[[Form], Load]) -> Load
         try:
             return _convert(ready, model.hint)
         except msgspec.ValidationError as error:
-            _refuse(error, model, value, ready, place)
+            _refuse(error, model, ready, place)
 
     return load
 
@@ -118,6 +118,8 @@ class _Preparer:
     def __init__(self, loader_of: Callable[[Form], Load]) -> None:
         self._loader_of = loader_of
         self._begun: dict[Form, list[Load | None]] = {}
+        # The records that need only their keys and their integers changed.
+        self._flat: dict[Form, dict[str, tuple[str, bool]]] = {}
 
     def compile(self, form: Form) -> Load | None:
         if form not in self._begun:
@@ -143,12 +145,8 @@ class _Preparer:
                 return self.compile(form.inner)
             case forms.Union():
                 return self._union(_members(form))
-            case forms.Items() if (item := self.compile(form.item)) is not None:
-                return lambda value, place: (
-                    [item(each, (place, index)) for index, each in enumerate(value)]
-                    if type(value) is list
-                    else value
-                )
+            case forms.Items():
+                return self._items(form)
             case forms.Entries() if entry := self.compile(form.value):
                 return lambda value, place: (
                     {key: entry(each, (place, key)) for key, each in value.items()}
@@ -181,8 +179,9 @@ class _Preparer:
 
     def _union(self, members: list[Form]) -> Load | None:
         made = {member: self.compile(member) for member in members}
-        if not any(made.values()):
-            return None
+        needed = set(made.values()) - {None}
+        if needed <= {_whole}:
+            return _whole if needed else None
         foreign = next((made[member] for member in members if _is_foreign(member)), None)
         hints = [member.hint for member in members]
         leaves = [
@@ -206,36 +205,48 @@ class _Preparer:
 
         return prepare
 
-    def _record(self, record: forms.Record) -> Load | None:
-        """Written out as source, since it runs once for each record."""
+    def _record(self, record: forms.Record) -> Load:
         is_struct = hasattr(record.kind, "__struct_fields__")
         parts = [
-            (field.key, field.parameter if is_struct else field.name, form)
+            (field.key, (is_struct and field.parameter) or field.name, form)
             for field, form in record.fields
         ]
         parts += [(record.tag[0], record.tag[0], record.tag[1])] if record.tag else []
-        names: dict[str, Any] = {}
-        lines = []
-        for index, (key, name, form) in enumerate(parts):
-            load = names[f"load{index}"] = self.compile(form)
-            if key != name:
-                lines += [f"if {key!r} in value: value[{name!r}] = value.pop({key!r})"]
-            if load is _whole:
-                lines += [f"if type(each := value.get({name!r})) is float and each.is_integer():"]
-                lines += [f"    value[{name!r}] = int(each)"]
-            elif load is not None:
-                call = f"load{index}(value[{name!r}], (place, {key!r}))"
-                lines += [f"if {name!r} in value: value[{name!r}] = {call}"]
-        if not lines:
+        plan, nested = {}, []
+        for key, name, form in parts:
+            load = self.compile(form)
+            plan[key] = plan[name] = (name, load is _whole)
+            nested += [(key, name, load)] if load is not None and load is not _whole else []
+        if not nested:
+            self._flat[record] = plan
+
+        def prepare(value: Any, place: Place) -> Any:
+            if type(value) is not dict:
+                return value
+            ready = rename(plan, value)
+            for key, name, load in nested:
+                if name in ready:
+                    ready[name] = load(ready[name], (place, key))
+            return ready
+
+        return prepare
+
+    def _items(self, form: forms.Items) -> Load | None:
+        if (item := self.compile(form.item)) is None:
             return None
-        lines = ["if type(value) is not dict: return value", "value = value.copy()", *lines]
-        made: Load = define(
-            f"prepare {record.kind.__qualname__}", "value, place", [*lines, "return value"], names
-        )
-        return made
+        plan = None if _is_foreign(form.item) else self._flat.get(bare(form.item))
+
+        def prepare(value: Any, place: Place) -> Any:
+            if type(value) is not list:
+                return value
+            if plan is not None:
+                return rename(plan, value)
+            return [item(each, (place, index)) for index, each in enumerate(value)]
+
+        return prepare
 
 
-def _refuse(error: Exception, form: Form, value: Any, ready: Any, place: Place) -> NoReturn:
+def _refuse(error: Exception, form: Form, ready: Any, place: Place) -> NoReturn:
     """Follows msgspec's path, as in `$.items[0].unit_price`, to give each step Telo's name."""
     reason, *located = re.split(r" - at (?:`key` in )?`\$(.*)`$", str(error), flags=re.DOTALL)
     path = located[0] if located else ""
