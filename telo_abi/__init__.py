@@ -16,7 +16,7 @@ from telo_abi.errors import Cancelled, Error, Suspended
 from telo_abi.loading.decorators import batched, controller, function
 from telo_abi.protocol.version import VERSION
 from telo_abi.streams.stream import Stream
-from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url
+from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url, register_type
 from telo_abi.web import asgi
 
 __version__ = VERSION
@@ -59,4 +59,5 @@ __all__ = [
     "codes",
     "controller",
     "function",
+    "register_type",
 ]

@@ -5,14 +5,14 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from telo_abi.authoring import effects
 from telo_abi.authoring.effects import Effect
 from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
 from telo_abi.authoring.fields import Module
 from telo_abi.authoring.needs import Need
-from telo_abi.authoring.references import Ref, dispatch
+from telo_abi.authoring.references import R, Ref, dispatch
 from telo_abi.authoring.regions import (
     CancellationSource,
     Hold,
@@ -138,6 +138,12 @@ class Context:
 
     # Dispatch (§6).
 
+    @overload
+    async def invoke(self, kind: str, name: str, inputs: Any = None, *, returns: type[R]) -> R: ...
+    @overload
+    async def invoke(
+        self, kind: str, name: str, inputs: Any = None, *, returns: Any = None
+    ) -> Any: ...
     @operation
     async def invoke(self, kind: str, name: str, inputs: Any = None, *, returns: Any = None) -> Any:
         """Invoke a resource by name. `returns` is a type hint that converts the result."""
@@ -305,13 +311,26 @@ class Context:
 
 
 class _BlockingContext(Blocking):
+    if TYPE_CHECKING:  # `blocking` keeps only the first of several overloads.
+
+        @overload
+        def invoke(self, kind: str, name: str, inputs: Any = None, *, returns: type[R]) -> R: ...
+        @overload
+        def invoke(
+            self, kind: str, name: str, inputs: Any = None, *, returns: Any = None
+        ) -> Any: ...
+        def invoke(
+            self, kind: str, name: str, inputs: Any = None, *, returns: Any = None
+        ) -> Any: ...
+    else:
+        invoke = blocking(Context.invoke)
+
     enter = blocking(Context.enter)
     effect = blocking(Context.effect)
     defer = blocking(Context.defer)
     perform = blocking(Context.perform)
     set_status = blocking(Context.set_status)
     emit = blocking(Context.emit)
-    invoke = blocking(Context.invoke)
     run = blocking(Context.run)
     detach = blocking(Context.detach)
     ensure = blocking(Context.ensure)

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from telo_abi.authoring.references import converting_instance
 from telo_abi.dispatch.instances import Instance
+from telo_abi.values import Hintable
 
 
-class Expr:
+class Expr(Hintable):
     """A field that may hold expressions, at any depth. The kernel evaluates it."""
 
     def __init__(self, instance: Instance, pointer: str, value: Any) -> None:
@@ -34,7 +35,7 @@ class Expr:
         return f"Expr({self.pointer!r})"
 
 
-class Accessor:
+class Accessor(Hintable):
     """A field that names a value for the controller to look up, or holds a literal."""
 
     def __init__(self, binding: Mapping[str, Any]) -> None:
@@ -70,7 +71,7 @@ class Accessor:
         )
 
 
-class Text:
+class Text(Hintable):
     """A translatable text. `text` is a pattern, or a map of `plural` and `cases`."""
 
     def __init__(

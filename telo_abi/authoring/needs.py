@@ -9,10 +9,10 @@ from telo_abi.concurrency.scopes import live_scope
 from telo_abi.dispatch.instances import Instance
 from telo_abi.errors import Error
 from telo_abi.exchange.records import Fulfilment
-from telo_abi.values import Secret, Url
+from telo_abi.values import Hintable, Secret, Url
 
 
-class Need(Mapping[str, Any]):
+class Need(Hintable, Mapping[str, Any]):
     """The fulfilment's fields, by name. A sensitive one is a `Secret`, or a `Url` holding one."""
 
     def __init__(self, instance: Instance, pointer: str, value: Any = None) -> None:

@@ -1,7 +1,7 @@
 """References to other resources, and dispatch, which always goes through the kernel (§6.1)."""
 
 import functools
-from typing import Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar, cast, overload
 
 from telo_abi import codes
 from telo_abi.concurrency.operations import Blocking, blocking, operation
@@ -11,8 +11,18 @@ from telo_abi.dispatch.limits import Limiter
 from telo_abi.errors import Error, refusal_of
 from telo_abi.exchange.records import Handle, Resolution
 from telo_abi.streams.outgoing import Outgoing
+from telo_abi.values import Hintable
 from telo_abi.values.convert import converter
 from telo_abi.values.errors import FrameError
+
+R = TypeVar("R")
+if TYPE_CHECKING:
+    # Type checkers carry this module; Python's own TypeVar takes a default only from 3.13.
+    import typing_extensions
+
+    Local = typing_extensions.TypeVar("Local", default=Any, covariant=True)
+else:
+    Local = TypeVar("Local", covariant=True)
 
 _NOT_LOCAL = codes.ERR_REF_NOT_LOCAL
 
@@ -72,8 +82,11 @@ def _check_for_deadlock(instance: Instance, target: Handle | tuple[str, str]) ->
         scope.lineage()[-1].on_end(functools.partial(parents.pop, id, None))
 
 
-class Ref:
-    """Another resource. It is resolved when first used, since at Create it may not exist yet."""
+class Ref(Hintable, Generic[Local]):
+    """Another resource. It is resolved when first used, since at Create it may not exist yet.
+
+    `Ref[Pool]` tells a type checker, and the manifest, that its controller is `Pool`.
+    """
 
     def __init__(self, instance: Instance, value: Any, expects: str | None = None) -> None:
         self._instance = instance
@@ -119,7 +132,7 @@ class Ref:
         return resolved["local"] and resolved["target"]["id"] in self._instance.shared.instances
 
     @property
-    def local(self) -> Any:
+    def local(self) -> Local:
         """The live Python object, for its domain methods. Dispatch to reach its entry points."""
         resolved = self._resolve()
         target = self._instance.shared.instances.get(resolved["target"]["id"])
@@ -129,12 +142,16 @@ class Ref:
                 f"{self.kind} {self.name!r} is a proxy: its controller is not in this bundle and"
                 " process, and domain methods do not cross realms; use `invoke` or `run`",
             )
-        return target.object
+        return cast(Local, target.object)
 
     @property
     def sync(self) -> "_BlockingRef":
         return _BlockingRef(self)
 
+    @overload
+    async def invoke(self, inputs: Any = None, *, returns: type[R]) -> R: ...
+    @overload
+    async def invoke(self, inputs: Any = None, *, returns: Any = None) -> Any: ...
     @operation
     async def invoke(self, inputs: Any = None, *, returns: Any = None) -> Any:
         """Dispatch to it. `returns` is a type hint that converts the result."""
@@ -163,5 +180,14 @@ class Ref:
 
 
 class _BlockingRef(Blocking):
-    invoke = blocking(Ref.invoke)
+    if TYPE_CHECKING:  # `blocking` keeps only the first of several overloads.
+
+        @overload
+        def invoke(self, inputs: Any = None, *, returns: type[R]) -> R: ...
+        @overload
+        def invoke(self, inputs: Any = None, *, returns: Any = None) -> Any: ...
+        def invoke(self, inputs: Any = None, *, returns: Any = None) -> Any: ...
+    else:
+        invoke = blocking(Ref.invoke)
+
     run = blocking(Ref.run)

@@ -98,7 +98,7 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
     _limit(instance, limits, entries.get("invoke"))
     instance.observer = observer_for(instance)
     instance.entries.update(entries)
-    for warning in controller.warnings:
+    for warning in (*controller.warnings, *controller.unknown_keys(supplies)):
         instance.report(f"{instance.label}: {warning}")
     return answer
 

@@ -18,13 +18,18 @@ from telo_abi.loading.decorators import (
 )
 from telo_abi.loading.signatures import Arguments, Convert, Signature, place_of
 from telo_abi.protocol.messages import KERNEL, MESSAGES
+from telo_abi.values.convert import unknown_keys
 from telo_abi.values.errors import FrameError
+from telo_abi.values.forms import Form
 
 _CAPABILITIES = ("init", "snapshot", "run", "invoke", "provide", "call")
 _SINK_METHODS = ("write", "write_batch", "flush", "flush_sync", "close")
 _SINK_ENTRY_POINTS = ["sink.write", "sink.flush", "sink.flushSync", "sink.close"]
 _TAKES_A_VALUE = {"invoke": "its inputs", "write": "a record", "write_batch": "a list of records"}
 _ANSWERS_WITH_A_VALUE = ("invoke", "provide", "call", "snapshot")
+# A resource may state these for the kernel, whatever its controller reads.
+_KERNELS_KEYS = ("inputType", "outputType")
+_SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
 _MAY_SEND = [name for name, message in MESSAGES.items() if message.direction != KERNEL]
 
 
@@ -87,6 +92,7 @@ class Method:
     def __init__(self, name: str, function: Callable[..., Any], *, is_method: bool) -> None:
         self.signature = signature = Signature(function, is_method=is_method)
         self.convert: Convert | None = None
+        self.convert_result: Convert | None = None
         self.batching = batching_of(function)
         self._name = name
         if name == "call":
@@ -95,13 +101,18 @@ class Method:
             self.convert = Arguments(signature)
         elif name in _TAKES_A_VALUE:
             signature.require_at_most(1, f"{_TAKES_A_VALUE[name]}, `config` and `ctx`")
-            self.convert = signature.converter(signature.values[0]) if signature.values else None
+            if signature.values and self.batching is None:
+                self.convert = signature.converter(signature.values[0])
         else:
             signature.require_at_most(0, "`config` and `ctx`")
         if signature.is_generator and name not in ("init", "run"):
             raise signature.invalid("yields; to answer piece by piece, return a telo.Stream")
         if self.batching is not None and (name != "invoke" or not signature.values):
             raise signature.invalid("is batched, which is for an `invoke` that takes a list")
+        if self.batching is not None:
+            self.convert, self.convert_result = signature.element_converters()
+        elif name in _ANSWERS_WITH_A_VALUE:
+            self.convert_result = signature.result_converter()
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         self._reason = summary or getattr(function, "__qualname__", name)
 
@@ -120,34 +131,13 @@ class Method:
         else:
             run = _naming(function, signature.values[0].name)
         contract = supplies.contract if self._name == "invoke" else None
-        convert_result = getattr(signature, "convert_result", None)
-        convert_result = convert_result if self._name in _ANSWERS_WITH_A_VALUE else None
         entry = Entry(run, signature.is_async, signature.is_generator, self._reason)
         if self.batching is None:
             run = _in_turn(contract, self.convert, run) or run
-            return entry._replace(run=run, convert_result=convert_result)
-        convert = _in_turn(contract, _for_one(self.convert, signature))
+            return entry._replace(run=run, convert_result=self.convert_result)
+        convert = _in_turn(contract, self.convert)
         settings = settled(self.batching, config)
-        return entry._replace(batch=Batch(settings, convert, _for_one(convert_result, signature)))
-
-
-def _for_one(convert_list: Convert | None, signature: Signature) -> Convert | None:
-    """The conversion of one element, out of that of a list of them."""
-    if convert_list is None:
-        return None
-
-    def convert(value: Any) -> Any:
-        try:
-            converted = convert_list([value])
-        except FrameError as error:
-            if not error.path.startswith("/0"):
-                raise signature.invalid("is batched, so hint it with `list[...]`") from None
-            raise FrameError(error.code, error.reason, error.path[2:]) from None
-        if not isinstance(converted, list | tuple):
-            raise signature.invalid("is batched, so hint it with `list[...]`")
-        return converted[0]
-
-    return convert
+        return entry._replace(batch=Batch(settings, convert, self.convert_result))
 
 
 def _spreading(function: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -228,10 +218,25 @@ class ControllerDescription:
         except SettingError as error:
             raise Error(INVALID, f"the limits of {supplies.label}: {error}") from None
 
+    def config_forms(self) -> list[Form]:
+        """What each `config` parameter's hint means."""
+        return [each.config_form for each in self._signatures() if each.config_form is not None]
+
+    def unknown_keys(self, supplies: Supplies) -> list[str]:
+        """A warning for each key of the configuration that no hint takes."""
+        config = supplies.config(None)
+        if isinstance(config, dict):
+            kernels = _KERNELS_KEYS + (_SINKS_KEYS if "sink.write" in self.entry_points() else ())
+            config = {key: config[key] for key in config if key not in kernels}
+        return unknown_keys(self.config_forms(), config)
+
+    def _signatures(self) -> list[Signature]:
+        methods = [each.signature for each in self.methods.values()]
+        return methods if self.constructor is None else [self.constructor, *methods]
+
     def _convert_config(self) -> Convert | None:
         """By the first hint on a `config`."""
-        signatures = [self.constructor, *(each.signature for each in self.methods.values())]
-        return next((it.convert_config for it in signatures if it and it.convert_config), None)
+        return next((it.convert_config for it in self._signatures() if it.convert_config), None)
 
 
 def _is_method(target: type, name: str) -> bool:

@@ -1,9 +1,8 @@
 """How to call an author's function: decided once, at Bind, from its parameters and hints."""
 
-import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from telo_abi.errors import INVALID, Error, summary
@@ -50,6 +49,7 @@ class Signature:
         self.positional = bool(self.values) and parameters[0] is self.values[0]
         self.positional = self.positional and parameters[0].kind is not parameters[0].KEYWORD_ONLY
         config = self.supplied.get("config")
+        self.config_form = None if config is None else self.form(config)
         self.convert_config = None if config is None else self.converter(config)
 
     def invalid(self, why: str) -> Error:
@@ -60,15 +60,13 @@ class Signature:
         """What a parameter's hint means."""
         return self._read(parameter.annotation)
 
-    @functools.cached_property
     def result_form(self) -> forms.Form:
         """What the return hint means."""
         return self._read(self._stated.return_annotation)
 
-    @functools.cached_property
-    def convert_result(self) -> Convert | None:
+    def result_converter(self) -> Convert | None:
         """What to apply to a result, once awaited, before it is encoded. It never validates."""
-        return self._dumper(self.result_form)
+        return self._dumper(self.result_form())
 
     def converter(self, parameter: inspect.Parameter) -> Convert | None:
         """What to apply to a value for this parameter, if anything."""
@@ -76,13 +74,11 @@ class Signature:
 
     def element_forms(self) -> tuple[forms.Form, forms.Form]:
         """X and Y, for a function hinted `list[X] -> list[Y]`. Either hint may be left out."""
-        if not self.values:
-            raise self.invalid("must take a list of inputs")
         taken = _element(self.form(self.values[0]))
         if taken is None:
-            raise self.invalid(f"is given a list, so `{self.values[0].name}` must be hinted as one")
+            raise self.invalid("is batched, so hint it with `list[...]`")
         # An array or a frame is a list of results too. An exception stands for one that failed.
-        return taken, _without_exceptions(_element(self.result_form) or forms.Anything(Any))
+        return taken, _without_exceptions(_element(self.result_form()) or forms.Anything(Any))
 
     def element_converters(self) -> tuple[Convert | None, Convert | None]:
         """What to apply to each input and to each result of such a function."""
@@ -110,12 +106,6 @@ class Signature:
         for extra in self.values[count:]:
             if extra.default is _EMPTY:
                 raise self.invalid(f"has a parameter `{extra.name}`, but is given only {what}")
-
-
-def unknown_keys(signatures: Iterable[Signature], config: Any) -> list[str]:
-    """A warning for each key of a configuration that none of these functions' hints takes."""
-    takers = [each for each in signatures if "config" in each.supplied]
-    return convert.unknown_keys([each.form(each.supplied["config"]) for each in takers], config)
 
 
 def _element(form: forms.Form) -> forms.Form | None:

@@ -39,7 +39,7 @@ def result_converter(hint: Any) -> Convert | None:
 
 
 def unknown_keys(readers: Iterable[forms.Form], value: Any) -> list[str]:
-    """A sentence for each key in the value that none of these forms takes."""
+    """A sentence for each key in a configuration that none of these forms takes."""
     lost = [
         {
             pointer_to((place, key)): (key, record)
@@ -54,7 +54,7 @@ def unknown_keys(readers: Iterable[forms.Form], value: Any) -> list[str]:
             places = [each[pointer] for each in lost if pointer in each]
             nearest = _nearest(str(places[0][0]), [record for _, record in places])
             advice = "" if nearest is None else f"; the nearest field is {nearest!r}"
-            sentences.append(f"no field takes the key {pointer}{advice}")
+            sentences.append(f"no field of the configuration takes {pointer}{advice}")
     return sentences
 
 

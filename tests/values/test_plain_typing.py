@@ -326,8 +326,8 @@ class Settings:
 def test_keys_that_no_field_takes_are_found():
     config = {"maxRow": 1, "pets": [{"petKind": "dog", "trik": ""}], "labels": {"a": ""}, "x": 1}
     assert unknown_keys([read(Settings), read(Point)], config) == [
-        "no field takes the key /maxRow; the nearest field is 'maxRows'",
-        "no field takes the key /pets/0/trik; the nearest field is 'trick'",
+        "no field of the configuration takes /maxRow; the nearest field is 'maxRows'",
+        "no field of the configuration takes /pets/0/trik; the nearest field is 'trick'",
     ]
     assert unknown_keys([read(Settings), read(Any)], config) == []
 
