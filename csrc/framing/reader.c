@@ -166,6 +166,11 @@ static PyObject *next_frame(Reader *self, PyObject *Py_UNUSED(unused)) {
     return frame;
 }
 
+static PyObject *has_input(Reader *self, PyObject *descriptor) {
+    int fd = PyObject_AsFileDescriptor(descriptor);
+    return fd < 0 ? NULL : PyBool_FromLong(self->end > self->start || poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0);
+}
+
 static PyObject *finish(Reader *self, PyObject *Py_UNUSED(unused)) {
     return self->end > self->start ? refuse("the stream ended inside a frame") : Py_NewRef(Py_None);
 }
@@ -190,6 +195,7 @@ static PyMethodDef methods[] = {
     {"append", (PyCFunction)append, METH_O, NULL},
     {"receive", (PyCFunction)receive, METH_O, NULL},
     {"next_frame", (PyCFunction)next_frame, METH_NOARGS, NULL},
+    {"has_input", (PyCFunction)has_input, METH_O, NULL},
     {"finish", (PyCFunction)finish, METH_NOARGS, NULL},
     {0},
 };

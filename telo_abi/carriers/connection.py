@@ -47,7 +47,7 @@ class Connection:
         self._end: End | None = None
         self._frames = new_reader()
         self._outbox = Outbox(sock, stall, self._on_write_failure)
-        self._turn = ReadingTurn(self._read)
+        self._turn = ReadingTurn(self._read, lambda: self._frames.has_input(sock.fileno()))
         # Its holder alone sets `cause` and `ended_cleanly`, and only once. It takes no other lock.
         self._first_cause = threading.Lock()
         _configure(sock, stall)
@@ -97,7 +97,7 @@ class Connection:
             else:
                 # Workers wait for a slow peer, where the reader would pile its answers up.
                 loan = turn if lend and not outbox.congested else False
-                answer = end.request(id, type, session, payload, loan)  # type: ignore[arg-type]
+                answer = end.request(id, type, session, payload, loan)
                 if turn.holder != thread and not turn.take_back(thread):
                     if answer is not None:
                         self.respond(id, type, session, answer)

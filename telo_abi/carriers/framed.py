@@ -67,7 +67,7 @@ def host(
 ) -> NoReturn:
     """Serve, unwind and exit. The status is 0 only if the kernel hung up and everything stopped."""
     prepare(sock, unwind)
-    connection = _HostConnection(sock, CONTROLLER_END, stall)
+    connection = _HostConnection(sock, CONTROLLER_END, stall, lend=True)
     dispatcher = serve(catalog, connection)
     _framed.catch_signals()
     # No handler runs on the main thread, on any carrier.

@@ -13,27 +13,31 @@ from time import perf_counter
 _LOOK_SECONDS = 0.001
 # After this many looks with no call between them, it rests until the next call.
 _IDLE_LOOKS = 10
-# A handler that takes longer gains little from the loan, and delays the frames behind it.
-_QUICK_SECONDS = 0.0001
-_MAX_PENALTY = 256
+# A handler that takes longer gains little from the loan, so frames should not wait behind it.
+_QUICK_SECONDS = 0.00015
+# When they have, loans pause. The pause doubles each time, and wears off with quick handlers.
+_LONGEST_PAUSE_SECONDS = 0.05
+_WEAR = 0.97
 
 
 class ReadingTurn:
     """A `Loan`, for whichever thread has the turn.
 
-    `read` reads until the carrier is severed or the turn is lost.
+    `read` reads until the carrier is severed or the turn is lost. `has_input` says whether
+    anything is waiting to be read.
     """
 
-    def __init__(self, read: Callable[[], None]) -> None:
+    def __init__(self, read: Callable[[], None], has_input: Callable[[], bool]) -> None:
         # The thread that has the turn. None while a handler runs and nobody has taken over.
         self.holder: int | None = None
         self._read = read
+        self._has_input = has_input
         # Its holder alone touches the stream, the frames in hand and the four numbers below.
         self._turn = threading.Lock()
         self._loans = 0
         self._began = 0.0  # when the last loan did
-        self._penalty = 0  # doubles with each slow handler, and wears off with quick ones
-        self._to_decline = 0
+        self._pause = 0.0
+        self._paused_until = 0.0
         # Held for as long as there is a standby, so that there is at most one.
         self._standing_by = threading.Lock()
         self._resting = False
@@ -48,13 +52,12 @@ class ReadingTurn:
 
     def begin(self) -> bool:
         """Let go of the turn to run a handler, unless handlers have been slow of late."""
-        if self._to_decline:
-            self._to_decline -= 1
+        if (now := perf_counter()) < self._paused_until:
             return False
         if not self._standing_by.locked() and not self._start_standby():
             return False
         self._loans += 1
-        self._began = perf_counter()
+        self._began = now
         self.holder = None
         self._turn.release()
         if self._resting:
@@ -72,10 +75,10 @@ class ReadingTurn:
         if not self._turn.acquire(False):
             return False
         self.holder = thread
-        if perf_counter() - self._began > _QUICK_SECONDS:
-            self._penalise()
-        elif self._penalty:
-            self._penalty -= 1
+        if perf_counter() - self._began < _QUICK_SECONDS:
+            self._pause *= _WEAR
+        elif self._has_input():
+            self._pause_loans()
         return True
 
     def stop(self) -> None:
@@ -83,8 +86,9 @@ class ReadingTurn:
         self._stopped = True
         self._calls_to_standby.put(False)
 
-    def _penalise(self) -> None:
-        self._to_decline = self._penalty = min(2 * self._penalty + 2, _MAX_PENALTY)
+    def _pause_loans(self) -> None:
+        self._pause = min(2 * self._pause + _QUICK_SECONDS, _LONGEST_PAUSE_SECONDS)
+        self._paused_until = perf_counter() + self._pause
 
     def _start_standby(self) -> bool:
         self._standing_by.acquire()
@@ -98,7 +102,7 @@ class ReadingTurn:
     def _stand_by(self) -> None:
         if self._await_turn():
             self.holder = threading.get_ident()
-            self._penalise()
+            self._pause_loans()
             self._standing_by.release()
             self._read()
 

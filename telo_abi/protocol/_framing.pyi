@@ -18,6 +18,8 @@ class Reader:
         """Take bytes that are already in hand."""
     def receive(self, fd: int, /) -> bool:
         """Wait for more from a socket. False at the end of the stream."""
+    def has_input(self, fd: int, /) -> bool:
+        """Whether any bytes are in hand, or waiting in the socket."""
     def next_frame(self) -> tuple[int, str, str | None, bytes, bytes | None] | None:
         """The fields of the next `Frame`, if it is all here."""
     def finish(self) -> None:
