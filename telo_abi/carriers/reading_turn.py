@@ -16,6 +16,8 @@ _IDLE_LOOKS = 10
 # A handler that takes longer gains little from the loan, so frames should not wait behind it.
 _QUICK_SECONDS = 0.00015
 # When they have, loans pause. The pause doubles each time, and wears off with quick handlers.
+# The first two are not taken, since a quick handler also looks slow when it is preempted.
+_SHORTEST_PAUSE_SECONDS = 0.001
 _LONGEST_PAUSE_SECONDS = 0.05
 _WEAR = 0.97
 
@@ -88,7 +90,8 @@ class ReadingTurn:
 
     def _pause_loans(self) -> None:
         self._pause = min(2 * self._pause + _QUICK_SECONDS, _LONGEST_PAUSE_SECONDS)
-        self._paused_until = perf_counter() + self._pause
+        if self._pause > _SHORTEST_PAUSE_SECONDS:
+            self._paused_until = perf_counter() + self._pause
 
     def _start_standby(self) -> bool:
         self._standing_by.acquire()

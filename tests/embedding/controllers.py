@@ -242,6 +242,7 @@ class _SaysGoodbye:
 
 
 _per_thread = threading.local()
+_pools = []
 
 
 @telo.controller
@@ -255,3 +256,12 @@ def stop_the_world(inputs):
 
     hold_the_gil(None)
     threading.Timer(0.2, gc.collect).start()
+
+
+@telo.controller
+def keep_a_pool(inputs):
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    _pools.append(ProcessPoolExecutor(2, multiprocessing.get_context("fork")))
+    return _pools[-1].submit(abs, -2.0).result(30)

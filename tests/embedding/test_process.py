@@ -54,3 +54,9 @@ def test_a_forked_child_gets_errors_and_the_parent_goes_on(steps, artifact):
 def test_a_child_forked_before_the_first_open_has_a_python_of_its_own(steps, artifact):
     use = ["open", artifact, *call("echo", "here"), "unload"]
     assert steps("fork", *use, "end", *use) == [ok("here")] * 2
+
+
+@pytest.mark.parametrize("ending", [["unload"], ["die"]], ids=["exit", "_exit"])
+def test_a_pools_workers_end_with_the_host(steps, artifact, ending):
+    # The workers hold the host's stdout, so it would never be read to its end if they lived on.
+    assert steps("open", artifact, *call("keep_a_pool"), *ending, timeout=30) == [ok(2)]
