@@ -17,6 +17,7 @@ from sklearn.datasets import load_digits  # type: ignore[import-untyped]
 from benchmarks.rows import Measure, Row, compare, duration
 from benchmarks.session import invocation, text
 from benchmarks.sockets import Client
+from telo_abi.protocol.framing import head_of
 
 CALLERS = 64
 # What `bounded` can serve in a second: two at a time, for 10 ms each.
@@ -36,7 +37,7 @@ class _Callers(Client):
     def send(self, instance: str, payload: str) -> None:
         id = next(self._ids)
         self.flying[id] = (instance, time.perf_counter_ns())
-        self.socket.sendall(self.frame("Controller.Invoke", payload, id=id))
+        self.socket.sendall(head_of(id, "Controller.Invoke", "s1", payload.encode(), 0))
 
     def collect(self) -> tuple[str, int]:
         """The next answer's instance, or its error's code, and its nanoseconds."""
