@@ -6,7 +6,6 @@ us of each exception as it answers, and an error is matched to one by its messag
 
 import json
 import threading
-import traceback
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -113,7 +112,7 @@ class Tracebacks:
                 None if raised.__suppress_context__ else raised.__context__
             )
             if isinstance(raised, BaseExceptionGroup):
-                cause = ControllerTraceback("\n" + "".join(traceback.format_exception(raised)))
+                cause = ControllerTraceback("\n" + author_traceback(raised))
             elif isinstance(raised, Error) and isinstance(sent, str):
                 cause = ControllerTraceback(f"in the resource that it called:\n{sent}")
             error.__cause__ = cause
