@@ -13,6 +13,7 @@ from telo_abi.authoring.sinks import BatchSink
 from telo_abi.authoring.tokens import CancellationToken
 from telo_abi.effects.chains import Chain
 from telo_abi.errors import Cancelled, Error, Suspended
+from telo_abi.loading.declarations import Bindings, Keywords, Slot, definition
 from telo_abi.loading.decorators import batched, controller, function
 from telo_abi.protocol.version import VERSION
 from telo_abi.streams.stream import Stream
@@ -25,6 +26,7 @@ __all__ = [
     "Accessor",
     "Analysis",
     "BatchSink",
+    "Bindings",
     "CancellationSource",
     "CancellationToken",
     "Cancelled",
@@ -38,11 +40,13 @@ __all__ = [
     "Expr",
     "File",
     "Issue",
+    "Keywords",
     "Map",
     "Module",
     "Need",
     "Ref",
     "Secret",
+    "Slot",
     "Span",
     "Stream",
     "Suspended",
@@ -58,6 +62,7 @@ __all__ = [
     "batched",
     "codes",
     "controller",
+    "definition",
     "function",
     "register_type",
 ]

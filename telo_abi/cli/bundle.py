@@ -12,6 +12,7 @@ from telo_abi.bundle.report import describe, manifest_lines
 from telo_abi.bundle.sealed import Recipe, seal
 from telo_abi.bundle.targets import GLIBC, Target, read_target
 from telo_abi.carriers.settings import PYTHON
+from telo_abi.cli.manifest import drift_warning
 from telo_abi.loading.sources import SourceError
 
 _MANAGED = "uv"
@@ -126,6 +127,8 @@ def command(
     try:
         if editable:
             artifact = write_editable(source, output, abi)
+            if warning := drift_warning(source):
+                click.echo(warning, err=True)
             click.echo(f"This bundle uses {source} in place, so it is not for shipping.", err=True)
             return click.echo(artifact)
         pythons = _pythons(with_python)
@@ -142,6 +145,8 @@ def command(
             click.echo(describe(bundles[-1]), err=True)
     except (SourceError, BundleError, OSError) as error:
         raise click.ClickException(str(error)) from None
+    if warning := drift_warning(source):
+        click.echo(warning, err=True)
     click.echo(manifest_lines(bundles, source, output, abi, native_candidate), err=True)
     for each in bundles:
         click.echo(each.artifact)

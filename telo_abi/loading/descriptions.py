@@ -29,7 +29,7 @@ _TAKES_A_VALUE = {"invoke": "its inputs", "write": "a record", "write_batch": "a
 _ANSWERS_WITH_A_VALUE = ("invoke", "provide", "call", "snapshot")
 # A resource may state these for the kernel, whatever its controller reads.
 _KERNELS_KEYS = ("inputType", "outputType")
-_SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
+SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
 _MAY_SEND = [name for name, message in MESSAGES.items() if message.direction != KERNEL]
 
 
@@ -226,7 +226,7 @@ class ControllerDescription:
         """A warning for each key of the configuration that no hint takes."""
         config = supplies.config(None)
         if isinstance(config, dict):
-            kernels = _KERNELS_KEYS + (_SINKS_KEYS if "sink.write" in self.entry_points() else ())
+            kernels = _KERNELS_KEYS + (SINKS_KEYS if "sink.write" in self.entry_points() else ())
             config = {key: config[key] for key in config if key not in kernels}
         return unknown_keys(self.config_forms(), config)
 

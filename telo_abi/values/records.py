@@ -52,14 +52,20 @@ def fields_of(kind: Any) -> list[Field] | None:
     if is_named_tuple(kind):
         defaults = getattr(kind, "_field_defaults", {})
         return [
-            _field(kind, name, _constant(defaults[name]) if name in defaults else None)
+            _field(kind, name, Constant(defaults[name]) if name in defaults else None)
             for name in kind._fields
         ]
     return None
 
 
-def _constant(value: Any) -> Callable[[], Any]:
-    return lambda: value
+class Constant:
+    """A default that is a value, and not a factory."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
 
 
 def _field(kind: type, name: str, default: Callable[[], Any] | None) -> Field:
@@ -78,7 +84,7 @@ def _dataclass_fields(kind: Any) -> list[Field]:
     found = []
     for name, each in kind.__dataclass_fields__.items():
         if name in stored or name in taken:
-            default = None if each.default is MISSING else _constant(each.default)
+            default = None if each.default is MISSING else Constant(each.default)
             default = default if each.default_factory is MISSING else each.default_factory
             field = _field(kind, name, default)
             found.append(field._replace(parameter=name if each.init else None, sent=name in stored))
@@ -89,7 +95,7 @@ def _attrs_fields(kind: Any) -> list[Field]:
     attr = sys.modules["attr"]
     found = []
     for each in kind.__attrs_attrs__:
-        default: Callable[[], Any] | None = _constant(each.default)
+        default: Callable[[], Any] | None = Constant(each.default)
         if isinstance(each.default, attr.Factory):
             default = None if each.default.takes_self else each.default.factory
         required = each.default is attr.NOTHING

@@ -1,0 +1,1 @@
+"""`telo.yaml`, derived from the controllers that it declares. Nothing here loads in a kernel."""

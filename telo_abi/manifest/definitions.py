@@ -1,0 +1,139 @@
+"""What the code says of each controller's Telo.Definition."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from telo_abi.loading.declarations import declared_of
+from telo_abi.loading.descriptions import ControllerDescription
+from telo_abi.loading.signatures import Signature
+from telo_abi.manifest import keywords
+from telo_abi.manifest.docstrings import description_of
+from telo_abi.manifest.errors import ManifestError
+from telo_abi.manifest.keywords import GUESS, Schema
+from telo_abi.manifest.schemas import schema_of
+from telo_abi.values.annotations import Namespace
+from telo_abi.values.reading import read
+from telo_abi.values.records import camel
+
+_MAY_THROW = ("Telo.Invocable", "Telo.Runnable", "Telo.Callable")
+_REF = "x-telo-ref"
+
+
+def as_kind(name: str) -> str:
+    """`word_count` is `WordCount`."""
+    words = "".join(word[:1].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", name))
+    return words if words[:1].isalpha() else f"Kind{words}"
+
+
+class Controller:
+    """One controller, under the name by which its source lists it."""
+
+    def __init__(self, name: str, target: Any) -> None:
+        self.name = name
+        self.target = target
+        self.declared = declared_of(target)
+        self.notes: list[str] = []
+        self._description = ControllerDescription(target)
+
+    @property
+    def kind(self) -> str:
+        """The name of a new definition for it."""
+        return self.declared.name or as_kind(self.name)
+
+    def capabilities(self) -> list[str]:
+        """Those that it could serve, the likeliest first."""
+        if self.declared.capability is not None:
+            return [self.declared.capability]
+        methods, found = self._description.methods, []
+        if "sink.write" in self._description.entry_points():
+            return ["Telo.Sink"]
+        if "run" in methods and _stays_up(methods["run"].signature):
+            found += ["Telo.Service"]
+        found += ["Telo.Invocable", "Telo.Mount"] if "invoke" in methods else []
+        found += ["Telo.Runnable", "Telo.Service"] if "run" in methods else []
+        found += ["Telo.Provider"] if "provide" in methods else []
+        found += ["Telo.Callable"] if "call" in methods else []
+        return found or ["Telo.Provider", "Telo.Service", "Telo.Type"]
+
+    def derive(self, capability: str, slots: Mapping[Any, Schema]) -> dict[str, Any]:
+        """What the code says, by the key of the definition that it belongs under."""
+        methods = self._description.methods
+        derived: dict[str, Any] = {"metadata": _inert_prose(description_of(self.target))}
+        derived["schema"] = keywords.everywhere(self._config(slots), _inert_prose)
+        if capability == "Telo.Invocable" and "invoke" in methods:
+            method = methods["invoke"]
+            signature, result = method.signature, method.signature.result_form()
+            taken = signature.form(signature.values[0]) if signature.values else read(Any)
+            if method.batching is not None:
+                taken, result = signature.element_forms()
+            # A kernel gives an empty map where there are no inputs, and nothing for no result.
+            for key, schema in (
+                ("inputType", schema_of(taken, "inputs", slots)),
+                ("outputType", schema_of(result, "result", slots)),
+            ):
+                derived[key] = {} if schema == {"type": "null"} else schema
+        if capability == "Telo.Callable" and "call" in methods:
+            derived |= _function(methods["call"].signature)
+        if self.declared.status is not None and capability in ("Telo.Service", "Telo.Runnable"):
+            status = schema_of(read(self.declared.status, Namespace.of(self.target)), "result")
+            status.pop("required", None)
+            derived["status"] = keywords.everywhere(status, _inert_prose)
+        if self.declared.throws and capability not in _MAY_THROW:
+            raise ManifestError(f"{self.name} is a {capability}, which may not declare `throws`")
+        derived["throws"] = dict(self.declared.throws or {})
+        return derived
+
+    def _config(self, slots: Mapping[Any, Schema]) -> Schema:
+        """Every hint on a `config` must be met."""
+        schema: Schema = {}
+        for form in self._description.config_forms():
+            each = schema_of(form, "config", slots)
+            if "object" not in each.get("type", "object"):
+                raise ManifestError(f"the configuration of {self.name} must be hinted as a map")
+            for key in ("properties", "$defs"):
+                each |= {key: schema[key] | each.get(key, {})} if key in schema else {}
+            required = list(dict.fromkeys(schema.get("required", []) + each.get("required", [])))
+            schema |= each | ({"required": required} if required else {})
+        schema.pop("description", None)
+        for name, field in schema.get("properties", {}).items():
+            if name in ("kind", "metadata"):
+                raise ManifestError(f"the kernel keeps the key `{name}`; rename it in {self.name}")
+            if not any(map(keywords.is_slot, keywords.nodes_of(field))) and "$ref" not in field:
+                field.setdefault(f"{GUESS}x-telo-eval", "compile")
+        return (
+            {"type": "object"}
+            | keywords.everywhere(schema, self._without_open_need)
+            | {"type": "object"}
+        )
+
+    def _without_open_need(self, node: Schema) -> Schema:
+        slot = node.get(GUESS + _REF, {}) | node.get(_REF, {})
+        if not slot or "kind" in slot:
+            return node
+        self.notes.append(
+            f"{self.name} has a telo.Need of no stated kind; hint it as"
+            ' Annotated[telo.Need, telo.Slot("Module.Kind")]'
+        )
+        return {key: each for key, each in node.items() if key.lstrip(GUESS) != _REF}
+
+
+def _inert_prose(node: Schema) -> Schema:
+    """Where `telo check` refuses `!literal`, a space of no width keeps `${{` from being read."""
+    prose = node.keys() & {"description", "title"}
+    return node | {key: str(node[key]).replace("${{", "$\u200b{{") for key in prose}
+
+
+def _stays_up(run: Signature) -> bool:
+    """A service undoes its `run` later, or holds the kernel open."""
+    names = getattr(getattr(run.function, "__code__", None), "co_names", ())
+    return run.is_generator or "hold" in names
+
+
+def _function(signature: Signature) -> dict[str, Any]:
+    parameters = [
+        {"name": camel(each.name), "schema": schema_of(signature.form(each), "inputs")}
+        | ({} if each.default is each.empty else {"optional": True})
+        for each in signature.values
+    ]
+    return {"params": parameters, "returns": schema_of(signature.result_form(), "result")}
