@@ -62,15 +62,25 @@ def _write(update: Update) -> None:
             draft.unlink()
 
 
+def run_apart(source: Path, *options: str) -> "subprocess.CompletedProcess[str]":
+    """This command, in a process of its own, since it runs the source's modules."""
+    command = [sys.executable, "-B", "-P", "-m", "telo_abi.cli", "manifest", str(source), *options]
+    return subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=_PATIENCE,
+    )
+
+
 def drift_warning(source: Path) -> str | None:
-    """For `bundle`. The author's modules run in a process of their own, and may fail there."""
+    """For `bundle`, which must go on even if the source cannot be imported here."""
     if not manifest_of(source).is_file():
         return None
-    command = [sys.executable, "-B", "-P", "-m", "telo_abi.cli", "manifest", str(source), "--check"]
     try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE
-        )
+        done = run_apart(source, "--check")
     except subprocess.TimeoutExpired:
         return f"telo.yaml was not compared with the code, which took over {_PATIENCE} s to load."
     if done.returncode == 0:
