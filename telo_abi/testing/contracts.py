@@ -144,7 +144,8 @@ class Contract:
         """Of a Status.Set."""
         if self.status is None:
             if self.kind is not None:
-                raise Error(_UNDECLARED, f"{self.kind} has no `status` schema in telo.yaml")
+                fix = "give @telo.definition a `status`, and run `telo-py manifest`"
+                raise Error(_UNDECLARED, f"{self.kind} has no `status` in telo.yaml; {fix}")
             return
         declared = self.status.get("properties")
         if isinstance(status, dict) and self.status and (extra := status.keys() - (declared or {})):

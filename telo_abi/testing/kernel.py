@@ -111,17 +111,24 @@ class Kernel(Controls):
             purl, own_name = f"pkg:telo/local/python#{quote(controller)}", controller
         else:
             purl, own_name = purl_of(controller), controller.__name__
-        contract = self._contract_for(controller, kind) if self.check_manifest else Contract()
-        contract = contract.overridden(schema, input_type, output_type, status_schema)
+        listing, defined = None, None
+        if self.check_manifest:
+            source = self._source
+            listing = listing_of(controller) if source is None else listing_in(source, controller)
+            defined = contract_of(listing, kind)
+        contract = (defined or Contract()).overridden(
+            schema, input_type, output_type, status_schema
+        )
         kind = kind or contract.kind or f"Test.{as_name(own_name or 'Controller')}"
-        return self._create(purl, kind, name, dict(config or {}), contract)
-
-    def _contract_for(self, controller: Any, kind: str | None) -> Contract:
-        listing = listing_in(self._source, controller) if self._source else listing_of(controller)
-        contract = contract_of(listing, kind)
-        if contract is None:
+        self._connect()
+        state = self._state
+        bound = state.waits.result(state.ask("Controller.Bind", controller=purl, kind=kind), "Bind")
+        # A manifest may have to leave a function out, since released kernels refuse its kind.
+        if listing is not None and defined is None and "call" not in bound["entryPoints"]:
             self._on_undefined(listing)
-        return contract or Contract()
+        resource = Resource(state, self._resources, kind, name, dict(config or {}), contract)
+        resource._create(bound["controller"])
+        return resource
 
     def _on_undefined(self, listing: Listing) -> None:
         """A controller that a test made for its own use needs no definition."""
@@ -129,16 +136,6 @@ class Kernel(Controls):
             manifest, name = listing.manifest, listing.names[0]
             lack = f"{manifest} has no definition" if manifest else "there is no telo.yaml"
             raise Error(UNRESOLVABLE, f"{lack} for {name}; `telo-py manifest` writes one")
-
-    def _create(
-        self, purl: str, kind: str, name: str | None, config: Body, contract: Contract
-    ) -> Resource:
-        self._connect()
-        state = self._state
-        bound = state.waits.result(state.ask("Controller.Bind", controller=purl, kind=kind), "Bind")
-        resource = Resource(state, self._resources, kind, name, config, contract)
-        resource._create(bound["controller"])
-        return resource
 
     def start(self, controller: Any, /, **config: Any) -> Resource:
         """Create a resource with this configuration, then init and run it."""

@@ -169,6 +169,16 @@ def test_a_function_is_checked(checking, shop):
     assert refusal(double.call, number=5) == ("ERR_OUTPUT_INVALID", "")
 
 
+def test_a_function_may_be_left_out(checking, shop, tmp_path):
+    (tmp_path / "telo.yaml").write_text(MANIFEST.replace("name: Double", "name: Other"))
+    assert checking.start(shop.double).call(number="a") == "aa"
+
+
+def test_a_status_must_be_declared(checking, shop, tmp_path):
+    (tmp_path / "telo.yaml").write_text(MANIFEST.replace("status:", "x-status:"))
+    assert refusal(checking.start, shop.Implementation, status={})[0].endswith("UNDECLARED")
+
+
 def test_only_an_entry_point_needs_a_definition(checking, shop):
     assert checking.start(shop.helper).invoke(1) == 1
     with pytest.raises(telo.Error, match="no definition for forgotten; `telo-py manifest`"):
