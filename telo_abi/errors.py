@@ -64,17 +64,23 @@ class Violation(Exception):
     """The kernel sent what the protocol does not permit. The text is our account of it."""
 
 
+def is_a(error: BaseException, *kinds: type[BaseException]) -> bool:
+    """`isinstance`, without reading `__class__`, which an author's exception can make raise."""
+    return issubclass(type(error), kinds)
+
+
 def is_cancellation(error: BaseException) -> bool:
+    """Whether it is the signal, as either a thread or a task sees it."""
     asyncio = sys.modules.get("asyncio.exceptions")
-    return isinstance(error, (Cancelled, getattr(asyncio, "CancelledError", Cancelled)))
+    return is_a(error, Cancelled, getattr(asyncio, "CancelledError", Cancelled))
 
 
 def unwrap(error: BaseException) -> BaseException:
     """The signal inside an exception group, or its only member."""
-    if not isinstance(error, BaseExceptionGroup):
+    if not is_a(error, BaseExceptionGroup):
         return error
-    leaves = [each for each in _members(error) if not isinstance(each, BaseExceptionGroup)]
-    signals: list[BaseException] = [leaf for leaf in leaves if isinstance(leaf, Suspended)]
+    leaves = [each for each in _members(error) if not is_a(each, BaseExceptionGroup)]
+    signals = [leaf for leaf in leaves if is_a(leaf, Suspended)]
     signals += filter(is_cancellation, leaves)
     return signals[0] if signals else leaves[0] if len(leaves) == 1 else error
 
@@ -92,7 +98,7 @@ def _members(error: BaseException) -> list[BaseException]:
 def _grouped(error: BaseException) -> tuple[BaseException, ...]:
     # Past any override of a subclass's.
     members = vars(BaseExceptionGroup)["exceptions"]
-    return members.__get__(error) if isinstance(error, BaseExceptionGroup) else ()
+    return members.__get__(error) if is_a(error, BaseExceptionGroup) else ()
 
 
 def failure(error: BaseException) -> Body:
@@ -140,6 +146,7 @@ def _panic(error: BaseException) -> tuple[str, str, Body]:
 
 
 def text_of(error: BaseException) -> str:
+    """What `str` gives, or a note that it raised."""
     try:
         return printable(error)
     except BaseException:
@@ -147,6 +154,7 @@ def text_of(error: BaseException) -> str:
 
 
 def summary(error: BaseException) -> str:
+    """Its type and its text. Never raises."""
     text = text_of(error)
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 

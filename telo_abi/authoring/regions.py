@@ -17,6 +17,7 @@ from telo_abi.errors import (
     DeadlinePassed,
     Error,
     Suspended,
+    is_a,
     is_cancellation,
     unwrap,
 )
@@ -95,7 +96,7 @@ class Region(Generic[T]):
             self._scope.end()
         if self._listed and self._instance.regions.pop(self._release_unfinished, None) is None:
             return None
-        return await self._close(error and unwrap(error))
+        return await self._close(None if error is None else unwrap(error))
 
     def __enter__(self) -> T:
         return run_blocking(self.__aenter__(), "`with`", "`async with`")
@@ -164,11 +165,11 @@ class Span(Region["Span"]):
 def _outcome(error: BaseException | None) -> SpanOutcome:
     if error is None:
         return "ok"
-    if isinstance(error, Suspended):
+    if is_a(error, Suspended):
         return "parked"
     if is_cancellation(error):
         return "cancelled"
-    return "rejected" if isinstance(error, Error) else "failed"
+    return "rejected" if is_a(error, Error) else "failed"
 
 
 class Zone:
@@ -197,6 +198,8 @@ class Zone:
 
 
 class ZoneRegion(Region[Zone]):
+    """Opens the zone that a slot declares (§6.4)."""
+
     def __init__(self, instance: Instance, slot: str) -> None:
         super().__init__(instance)
         self._slot = slot
@@ -232,14 +235,17 @@ class CancellationSource(Region["CancellationSource"]):
 
     @property
     def cancelled(self) -> bool:
+        """Whether the block was cancelled, by `cancel`, by its deadline or with its call."""
         return self._scope is not None and self._scope.token.cancelled
 
     @property
     def sync(self) -> "_BlockingSource":
+        """`cancel`, for a thread."""
         return _BlockingSource(self)
 
     @operation
     async def cancel(self, reason: str | None = None) -> None:
+        """Cancel the block and what it has dispatched. After the block it does nothing."""
         if self._scope is None:
             raise RuntimeError("enter the cancellation source before cancelling it")
         if self._state != "open":

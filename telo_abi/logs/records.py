@@ -1,5 +1,6 @@
 """A `logging` record, as the members of a Log.Write. Describing one never raises."""
 
+import contextlib
 import logging
 from typing import Any
 
@@ -12,12 +13,15 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _DEEPEST = 10
 # For all of one record's attributes.
 _MOST_VALUES = 20_000
+# A long text counts as one value for each so many bytes, which keeps a record within a frame.
+_BYTES_PER_VALUE = 512
 
 # What `attributes_of` says of where a record was made, under OpenTelemetry's names.
 ORIGIN = ("otel.scope.name", "code.file.path", "code.line.number", "code.function.name")
 
 
 def message_of(record: logging.LogRecord) -> str:
+    """Its formatted message or, if that raises, its template and why."""
     try:
         return printable(record.getMessage())
     except Exception as error:
@@ -27,18 +31,18 @@ def message_of(record: logging.LogRecord) -> str:
 
 
 def error_of(record: logging.LogRecord) -> Body | None:
+    """Its `exc_info`, with the causes and the traceback."""
     error = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
     return None if error is None else {**_error(error, 1), "stack": author_traceback(error)}
 
 
 def _error(error: BaseException, depth: int) -> Body:
-    code, message = getattr(error, "code", None), getattr(error, "message", None)
-    if isinstance(error, Error) and isinstance(code, str) and isinstance(message, str):
-        body: Body = {"type": printable(code), "message": printable(message)}
-    else:
-        body = {"type": printable(type(error).__name__), "message": text_of(error)}
-    if error.__cause__ is not None and depth < _DEEPEST:
-        body["cause"] = _error(error.__cause__, depth + 1)
+    body: Body = {"type": printable(type(error).__name__), "message": text_of(error)}
+    with contextlib.suppress(Exception):
+        if error.__cause__ is not None and depth < _DEEPEST:
+            body["cause"] = _error(error.__cause__, depth + 1)
+        if isinstance(error, Error):
+            body |= {"type": printable(error.code), "message": printable(error.message)}
     return body
 
 
@@ -63,7 +67,8 @@ class _Walk:
         self._left -= 1
         if isinstance(value, Secret | Url):
             return str(value)
-        if not isinstance(value, dict | Map | list | tuple) and _crosses(value):
+        if not isinstance(value, dict | Map | list | tuple) and (size := _encoded_size(value)):
+            self._left -= size // _BYTES_PER_VALUE
             return value
         if id(value) in self._around:
             return "[cycle]"
@@ -75,7 +80,8 @@ class _Walk:
         try:
             return self._inside(value)
         except Exception:
-            return _repr(value)
+            self._left -= len(text := _repr(value)) // _BYTES_PER_VALUE
+            return text
         finally:
             self._around.pop()
 
@@ -97,12 +103,12 @@ class _Walk:
         return items
 
 
-def _crosses(value: Any) -> bool:
+def _encoded_size(value: Any) -> int:
+    """Zero if it cannot cross."""
     try:
-        encode(value)
+        return len(encode(value))
     except Exception:
-        return False
-    return True
+        return 0
 
 
 def _repr(value: Any) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from telo_abi.concurrency.calling import call_and_wait
-from telo_abi.errors import INVALID, Body, Error
+from telo_abi.errors import INVALID, Body, Error, is_a
 from telo_abi.exchange.client import Client
 from telo_abi.loading.descriptions import Entry
 from telo_abi.logs.routing import SINK_MARK, ResourceLog
@@ -17,6 +17,8 @@ TEARDOWN_PRIORITY = 1000
 
 
 class SinkQueue:
+    """The records on their way to one sink."""
+
     def __init__(
         self, sink: object, entries: Mapping[str, Entry], client: Client, log: ResourceLog
     ) -> None:
@@ -58,6 +60,7 @@ class SinkQueue:
         return int(value)
 
     def describe(self, manifest: Any) -> Body:
+        """The `sink` member of the answer to Controller.Create."""
         level = getattr(self._sink, "level", None)
         if level is None and isinstance(manifest, dict):
             level = manifest.get("level")
@@ -68,6 +71,7 @@ class SinkQueue:
         }
 
     def put(self, record: Any) -> None:
+        """Queue a record or count it as dropped, without waiting."""
         if _logged_by(record) == self._log.id:
             return
         with self._lock:
@@ -90,14 +94,17 @@ class SinkQueue:
                     return
 
     def flush(self) -> Body:
+        """Write what is queued, and flush the sink. Blocks."""
         self.drain("flush" if "flush" in self._entries else "flush_sync")
         return {}
 
     def flush_sync(self) -> Body:
+        """`flush`, for a kernel that is blocked meanwhile."""
         self.drain("flush_sync" if "flush_sync" in self._entries else "flush")
         return {}
 
     def close(self) -> Body:
+        """Flush it and close it, once. Blocks."""
         with self._lock:
             closed, self._closed = self._closed, True
         if not closed:
@@ -138,7 +145,7 @@ class SinkQueue:
                 else:
                     self._call(entries["write"], batch[0])
             except BaseException as error:
-                cause = "encode_failure" if isinstance(error, FrameError) else "sink_error"
+                cause = "encode_failure" if is_a(error, FrameError) else "sink_error"
                 with self._lock:
                     self._dropped[cause] += len(batch)
                 self._owner.report(f"the sink lost {len(batch)} record(s)", error)
