@@ -13,6 +13,7 @@ Deliver = Callable[[logging.LogRecord], bool]
 
 
 def last_resort(record: logging.LogRecord) -> None:
+    """What `logging` does with a record that has no handler."""
     if logging.lastResort is not None and record.levelno >= logging.lastResort.level:
         logging.lastResort.handle(record)
 
@@ -35,10 +36,15 @@ class Capture(logging.Handler):
         # Configuring replaces the root's handlers, but never looks above the root.
         self._above_root = logging.Logger("telo_abi")
         self._above_root.addHandler(self)
+        # The same for a top-level logger, which still inherits the root's level through it.
+        self._below_root = logging.Logger("telo_abi")
+        self._below_root.parent, self._below_root.propagate = logging.root, False
+        self._below_root.addHandler(self)
         # While the root has a handler, a plain `basicConfig` adds no second copy on stderr.
         self._placeholder = logging.NullHandler()
 
     def attach(self, logger: logging.Logger) -> None:
+        """Capture the root or a top-level logger, until as many calls of `detach`."""
         with self._levels_lock:
             self._users[logger] += 1
             if logger in self._found:
@@ -50,19 +56,19 @@ class Capture(logging.Handler):
                 logger.parent = self._above_root
                 logger.addHandler(self._placeholder)
             else:
-                logger.propagate = False
-                logger.addHandler(self)
+                logger.parent, logger.propagate = self._below_root, True
+                _enable_all_under(logger)
             self._adjust()
 
     def detach(self, logger: logging.Logger) -> None:
+        """Undo one `attach`. The last leaves the logger as it was found."""
         with self._levels_lock:
             self._users[logger] -= 1
             if self._users[logger]:
                 return
             level, logger.propagate = self._found.pop(logger)
-            if logger is logging.root:
-                logger.parent = None
-            logger.removeHandler(self._placeholder if logger is logging.root else self)
+            logger.parent = None if logger is logging.root else logging.root
+            logger.removeHandler(self._placeholder)
             logger.setLevel(level)
             if not self._found:
                 _intercept_assignments(None)
@@ -93,6 +99,7 @@ class Capture(logging.Handler):
         return False
 
     def handle(self, record: logging.LogRecord) -> bool:
+        """Deliver a resource's record. Any other goes where it would have without us."""
         # Not `emit`: that runs under a lock, and none of ours is held while the kernel is called.
         if not self._deliver(record):
             if logging.root.handlers in ([], [self._placeholder]):
@@ -100,6 +107,13 @@ class Capture(logging.Handler):
             elif logging.root not in self._found:
                 logging.root.callHandlers(record)
         return True
+
+
+def _enable_all_under(top: logging.Logger) -> None:
+    """A guest's controller is imported before we know its loggers, and may have configured."""
+    for name, logger in logging.root.manager.loggerDict.copy().items():
+        if isinstance(logger, logging.Logger) and name.partition(".")[0] == top.name:
+            logger.disabled = False
 
 
 def _is_configuring() -> bool:

@@ -20,6 +20,7 @@ _BANDS = ((1, 1), (10, 5), (20, 9), (30, 13), (40, 17), (50, 21))  # (level, sev
 
 
 def level_name(severity: int) -> str:
+    """The name of the band that a severity is in."""
     return next(name for name, least in reversed(LEVELS.items()) if least <= severity)
 
 
@@ -52,6 +53,8 @@ class _Logger(logging.Logger):
 
 
 class ResourceLog:
+    """One resource's threshold, and its way to the kernel's log."""
+
     def __init__(self, client: Client, id: str, name: str) -> None:
         self.id = id
         self.name = name
@@ -65,11 +68,13 @@ class ResourceLog:
 
     @property
     def logger(self) -> logging.Logger:
+        """`ctx.log`, made on first use."""
         if self._logger is None:
             self._logger = _Logger(self)
         return self._logger
 
     def update(self, *, threshold: int | None = None, live: bool | None = None) -> None:
+        """Apply a new threshold, or the start or end of the resource."""
         with STATE:
             old = self.level if self._live else None
             self.level = self.level if threshold is None else _level(threshold)
@@ -84,6 +89,7 @@ class ResourceLog:
         self.write(logging.LogRecord(self.name, level, __file__, 0, message, None, details))
 
     def write(self, record: logging.LogRecord) -> None:
+        """Send a record that reaches the threshold. Never raises."""
         if record.levelno < self.level or self.muted:
             return
         message, attributes, error = message_of(record), attributes_of(record), error_of(record)
