@@ -25,6 +25,8 @@ _REMEMBERED = 4096
 
 
 class Channel:
+    """What both directions share: the credit, the sequence and the close."""
+
     def __init__(self, channels: "Channels", id: str = "") -> None:
         self.channels = channels
         self.id = id
@@ -77,6 +79,8 @@ class Channel:
 
 
 class Inbound(Channel):
+    """A channel that the kernel writes."""
+
     text = False
 
     def __init__(self, channels: "Channels") -> None:
@@ -88,6 +92,7 @@ class Inbound(Channel):
         self.mentions = 0
 
     def open(self, body: Body) -> None:
+        """Apply the kernel's Channel.Open."""
         if body["credit"] > MAX_FIRST_CREDIT:
             raise Violation(f"a first credit of {body['credit']} is above the limit of 64 MiB")
         with self._lock:
@@ -106,6 +111,7 @@ class Inbound(Channel):
             self._send_close()
 
     def receive(self, seq: int, chunk: Chunk) -> None:
+        """Keep a chunk for the reader, if it is in sequence and within the credit."""
         with self._lock:
             if seq != self.seq:
                 raise Violation(f"channel {self.id!r} expects seq {self.seq}, not {seq}")
@@ -161,6 +167,8 @@ class Inbound(Channel):
 
 
 class Outbound(Channel):
+    """A channel that we write."""
+
     def __init__(self, channels: "Channels", id: str, opening: Body) -> None:
         super().__init__(channels, id)
         # Trips when the channel closes, so that its producer stops.
@@ -171,6 +179,7 @@ class Outbound(Channel):
         self._turns: deque[Waiter] = deque()
 
     def open(self) -> None:
+        """Send Channel.Open, unless it has been sent or the channel has closed."""
         with self._lock:
             if self.opened or self.closed:
                 return
@@ -185,6 +194,7 @@ class Outbound(Channel):
             raise
 
     def grant(self, amount: int) -> None:
+        """Add the reader's credit."""
         with self._lock:
             self.credit += amount
             self._changes.announce()
@@ -206,6 +216,7 @@ class Outbound(Channel):
         return view, None
 
     async def wait_for_credit(self, amount: int, token: Token) -> None:
+        """Until there is that much, or the channel has closed."""
         while True:
             with self._lock:
                 if self.credit >= amount or self.closed:
@@ -214,6 +225,7 @@ class Outbound(Channel):
             await change.wait(token)
 
     async def write(self, data: Any, token: Token) -> None:
+        """Send all of it, waiting for this writer's turn and for credit."""
         view = bytes_of(data)
         await self._take_turn(token)
         try:
@@ -257,11 +269,13 @@ class Outbound(Channel):
     def end(
         self, error: Fault | None = None, *, tell: bool = False, told: Fault | None = None
     ) -> None:
+        """Close it, and stop its producer."""
         super().end(error, tell=tell, told=told)
         self.gone.cancel("the stream's reader has left")
 
 
 def bytes_of(data: Any) -> memoryview:
+    """Text as UTF-8, or any buffer as flat bytes, copied only if it has gaps."""
     view = memoryview(data.encode() if isinstance(data, str) else data)
     return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
@@ -277,6 +291,7 @@ class Channels:
         self._minted = 0
 
     def mint(self) -> str:
+        """An id for a channel of ours."""
         while True:
             with STATE:
                 number = self._minted = self._minted + 1
@@ -284,10 +299,12 @@ class Channels:
                 return f"{_OURS}{number}"
 
     def add(self, channel: Channel) -> None:
+        """List one that is opening."""
         if self.open.setdefault(channel.id, channel) is not channel:
             raise Violation(f"channel {channel.id!r} is open already")
 
     def retire(self, channel: Channel, *, crossable: bool) -> None:
+        """Unlist one that has closed. `crossable` says that the kernel may not know yet."""
         if self.open.get(channel.id) is not channel:
             return
         with STATE:
@@ -309,6 +326,7 @@ class Channels:
         raise Violation(f"no channel {id!r} is open")
 
     def claim(self, id: str) -> Inbound | None:
+        """The stream of that id, for its one reader."""
         return self.unclaimed.pop(id, None)
 
     def mentioned_in(self, value: Any) -> list[Inbound]:
@@ -338,6 +356,7 @@ class Channels:
                 channel.leave("no type hint claimed this stream")
 
     def end_all(self, code: str, message: str) -> None:
+        """End every channel with that error, without telling the kernel."""
         for channel in self.open.copy().values():
             channel.end((code, message))
         self.unclaimed.clear()

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,15 @@ from telo_abi.concurrency import workers
 from telo_abi.concurrency.scopes import Owner, Scope, live_scope
 from telo_abi.concurrency.waiting import Waiter, cancellation
 from telo_abi.concurrency.work import PAUSED, Work
-from telo_abi.errors import Body, Cancelled, Suspended, failure, is_cancellation, observed_failure
+from telo_abi.errors import (
+    Body,
+    Cancelled,
+    Suspended,
+    failure,
+    is_a,
+    is_cancellation,
+    observed_failure,
+)
 from telo_abi.streams.channels import Channels, Outbound, bytes_of
 from telo_abi.streams.stream import Arrivals, Piece, Stream, lower_plain
 from telo_abi.values.errors import Unencodable
@@ -25,6 +34,7 @@ class Outgoing:
         self._streams: dict[Stream, Outbound] = {}
 
     def lower(self, value: Any) -> Any:
+        """For the encoder: a stream becomes the id of its channel."""
         if not (self._allowed and isinstance(value, Stream)):
             return lower_plain(value)
         if value._sent or value in self._streams:
@@ -72,12 +82,23 @@ class _Producer(Work):
         return f"a stream of {self.owner.label}"
 
     def start(self) -> None:
-        self.enlist(False)
+        # Its reader has been told of it, so a stop gives it the grace of running work.
+        self.started = True
+        exempt = self.owner.activity.exempt
+        self.enlist(any(scope in exempt for scope in self._origin.lineage()))  # type: ignore[comparison-overlap]
         self._channel.gone.subscribe(self.token.cancel)
+        self.token.subscribe(self._on_cancelled)
         if self._stream._pieces is None:
+            if inspect.isasyncgen(self._stream._async_pieces):
+                self.awaiting = self._stream._async_pieces
             self.spawn(self._pull_in_task, None)
         else:
             self.submit(self.owner.streams, self._pull, None)
+
+    def _on_cancelled(self, reason: str | None) -> None:
+        # At its call's timeout the reader is told at once, even if the source takes no notice.
+        if self._origin.verdict is not None:
+            self.owner.scheduler.soon(self.abandon)
 
     def _pull(self, _: None) -> Any:
         paused = False
@@ -86,7 +107,7 @@ class _Producer(Work):
             paused = change is not None
         finally:
             if not paused:
-                self._stream.close()
+                self._close_source()
         if change is None:
             return None
         if self._worker is None:
@@ -97,6 +118,14 @@ class _Producer(Work):
         self.token.subscribe(change.interrupt)
         change.then(functools.partial(self._resume, self._worker, change))
         return PAUSED
+
+    def _close_source(self) -> None:
+        try:
+            # A source's `__iter__` may be a generator, with a `finally` of its own.
+            if inspect.isgenerator(pieces := self._stream._pieces):
+                pieces.close()
+        finally:
+            self._stream.close()
 
     def _resume(self, worker: workers.Worker, change: Waiter) -> None:
         self.token.unsubscribe(change.interrupt)
@@ -125,15 +154,17 @@ class _Producer(Work):
     async def _pull_in_task(self, _: None) -> None:
         import asyncio
 
-        source = self._stream._source
+        source, pieces = self._stream._source, self._stream._async_pieces
         try:
-            async for piece in self._stream._async_pieces:  # type: ignore[union-attr]
+            async for piece in pieces:  # type: ignore[union-attr]
                 self._raise_if_cancelled()
                 await self._channel.write(_checked(piece), self.token)
                 # A reader that keeps up would otherwise never let another task run.
                 await asyncio.sleep(0)
         finally:
             self.stop_interrupting()
+            if inspect.isasyncgen(pieces):
+                await pieces.aclose()
             if hasattr(source, "aclose"):
                 await source.aclose()
             elif isinstance(source, Arrivals | Stream):
@@ -152,9 +183,9 @@ class _Producer(Work):
 
     def fail(self, error: BaseException) -> None:
         reader_left = self._channel.closed and (
-            isinstance(error, BrokenPipeError) or self._channel.error is not None
+            is_a(error, BrokenPipeError) or self._channel.error is not None
         )
-        if not (reader_left or is_cancellation(error) or isinstance(error, Suspended)):
+        if not (reader_left or is_cancellation(error) or is_a(error, Suspended)):
             # Channel.Close has room for only a code and a message.
             self.owner.report(f"{self.describe()} failed", error)
         self._finish(observed_failure(self.suspension or self._origin.verdict or error))
@@ -167,7 +198,7 @@ class _Producer(Work):
 
     def abandon(self) -> None:
         if self.owner.activity.claim_early(self):
-            self._channel.finish(failure(Cancelled(self.token.account)))
+            self._channel.finish(failure(self._origin.verdict or Cancelled(self.token.account)))
 
 
 def _checked(piece: Any) -> Piece:

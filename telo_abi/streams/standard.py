@@ -6,6 +6,8 @@ from telo_abi.streams.channels import Channels, Inbound, Outbound
 
 
 class StandardChannels:
+    """The three channels of one instance."""
+
     def __init__(self, channels: Channels, sender: Sender, instance: str) -> None:
         self._channels = channels
         self._sender = sender
@@ -14,11 +16,13 @@ class StandardChannels:
         self._outputs: dict[str, Outbound] = {}
 
     def input(self) -> Inbound:
+        """Its stdin, which the kernel may open later or never."""
         with STATE:
             self._input = self._input or Inbound(self._channels)
             return self._input
 
     def output(self, purpose: str) -> Outbound:
+        """Its stdout or its stderr."""
         with STATE:
             if self._sender.gate.closed:
                 raise self._sender.gone()
@@ -28,6 +32,7 @@ class StandardChannels:
             return self._outputs[purpose]
 
     def close(self) -> None:
+        """Close those that were used."""
         with STATE:
             input, outputs = self._input, list(self._outputs.values())
         if input is not None:

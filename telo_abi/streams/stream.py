@@ -176,6 +176,7 @@ class Arrivals:
 
 
 def reading(channel: Inbound, owner: Owner) -> Stream:
+    """The stream that reads a channel."""
     stream = Stream(Arrivals(channel, owner))
     stream._channel = channel
     return stream
@@ -206,6 +207,7 @@ class HoldsStream(Exception):
 
 
 def lower_plain(value: Any) -> Any:
+    """For the encoder, where no stream may cross."""
     if isinstance(value, Stream):
         raise Unencodable("a stream crosses only in an invocation's inputs or result")
     if isinstance(value, Iterator | AsyncIterator):
@@ -215,6 +217,7 @@ def lower_plain(value: Any) -> Any:
 
 
 def lower_result(value: Any) -> Any:
+    """For the encoder's first attempt at a result, which a stream ends."""
     if isinstance(value, Stream):
         raise HoldsStream
     return lower_plain(value)
