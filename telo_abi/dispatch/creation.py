@@ -10,7 +10,7 @@ from telo_abi.dispatch.limits import Limiter
 from telo_abi.dispatch.observers import observer_for
 from telo_abi.dispatch.sessions import Session, remember
 from telo_abi.dispatch.state import CarrierState
-from telo_abi.errors import INVALID, Body, Error, Violation, failure, summary
+from telo_abi.errors import CANCELLED, INVALID, Body, Error, Violation, failure, summary
 from telo_abi.loading.decorators import Limits
 from telo_abi.loading.descriptions import ControllerDescription, Entry, Supplies
 from telo_abi.loading.sources import SourceError
@@ -22,6 +22,7 @@ from telo_abi.values.contract import contract_converter
 
 
 def bind(state: CarrierState, call: Call, body: Body) -> None:
+    """Import the controller on a worker, and answer with what it implements."""
     call.attach(state.owner)
     call.submit(state.scheduler.loading, functools.partial(_load, state, call.session), body)
 
@@ -45,10 +46,13 @@ def _load(state: CarrierState, session: Session, body: Body) -> Body:
 
 
 def create(state: CarrierState, call: Call, body: Body) -> None:
+    """Record the instance now, and run the author's constructor on a worker."""
     session = call.session
     controller = session.controllers.get(body["controller"])
     if controller is None:
         raise Violation(f"session {session.id!r} has no controller {body['controller']!r}")
+    if session.closing:
+        raise Error(CANCELLED, f"session {session.id!r} is closing")
     instance = Instance(state, session.shared, body)
     if session.instances.setdefault(instance.id, instance) is not instance:
         raise Violation(f"session {session.id!r} has an instance {instance.id!r} already")

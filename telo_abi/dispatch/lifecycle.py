@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from telo_abi.concurrency.affinity import Affinity
+from telo_abi.concurrency.workers import Lane
 from telo_abi.dispatch.calls import Call
 from telo_abi.dispatch.instances import Instance
 from telo_abi.dispatch.invocations import lacks
@@ -22,9 +23,11 @@ from telo_abi.logs.sinks import SinkQueue
 
 
 def init(state: CarrierState, call: Call, body: Body) -> bytes | None:
+    """Controller.Init."""
     instance = call.session.instance(body["instance"])
     # A deferral unwinds the first `init` and keeps the instance.
-    instance.activity.reopen()
+    if not call.session.closing:
+        instance.activity.reopen()
     if not call.admit(instance):
         return call.turn_away()
     entry = instance.entries.get("init")
@@ -32,6 +35,7 @@ def init(state: CarrierState, call: Call, body: Body) -> bytes | None:
 
 
 def run(state: CarrierState, call: Call, body: Body) -> bytes | None:
+    """Controller.Run."""
     instance = call.session.instance(body["instance"])
     call.context = body["context"]
     if not call.admit(instance):
@@ -78,6 +82,7 @@ def _offer(call: Call, instance: Instance, outcome: Any) -> Body:
 
 
 def perform(state: CarrierState, call: Call, body: Body) -> bytes | None:
+    """Effect.Perform: one step of a chain."""
     instance = call.session.instance_even_if_failed(body["instance"])
     progress = instance.chains.held.get(body["chain"])
     if progress is None:
@@ -102,6 +107,7 @@ def _unwinds(call: Call, instance: Instance) -> None:
 
 
 def revert(state: CarrierState, call: Call, body: Body) -> None:
+    """Effect.Revert. Unless it was expected, it is the sign that the resource is stopping."""
     instance = call.session.instance_even_if_failed(body["instance"])
     inverse = instance.effects.named(body["inverse"])
     _unwinds(call, instance)
@@ -121,16 +127,17 @@ def revert(state: CarrierState, call: Call, body: Body) -> None:
         if (sink := instance.sink) is None:
             inverse.request(done)
         else:
-            job = functools.partial(drain_then_undo, sink)
-            instance.scheduler.workers.submit(instance.lasting, job)
+            instance.scheduler.workers.submit(Lane(1), functools.partial(drain_then_undo, sink))
 
     if inverse.expected:
-        undo()
+        # No drain: a sink that is rotating its file waits for this in the middle of a write.
+        inverse.request(done)
     else:
         instance.activity.stop(undo)
 
 
 def destroy(state: CarrierState, call: Call, body: Body) -> None:
+    """Controller.Destroy: stop, and then release whatever is left."""
     session = call.session
     instance = session.instance_even_if_failed(body["instance"])
     removed = session.instances.pop(instance.id, None)
@@ -139,10 +146,11 @@ def destroy(state: CarrierState, call: Call, body: Body) -> None:
     _unwinds(call, instance)
     state.leaving.add(instance)
     call.on_end(functools.partial(state.leaving.discard, instance))
-    instance.activity.stop(lambda: call.submit(instance.lasting, release, instance))
+    instance.activity.stop(lambda: call.submit(Lane(1), release, instance))
 
 
 def close_session(state: CarrierState, call: Call, body: Body) -> None:
+    """Session.Close: all its resources stop at once, and then unwind in turn."""
     session = call.session
     if body["session"] != session.id:
         raise Violation(f"its body names another session, {body['session']!r}")
@@ -168,10 +176,12 @@ def _sink_of(call: Call, instance: Instance) -> SinkQueue:
 
 
 def flush_sink(state: CarrierState, call: Call, body: Body) -> None:
+    """Controller.SinkFlush."""
     _sink_request(call, body, SinkQueue.flush)
 
 
 def close_sink(state: CarrierState, call: Call, body: Body) -> None:
+    """Controller.SinkClose."""
     _sink_request(call, body, SinkQueue.close)
 
 

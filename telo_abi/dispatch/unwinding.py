@@ -1,6 +1,7 @@
 """Releasing an instance or a session at the kernel's request, with whatever it left behind."""
 
 from telo_abi.concurrency.waiting import Waiter
+from telo_abi.concurrency.workers import Lane
 from telo_abi.dispatch.instances import Instance
 from telo_abi.dispatch.limits import Limiter
 from telo_abi.dispatch.sessions import Session
@@ -49,7 +50,8 @@ def end_session(state: CarrierState, session: Session) -> Body:
     """Session.Close. Blocks."""
     releases = []
     # Newest first within a tier, since the sort is stable.
-    newest_first = session.every_instance()[::-1]
+    leaving = [it for it in state.leaving.copy() if it.shared is session.shared]
+    newest_first = [*leaving, *session.every_instance()[::-1]]
     for instance in sorted(newest_first, key=lambda it: it.teardown_priority):
         releases.append(released := _start_releasing(instance))
         if not released.block(_PATIENCE_SECONDS):
@@ -78,5 +80,5 @@ def _start_releasing(instance: Instance) -> Waiter:
         finally:
             released.settle()
 
-    instance.activity.stop(lambda: instance.scheduler.workers.submit(instance.lasting, job))
+    instance.activity.stop(lambda: instance.scheduler.workers.submit(Lane(1), job))
     return released

@@ -15,6 +15,8 @@ from telo_abi.errors import Body, Violation
 
 
 class Step(NamedTuple):
+    """One step. Its `body` takes the result of the one before."""
+
     reason: str
     body: Callable[[Any], Any]
     is_async: bool
@@ -39,6 +41,7 @@ class Chain:
 
 
 def chain_of(*steps: Step) -> Chain:
+    """A chain of these steps."""
     chain = Chain()
     chain._steps = steps
     return chain
@@ -60,12 +63,14 @@ class Chains:
         lazy: bool,
         on_failure: Callable[[], None] | None = None,
     ) -> "Progress":
+        """Keep a chain, and the scope that made it, until its last step."""
         progress = Progress(self, f"ch{next(self._numbers)}", chain, origin, lazy, on_failure)
         origin.keep()
         self.held[progress.id] = progress
         return progress
 
     def drop_all(self) -> None:
+        """Give up those that the kernel has not finished."""
         for progress in self.held.copy().values():
             progress.drop()
 
@@ -93,9 +98,11 @@ class Progress:
         self._origin = origin
 
     def describe(self) -> Body:
+        """The chain as it crosses."""
         return {"id": self.id, "steps": [{"reason": step.reason} for step in self._steps]}
 
     def drop(self) -> None:
+        """Forget it, and let its scope end. Idempotent."""
         if self._chains.held.pop(self.id, None) is not None:
             self._origin.end()
 
@@ -115,6 +122,7 @@ class Progress:
         return {}
 
     def perform(self, index: int) -> Any:
+        """Run a step and register its inverse. An async one returns a coroutine that does."""
         step = self._steps[index]
         self._effects.check_open()
         outcome = step.body(self.result)

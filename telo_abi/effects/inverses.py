@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable
 from contextvars import Context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from telo_abi.concurrency.affinity import Affinity
 from telo_abi.concurrency.calling import Uninterrupted
@@ -13,9 +13,12 @@ from telo_abi.concurrency.places import is_being_debugged
 from telo_abi.concurrency.scopes import Owner, live_scope
 from telo_abi.concurrency.waiting import running_loop
 from telo_abi.concurrency.work import Work, call_it
-from telo_abi.concurrency.workers import Job
+from telo_abi.concurrency.workers import Job, Lane
 from telo_abi.errors import Violation, is_cancellation
 from telo_abi.exchange.client import Client
+
+if TYPE_CHECKING:
+    import asyncio
 
 HUNG_SECONDS = 5.0
 # How long an inverse waits for the thread or task that entered it, before it takes another.
@@ -27,7 +30,17 @@ Listener = Callable[[BaseException | None], object]
 _sequence = itertools.count()
 
 
+def _thread_or_task() -> "int | asyncio.Task[Any]":
+    if running_loop() is None:
+        return threading.get_ident()
+    import asyncio
+
+    return asyncio.current_task() or threading.get_ident()
+
+
 class Inverse:
+    """What undoes one effect. Whoever asks for it, and however often, it runs once."""
+
     def __init__(
         self, owner: Owner, number: int, reason: str, undo: Callable[[], Any], is_async: bool
     ) -> None:
@@ -36,7 +49,8 @@ class Inverse:
         self.reason = reason
         self.effect: str | None = None
         self.affinity: Affinity | None = None
-        # The context variables under which a thread entered it, which `ContextVar.reset` needs.
+        # Where it was entered, and under which context variables, as `ContextVar.reset` needs.
+        self.entered_by = _thread_or_task()
         self.variables: Context | None = None
         # A generator that it resumes, so that a hung one can be named by its line.
         self.awaiting: Any = None
@@ -54,9 +68,11 @@ class Inverse:
         self._withdrawals: list[Job] = []
 
     def describe(self) -> str:
+        """Its name in a diagnostic."""
         return f"the inverse of {self.reason!r} in {self._owner.label}"
 
     def when_finished(self, done: Listener) -> None:
+        """Call back with its error, or None, once it has run. That may be now."""
         with STATE:
             if not self.finished:
                 self._listeners.append(done)
@@ -91,13 +107,24 @@ class Inverse:
     def _run_anywhere(self) -> None:
         if self._is_async:
             if (work := self._begin()) is not None:
+                work.variables = self._variables_left_by_its_task()
                 work.spawn(call_it, self._undo)
             return
         try:
-            self._owner.scheduler.workers.submit(self._owner.lasting, self.run_in_thread)
+            # A lane of its own: detached work, which may be waiting for it, could fill any other.
+            self._owner.scheduler.workers.submit(Lane(1), self.run_in_thread)
         except RuntimeError as error:  # No thread to be had.
             if (work := self._begin()) is not None:
                 work.fail(error)
+
+    def _variables_left_by_its_task(self) -> Context | None:
+        task = self.entered_by
+        return None if isinstance(task, int) or not task.done() else self.variables
+
+    @property
+    def can_run_here(self) -> bool:
+        """Whether this is where it was entered, and no cancellation could cut it short here."""
+        return not self._is_async and self.entered_by == _thread_or_task()
 
     def _begin(self) -> Work | None:
         with STATE:
@@ -127,9 +154,11 @@ class Inverse:
             listener(error)
 
     def run_in_thread(self) -> None:
+        """Run it on this thread, unless it has started elsewhere."""
         if (work := self._begin()) is None:
             return
-        work.variables = self.variables
+        by_a_thread = isinstance(self.entered_by, int)
+        work.variables = self.variables if by_a_thread else self._variables_left_by_its_task()
         try:
             work.run(call_it, self._undo)
         except RuntimeError:
@@ -146,6 +175,7 @@ class Inverse:
             await work.run_in_this_task(call_it, self._undo)
 
     def report_early_failure(self) -> None:
+        """Log its error, since it had to run before the kernel asked."""
         if self.error is not None:
             self._owner.report(f"{self.reason} has stopped", self.error)
 
@@ -187,8 +217,8 @@ class Effects:
 
     def _note_where(self, inverse: Inverse) -> None:
         for scope in live_scope(self._owner).lineage():
-            on_its_thread = isinstance(scope, Work) and scope.thread == threading.get_ident()
-            if isinstance(scope, Work) and on_its_thread and inverse.variables is None:
+            here = isinstance(scope, Work) and inverse.entered_by == (scope.task or scope.thread)
+            if isinstance(scope, Work) and here and inverse.variables is None:
                 inverse.variables = scope.variables
             if scope.affinity is not None and scope.affinity.is_here:
                 inverse.affinity = scope.affinity
@@ -196,12 +226,14 @@ class Effects:
                 return
 
     async def dispose(self, inverse: Inverse) -> None:
+        """Undo one effect, while the resource goes on."""
         if inverse.id not in self.inverses or inverse.effect is None:
             return
         inverse.expected = True
         # A running entry point could not serve the kernel's Effect.Revert while it waits here,
         # so the inverse runs first and the kernel is given its outcome.
-        if inverse.affinity is not None and (inverse.affinity.is_here or inverse.affinity.busy):
+        affinity = inverse.affinity
+        if inverse.can_run_here if affinity is None else affinity.is_here or affinity.busy:
             await inverse.run_here()
         await self._client.dispose_effect(inverse.effect)
 
