@@ -4,7 +4,7 @@ import functools
 import itertools
 import threading
 import time
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Set, Sized
 from typing import Any
 
 from telo_abi.concurrency.scopes import Owner, Scope
@@ -38,20 +38,30 @@ class Batcher(Limiter):
         self._filling_lock = threading.Lock()
         self._unbatched: set[Call] = set()
         self._filling: dict[Call, tuple[Any, float]] = {}
-        self._running: dict[Scope, None] = {}
+        # Each running batch, and whether a partial one has to wait for it.
+        self._running: dict[Scope, bool] = {}
         self._stop_timer: Job | None = None
 
     def holders(self) -> list[Scope]:
+        """The running batches, if no other could start."""
         running = list(self._running.copy())
         return running if len(running) >= self._for_partial else []
 
+    def refuse_dispatch_from(self, scope: Scope) -> None:
+        """With no `concurrency` it has no limit to be at, so the batch stands aside instead."""
+        if self.concurrency is not None:
+            return super().refuse_dispatch_from(scope)
+        with self._filling_lock:
+            self._running |= {each: False for each in scope.lineage() if each in self._running}
+        self._start_what_is_due()
+
     def refuse_descendant(self, call: Call) -> None:
-        return  # A batch has no invocation of its own to descend from.
+        """Never, since a batch has no invocation of its own to descend from."""
 
     def add(self, call: Call, inputs: Any) -> None:
         """Raises if the queue is full."""
         with self._filling_lock:
-            room = self._max_size * max(0, self._for_partial - len(self._running))
+            room = self._max_size * max(0, self._for_partial - sum(self._running.values()))
             if self.queue is not None and len(self._unbatched) >= self.queue + room:
                 raise self.overflow()
             self._unbatched.add(call)
@@ -87,7 +97,7 @@ class Batcher(Limiter):
         with self._filling_lock:
             is_full = len(self._filling) >= self._max_size
             places = self._for_full if is_full else self._for_partial
-            if not self._filling or len(self._running) >= places:
+            if not self._filling or sum(self._running.values()) >= places:
                 return None
             left = next(iter(self._filling.values()))[1] - time.monotonic()
             if left > 0 and not is_full:
@@ -102,7 +112,7 @@ class Batcher(Limiter):
             calls = list(itertools.islice(self._filling, self._max_size))
             members = {call: self._filling.pop(call)[0] for call in calls}
             self._unbatched.difference_update(calls)
-            self._running[batch := _RunningBatch(self._owner, members)] = None
+            self._running[batch := _RunningBatch(self._owner, members)] = True
         batch.on_end(functools.partial(self._on_batch_end, batch))
         return batch
 
@@ -161,15 +171,19 @@ class _RunningBatch(Work):
             self.cancel(reason or "every caller in the batch was cancelled")
 
     def succeed(self, result: Any) -> None:
-        is_list = isinstance(result, Sized) and not isinstance(result, str | bytes | Mapping)
+        if self.suspension is not None:
+            raise self.suspension
+        is_list = isinstance(result, Sized) and not isinstance(result, str | bytes | Mapping | Set)
         is_list = is_list and not hasattr(result, "columns")  # A frame iterates over its columns.
+        is_list = is_list and getattr(result, "ndim", 1) != 0
         results = list(result) if is_list else []
         if not is_list or len(results) != len(self._members):
-            gave = f"{len(results)} results" if is_list else f"a {type(result).__name__}"
+            kind = "None" if result is None else f"a value of type {type(result).__name__}"
             raise Error(
                 PANIC,
-                f"the batched handler of {self.owner.label} returned {gave} for"
-                f" {len(self._members)} inputs; it must return a list with one result for each",
+                f"the batched handler of {self.owner.label} returned"
+                f" {f'a list of length {len(results)}' if is_list else kind} for a batch of"
+                f" {len(self._members)}; it must return a list with one result for each input",
             )
         self._answer(results)
 
@@ -184,6 +198,8 @@ class _RunningBatch(Work):
                 call.report(call.fail(result))
             else:
                 call.run_and_report(_as_it_is, result)
+        # Their tokens point back here, and the inputs must not wait for a collection.
+        self._members = {}
         self.retire()
 
 
