@@ -45,11 +45,13 @@ class Blocking:
 def blocking(
     definition: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]],
 ) -> Callable[Concatenate[Any, P], R]:
+    """An operation as a method of a `.sync` view."""
     name = definition.__name__
     start = getattr(definition, "__wrapped__", definition)
     what, instead = f"`.sync.{name}(...)`", f"`await ....{name}(...)` without `.sync`"
 
-    @functools.wraps(definition)
+    # Without its attributes, which would have it taken for an operation and run on the loop.
+    @functools.wraps(definition, updated=())
     def call(view: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = run_blocking(start(view._owner, *args, **kwargs), what, instead)
         return result
