@@ -27,6 +27,7 @@ class Effect(Generic[T]):
 
     @property
     def sync(self) -> "_BlockingEffect":
+        """`dispose`, for a thread."""
         return _BlockingEffect(self)
 
     @operation
@@ -40,6 +41,7 @@ class _BlockingEffect(Blocking):
 
 
 async def enter(instance: Instance, manager: Any, reason: str | None) -> Effect[Any]:
+    """Enter a context manager, and register its exit as an inverse."""
     instance.effects.check_open()
     kind = type(manager)
     if hasattr(kind, "__aenter__") and running_loop() is not None:
@@ -58,6 +60,7 @@ async def enter(instance: Instance, manager: Any, reason: str | None) -> Effect[
 
 
 async def defer(instance: Instance, undo: Callable[[], Any], reason: str | None) -> Effect[None]:
+    """Register a function as an inverse."""
     if not callable(undo):
         raise TypeError(f"ctx.defer takes a function, not {type(undo).__name__}; do not call it")
     # What a task defers is undone on the loop, since asyncio's objects are not thread-safe.
@@ -67,6 +70,7 @@ async def defer(instance: Instance, undo: Callable[[], Any], reason: str | None)
 
 
 async def perform(instance: Instance, chain: Chain) -> Any:
+    """Have the kernel run a chain now, and return its last step's result."""
     instance.effects.check_open()
     scope = live_scope(instance)
     progress = instance.chains.hold(chain, scope, lazy=scope.lazy)
@@ -107,6 +111,7 @@ class _Detached(Work):
 
 
 async def detach(instance: Instance, work: Callable[[], Any]) -> None:
+    """Start work that the kernel knows of, on the loop or on a worker."""
     detached = _Detached(instance, *await instance.client.detach())
     detached.enlist(True)
     if needs_the_loop(work):

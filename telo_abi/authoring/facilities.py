@@ -23,6 +23,7 @@ class Writer:
 
     @property
     def sync(self) -> "_BlockingWriter":
+        """`write`, for a thread."""
         return _BlockingWriter(self)
 
     @operation
@@ -31,6 +32,7 @@ class Writer:
         await self._channel().write(data, live_scope(self._instance).token)
 
     def close(self) -> None:
+        """Tell the reader that there is no more."""
         channel = self._channel()
         channel.open()
         channel.finish()
@@ -54,10 +56,12 @@ class Child:
 
     @property
     def exit_code(self) -> int | None:
+        """None while it is running."""
         return self._run.exit_code
 
     @property
     def sync(self) -> "_BlockingChild":
+        """`started`, `wait` and `cancel`, for a thread."""
         return _BlockingChild(self)
 
     @operation
@@ -115,6 +119,7 @@ class File:
 
     @property
     def path(self) -> "Path":
+        """Its path. Raises `ValueError` if it is not a local file."""
         from pathlib import Path
         from urllib.parse import unquote, urlsplit
 

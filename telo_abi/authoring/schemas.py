@@ -6,6 +6,8 @@ from telo_abi.exchange.client import Client
 
 
 class Issue(NamedTuple):
+    """One way in which a value fails its schema, and where."""
+
     path: str
     message: str
 
@@ -28,5 +30,6 @@ class Validator:
         self._id = id
 
     def check(self, value: Any) -> Verdict:
+        """Ask the kernel whether the value is valid. An invalid one raises nothing."""
         valid, issues = self._client.check(self._id, value)
         return Verdict(valid, [Issue(*each) for each in issues])

@@ -16,4 +16,5 @@ class BatchSink(ABC):
     batch_size: int = 512
 
     @abstractmethod
-    def write_batch(self, records: list[Any]) -> Awaitable[None] | None: ...
+    def write_batch(self, records: list[Any]) -> Awaitable[None] | None:
+        """Write these records, of which there are at most `batch_size`."""

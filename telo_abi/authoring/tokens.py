@@ -17,15 +17,18 @@ class CancellationToken:
 
     @property
     def cancelled(self) -> bool:
+        """Whether the call has been cancelled."""
         if self._token.cancelled:
             self._token.told.add(threading.get_ident())
         return self._token.cancelled
 
     @property
     def reason(self) -> str | None:
+        """Why it was cancelled, if it was and someone said why."""
         return self._token.reason
 
     def raise_if_cancelled(self) -> None:
+        """Raise `Cancelled` in a thread, or `asyncio.CancelledError` in a task, if it has been."""
         if self._token.cancelled:
             raise cancellation(self._token)
 

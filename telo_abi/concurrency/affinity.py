@@ -18,14 +18,19 @@ if TYPE_CHECKING:
 class Exit(Protocol):
     """The way out of something that was entered."""
 
-    def run_in_thread(self) -> None: ...
+    def run_in_thread(self) -> None:
+        """Leave on this thread."""
 
-    async def run_here(self) -> None: ...
+    async def run_here(self) -> None:
+        """Leave in this task or thread."""
 
-    def report_early_failure(self) -> None: ...
+    def report_early_failure(self) -> None:
+        """Log its error, since it had to leave before the kernel asked."""
 
 
 class Affinity:
+    """Where one entry point or step ran, and the exits that are owed there."""
+
     def __init__(self, cancel_entry_point: Callable[[str], None]) -> None:
         # Whether the entry point itself is still running there.
         self.busy = True
@@ -39,6 +44,7 @@ class Affinity:
 
     @property
     def is_here(self) -> bool:
+        """Whether the caller is in that task or thread."""
         if self.task is None:
             return self.worker is workers.here.worker is not None and running_loop() is None
         import asyncio

@@ -20,13 +20,16 @@ class Uninterrupted(Work):
         self.enlist(True)
 
     def describe(self) -> str:
+        """Its name in a diagnostic."""
         return self._what
 
     def succeed(self, result: Any) -> None:
+        """Call back with no error."""
         self.retire()
         self._done(None)
 
     def fail(self, error: BaseException) -> None:
+        """Call back with the error."""
         self.retire()
         self._done(error)
 

@@ -12,6 +12,7 @@ _LIBRARIES = (*OUR_FILES, os.path.dirname(os.__file__) + os.sep, "<")
 
 
 def stack_of(thread: int | None) -> Iterator[FrameType]:
+    """A thread's frames, innermost first."""
     frame = sys._current_frames().get(thread or 0)
     while frame is not None:
         yield frame

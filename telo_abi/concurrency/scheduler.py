@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Scheduler:
+    """Starts each thread when it is first needed, and knows which have not ended."""
+
     def __init__(self, start_thread: StartThread) -> None:
         # Each thread's name and, once it runs, its id.
         self.threads: dict[object, tuple[str, int | None]] = {}
@@ -39,6 +41,8 @@ class Scheduler:
         self._stopped = False
 
     def start_thread(self, name: str, target: Callable[[], None]) -> None:
+        """Start one that is accounted for. Raises `RuntimeError` if there is none to be had."""
+
         def run() -> None:
             self.threads[key] = (name, threading.get_ident())
             try:
@@ -62,6 +66,7 @@ class Scheduler:
 
     @property
     def loop(self) -> "EventLoop":
+        """The event loop, which starts now if this is its first use."""
         if self.started_loop is None:
             from telo_abi.concurrency.loop import EventLoop
 
@@ -84,6 +89,7 @@ class Scheduler:
         return self.timers.call_later(seconds, lambda: self.soon(job)).cancel
 
     def stop(self) -> None:
+        """Tell every thread to end, without waiting."""
         with self._loop_lock:
             self._stopped = True
         self.timers.stop()

@@ -9,6 +9,8 @@ from telo_abi.concurrency.workers import Job, StartThread, run_job
 
 
 class Timer:
+    """One callback that is yet to be due."""
+
     def __init__(self, callback: Job) -> None:
         self.callback: Job | None = callback
 
@@ -18,6 +20,8 @@ class Timer:
 
 
 class Timers:
+    """The pending callbacks of one carrier instance, and their thread."""
+
     def __init__(self, start_thread: StartThread) -> None:
         self._start_thread = start_thread
         # Invariant: the thread never sleeps past the first entry of `_heap`.
@@ -60,6 +64,7 @@ class Timers:
             return None
 
     def stop(self) -> None:
+        """Drop what is pending, and let the thread end."""
         with self._changed:
             self._stopped = True
             self._heap.clear()

@@ -33,6 +33,7 @@ class Token:
         self.cancel(reason)
 
     def cancel(self, reason: str | None = None) -> None:
+        """Trip it. The first reason stands."""
         with STATE:
             if self.cancelled:
                 return
@@ -43,6 +44,7 @@ class Token:
             callback(reason)
 
     def subscribe(self, callback: Callable[[str | None], object]) -> None:
+        """Call back when it trips, or now if it has."""
         with STATE:
             if not self.cancelled:
                 self._callbacks[callback] = None
@@ -50,15 +52,18 @@ class Token:
         callback(self.reason)
 
     def unsubscribe(self, callback: Callable[[str | None], object]) -> None:
+        """Withdraw a callback, if it is still there."""
         with STATE:
             self._callbacks.pop(callback, None)
 
     def release(self) -> None:
+        """Stop following, so that the followed token does not keep this one alive."""
         if self._followed is not None:
             self._followed.unsubscribe(self._follow)
 
     @property
     def account(self) -> str:
+        """The message of the signal."""
         return "the call was cancelled" + (f": {self.reason}" if self.reason else "")
 
 
@@ -71,6 +76,7 @@ class Mirrors:
         self._in_flight = in_flight
 
     def observe(self, cancellation: Body, token: Token) -> None:
+        """Have the token trip with a context's source, which may be now."""
         source = cancellation["source"]
         with STATE:
             self.observers.setdefault(source, set()).add(token)
@@ -80,6 +86,7 @@ class Mirrors:
             token.cancel(reason)
 
     def forget(self, source: str, token: Token) -> None:
+        """Undo `observe`."""
         with STATE:
             observers = self.observers.get(source)
             if observers is not None:
@@ -88,6 +95,7 @@ class Mirrors:
                     del self.observers[source]
 
     def signal(self, source: str, reason: str | None) -> None:
+        """Trip the tokens that observe a source, and those that come to."""
         with STATE:
             self.signalled.setdefault(source, reason)
             observers = list(self.observers.get(source, ()))

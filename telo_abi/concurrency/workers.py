@@ -19,6 +19,7 @@ _MAX_IDLE = 32
 
 
 def start_daemon(name: str, target: Callable[[], None]) -> None:
+    """The way to start a thread, unless the carrier has its own."""
     threading.Thread(target=target, name=name, daemon=True).start()
 
 
@@ -69,11 +70,13 @@ class Worker:
         self.dismissed = False
 
     def serve(self) -> None:
+        """Run jobs until it is dismissed and has none left."""
         here.worker = self
         while not self.dismissed or self.jobs:
             self.run(self.inbox.get())
 
     def run(self, item: tuple[Job, Lane | None] | None) -> None:
+        """Run one item of its inbox, and give that job's place up."""
         if item is not None:
             outer, self.lane = self.lane, item[1]
             run_job(item[0])
@@ -81,6 +84,7 @@ class Worker:
             self.pool.finished(self, item[1])
 
     def wake(self) -> None:
+        """Make it look again at what it is waiting for."""
         self.inbox.put(None)
 
 
@@ -106,6 +110,7 @@ class Workers:
             return False
 
     def withdraw(self, lane: Lane, key: object) -> bool:
+        """Take a job out of its queue. False if it is no longer there."""
         with self._lock:
             return lane.queue.pop(key, None) is not None
 
@@ -122,6 +127,7 @@ class Workers:
             self._count(lane, 1)
 
     def vacate(self, lane: Lane) -> None:
+        """Give back the place that `occupy` took."""
         with self._lock:
             self._vacate(lane)
 
@@ -158,6 +164,7 @@ class Workers:
             del lane.queue[key]
 
     def finished(self, worker: Worker, lane: Lane | None) -> None:
+        """A job has ended, so its thread and its place are free."""
         with self._lock:
             worker.jobs -= 1
             if not worker.jobs:
@@ -183,6 +190,7 @@ class Workers:
                 self._pinned.add(worker)
 
     def unpin(self, worker: Worker) -> None:
+        """Undo one `pin`, from any thread."""
         with self._lock:
             worker.pins -= 1
             if not worker.pins:
@@ -193,12 +201,14 @@ class Workers:
                     self._rest(worker)
 
     def park(self, worker: Worker) -> None:
+        """It is about to wait, and another job may have its place."""
         if worker.lane is not None:
             with self._lock:
                 worker.lane.parked += 1
                 self._vacate(worker.lane)
 
     def resume(self, worker: Worker) -> None:
+        """Its wait is over. It takes its place back, even above the limit."""
         if worker.lane is not None:
             with self._lock:
                 worker.lane.parked -= 1

@@ -33,6 +33,7 @@ class Children:
         return sum(self._candidates.values())
 
     def admit(self, id: str) -> Session | None:
+        """The session of that id, which is opened if an outstanding run could explain it."""
         with self._lock:
             sessions = self._sessions
             if id not in sessions and self._unexplained() < self._outstanding:
@@ -41,11 +42,13 @@ class Children:
             return sessions.get(id)
 
     def note_opened(self, session: Session) -> None:
+        """A session that Session.Open has opened may turn out to be a child's."""
         with self._lock:
             if self._outstanding:
                 self._candidates[session.id] = False
 
     def run_of(self, session: Session) -> Run:
+        """The run that this session is. Raises `Violation` if it can be none."""
         with self._lock:
             if session.run is None:
                 if session.id not in self._candidates:
@@ -54,11 +57,13 @@ class Children:
             return session.run
 
     def named(self, session: Session, id: str) -> Run:
+        """The run that a message in this session names."""
         run = session.runs.get(id) or self.run_of(session)
         run.named(id)
         return run
 
     async def start(self, session: str, client: Client, request: ChildRequest) -> Run:
+        """Send Runtime.Run, and wait for its answer."""
         parent = self._sessions.get(session)
         if parent is None:
             client.sender.check_carrier()
@@ -113,6 +118,7 @@ class Children:
         return run
 
     def exited(self, run: Run, exit_code: int) -> None:
+        """Record its exit, and end the channels that it left open."""
         with self._lock:
             if run.exit_code is not None:
                 raise Violation(f"the run {run.id!r} has exited already")

@@ -28,6 +28,7 @@ class Limiter:
         self._waiting: OrderedDict[Call, Start] = OrderedDict()
 
     def start_clock(self, call: Call) -> None:
+        """Have the call time out, counting from now."""
         if self.timeout is not None:
             expire = functools.partial(self._expire, call)
             call.on_end(call.owner.scheduler.later(self.timeout, expire))
@@ -70,6 +71,7 @@ class Limiter:
         start()
 
     def overflow(self) -> Error:
+        """The refusal of a call that finds the queue full."""
         message = f"{self._label} is busy, and its queue of {self.queue} is full; try again later"
         return Error(LIMIT, message)
 

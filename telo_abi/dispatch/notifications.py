@@ -50,6 +50,7 @@ def _open(state: CarrierState, session: Session, body: Body) -> None:
 
 
 def receive_chunk(session: Session, body: Body, chunk: Chunk) -> None:
+    """Channel.Data."""
     if len(chunk) != body["byteLength"]:
         raise Violation(f"byteLength is {body['byteLength']}, and the chunk has {len(chunk)} bytes")
     if len(chunk) > MAX_CHUNK:

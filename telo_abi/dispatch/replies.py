@@ -30,6 +30,7 @@ def payload_with_streams(
 
 
 def failure_payload(message: Message, body: Body, owner: Owner, check_size: CheckSize) -> bytes:
+    """An `error` reply. Data that cannot cross is left out, and the message says why."""
     assert message.reply is not None
     if message.name == "Callable.Call" and isinstance(owner, Instance):
         body = _as_function_failure(body, owner.handle["ref"]["name"])

@@ -23,17 +23,20 @@ class Run:
         self._waiters: list[Waiter] = []
 
     def named(self, id: str) -> None:
+        """Record its handle, which every later message must repeat."""
         if self.id not in (None, id):
             raise Violation(f"session {self.session!r} is the run {self.id!r}, not {id!r}")
         self.id = id
 
     def changed(self) -> None:
+        """Wake whoever is in `wait`."""
         with STATE:
             waiters, self._waiters = self._waiters, []
         for waiter in waiters:
             waiter.settle()
 
     async def wait(self, token: Token, *, for_exit: bool) -> None:
+        """Until it has exited or, unless `for_exit`, started."""
         while True:
             with STATE:
                 if self.exit_code is not None or (self.started and not for_exit):
@@ -45,6 +48,7 @@ class Run:
             await waiter.wait(token)
 
     def lose(self, code: str, message: str) -> None:
+        """Its session or the carrier has ended, so its exit will never be heard of."""
         self.lost = (code, message)
         for channel in self.outputs.values():
             channel.end(self.lost)

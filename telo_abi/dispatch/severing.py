@@ -35,6 +35,7 @@ class Severing:
         self._inverses: list[Inverse] = []
 
     def set_deadline(self, deadline: float) -> None:
+        """When to stop waiting, by `time.monotonic`. It may be set while unwinding."""
         self._deadline = deadline
         self._wakening.settle()
 
@@ -50,6 +51,7 @@ class Severing:
             wakening.block(left)
 
     def run(self) -> None:
+        """Cancel the work, close the sinks, run the inverses and end the threads."""
         with STATE:
             self._deadline = self._deadline or time.monotonic() + _SECONDS
         state = self._state

@@ -20,6 +20,8 @@ from telo_abi.logs.routing import CAPTURE
 
 
 class CarrierState:
+    """Its sessions, calls and children, and the loggers that it has captured."""
+
     def __init__(
         self,
         exchange: Exchange,
@@ -45,6 +47,7 @@ class CarrierState:
         self._captured: dict[logging.Logger, bool] = {}
 
     def new_session(self, id: str) -> Session:
+        """One that is not yet listed in `sessions`."""
         return Session(id, self.exchange, functools.partial(self._sources_in_flight, id))
 
     def _sources_in_flight(self, session: str) -> Iterator[str]:
@@ -53,13 +56,16 @@ class CarrierState:
                 yield call.context["cancellation"]["source"]
 
     async def start_child(self, session: str, client: Client, request: ChildRequest) -> Run:
+        """Run a child manifest for an instance of that session."""
         return await self.children.start(session, client, request)
 
     def every_instance(self) -> list[Instance]:
+        """Those that failed to be created, or are being destroyed, as well."""
         live = [each for it in self.sessions.copy().values() for each in it.every_instance()]
         return list(dict.fromkeys([*live, *self.leaving.copy()]))
 
     def capture_logs(self, logger: logging.Logger) -> None:
+        """Send what reaches that logger to the kernel, until `release_logs`."""
         CAPTURE.attach(logger)
         with STATE:
             is_new = logger not in self._captured and not self.scheduler.halted
