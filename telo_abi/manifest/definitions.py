@@ -18,6 +18,7 @@ from telo_abi.values.records import camel
 
 _MAY_THROW = ("Telo.Invocable", "Telo.Runnable", "Telo.Callable")
 _REF = "x-telo-ref"
+_ABOUT_THE_FIELD = ("description", "title", "default", "writeOnly")
 
 
 def as_kind(name: str) -> str:
@@ -77,7 +78,7 @@ class Controller:
             derived |= _function(methods["call"].signature)
         if self.declared.status is not None and capability in ("Telo.Service", "Telo.Runnable"):
             status = schema_of(read(self.declared.status, Namespace.of(self.target)), "result")
-            status.pop("required", None)
+            status = {key: status[key] for key in status if key not in ("required", "description")}
             derived["status"] = keywords.everywhere(status, _inert_prose)
         if self.declared.throws and capability not in _MAY_THROW:
             raise ManifestError(f"{self.name} is a {capability}, which may not declare `throws`")
@@ -89,6 +90,7 @@ class Controller:
         schema: Schema = {}
         for form in self._description.config_forms():
             each = schema_of(form, "config", slots)
+            each = keywords.with_parts(each, lambda it: keywords.everywhere(it, _for_expressions))
             if "object" not in each.get("type", "object"):
                 raise ManifestError(f"the configuration of {self.name} must be hinted as a map")
             for key in ("properties", "$defs"):
@@ -116,6 +118,23 @@ class Controller:
             ' Annotated[telo.Need, telo.Slot("Module.Kind")]'
         )
         return {key: each for key, each in node.items() if key.lstrip(GUESS) != _REF}
+
+
+def _for_expressions(node: Schema) -> Schema:
+    """Telo 0.81 checks a configuration with a stand-in where an expression is. It picks one by a
+    single `type` and a `minimum`, or by the first branch of an `anyOf`."""
+    types = node.get("type")
+    if isinstance(types, list):
+        outer = {key: each for key, each in node.items() if key in _ABOUT_THE_FIELD or "x-" in key}
+        inner = {key: each for key, each in node.items() if key not in outer}
+        branches = [
+            {"type": name} if name == "null" else _for_expressions(inner | {"type": name})
+            for name in sorted(types, key=lambda name: (name == "null", name == "string"))
+        ]
+        return {"anyOf": branches} | outer
+    if types == "integer" and type(node.get("exclusiveMinimum")) is int and "minimum" not in node:
+        node["minimum"] = node.pop("exclusiveMinimum") + 1
+    return node
 
 
 def _inert_prose(node: Schema) -> Schema:

@@ -80,6 +80,8 @@ class Config(pydantic.BaseModel):
     label: Annotated[telo.Expr, telo.Bindings("order")]
     other: telo.Expr | None = None
     answer: Literal["yes", "no"] = "no"
+    max_rows: pydantic.PositiveInt | None = None
+    fee: Decimal | None = None
     motto: str = pydantic.Field("${{ not.evaluated }}", description="Not ${{ 1 + }} either.")
 
 

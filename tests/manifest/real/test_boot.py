@@ -46,6 +46,8 @@ kind: Py.Checkout
 metadata: {name: checkout}
 store: !ref store
 counter: !ref counter
+maxRows: !cel 1 + 1
+fee: !cel "'1.10'"
 answer: !cel "'y' + 'es'"
 label: !cel order.mainPart.partName + " from "
 """
