@@ -18,7 +18,7 @@ from telo_abi.values.records import camel
 
 _MAY_THROW = ("Telo.Invocable", "Telo.Runnable", "Telo.Callable")
 _REF = "x-telo-ref"
-_ABOUT_THE_FIELD = ("description", "title", "default", "writeOnly")
+_ABOUT_THE_FIELD = ("description", "title", "default", "writeOnly", "x-", f"{GUESS}x-")
 
 
 def as_kind(name: str) -> str:
@@ -125,7 +125,7 @@ def _for_expressions(node: Schema) -> Schema:
     single `type` and a `minimum`, or by the first branch of an `anyOf`."""
     types = node.get("type")
     if isinstance(types, list):
-        outer = {key: each for key, each in node.items() if key in _ABOUT_THE_FIELD or "x-" in key}
+        outer = {key: each for key, each in node.items() if key.startswith(_ABOUT_THE_FIELD)}
         inner = {key: each for key, each in node.items() if key not in outer}
         branches = [
             {"type": name} if name == "null" else _for_expressions(inner | {"type": name})

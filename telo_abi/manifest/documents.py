@@ -145,12 +145,8 @@ def _synced(node: Any, data: Any) -> Any:
                 node[key] = _synced(node[key], each)
             else:
                 node[_new(key)] = _new(each)
-                if isinstance(each, dict) and each:
-                    node.fa.set_block_style()
-        if any(
-            isinstance(each, CommentedMap) and each and not each.fa.flow_style()
-            for each in node.values()
-        ):
+        inside = [each for each in node.values() if isinstance(each, CommentedMap | CommentedSeq)]
+        if any(each and not each.fa.flow_style() for each in inside):
             node.fa.set_block_style()
         return node
     if (
