@@ -54,7 +54,9 @@ RELAYED := "tests/protocol/test_equivalence.py::test_the_public_api_reaches_all_
 SANITIZED_asan := tests/values tests/native tests/embedding/test_shutdown.py $(RELAYED) \
     tests/carriers/test_host.py::test_a_bad_frame_is_refused_with_its_account tests/shipping/test_generation3.py \
     tests/carriers/test_connection.py
-SANITIZED_tsan := tests/carriers/test_ending.py::test_a_signal_runs_the_inverses_in_order tests/native tests/embedding/test_shutdown.py $(RELAYED) \
+# Not the relay's signal: ThreadSanitizer holds a handler back for as long as its thread is in `recv`.
+SANITIZED_tsan := tests/native tests/embedding/test_shutdown.py $(RELAYED) \
+    "tests/carriers/test_ending.py::test_a_signal_runs_the_inverses_in_order[host-SIGHUP]" \
     tests/embedding/test_interpreters.py::test_two_bundles_opened_at_once_stay_apart
 SANITIZE = CC=gcc CFLAGS="-O1 -g -fsanitize=$(SANITIZERS_$*) -fno-sanitize-recover=all" \
     LDFLAGS=-fsanitize=$(SANITIZERS_$*)
