@@ -14,7 +14,8 @@ from telo_abi.values._codec import decode, encode
 _WORDS = ["the", "quick", "kernel", "loads", "a", "controller", "in", "process", "and", "naïve"]
 
 
-def _documents() -> Iterator[tuple[str, Any, float]]:
+def _documents() -> Iterator[tuple[str, Any, float, float]]:
+    """Each with its targets for encoding and for decoding."""
     chance = random.Random(6)
 
     def words(count: int) -> str:
@@ -25,9 +26,9 @@ def _documents() -> Iterator[tuple[str, Any, float]]:
         flags = {"active": number % 2 == 0, "parent": None}
         return {"id": f"r{number}", "name": words(3), "price": price, "tags": [words(1)], **flags}
 
-    yield "records", [record(number) for number in range(9500)], 1.5
-    yield "text", [f'{words(80)} "{words(5)}"\n{words(80)}' for _ in range(1050)], 1.5
-    yield "doubles", [chance.uniform(-1000, 1000) for _ in range(54_000)], 3
+    yield "records", [record(number) for number in range(9500)], 1.2, 1.5
+    yield "text", [f'{words(80)} "{words(5)}"\n{words(80)}' for _ in range(1050)], 1.5, 1.5
+    yield "doubles", [chance.uniform(-1000, 1000) for _ in range(54_000)], 1.5, 3
 
 
 def _timed(function: Callable[[Any], Any], argument: Any) -> Measure:
@@ -42,12 +43,12 @@ def _timed(function: Callable[[Any], Any], argument: Any) -> Measure:
 
 def codec() -> Iterator[Row]:
     dumps = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
-    for name, value, limit in _documents():
+    for name, value, encoding, decoding in _documents():
         frame = encode(value)
         assert frame == dumps(value) and decode(frame) == value
-        for verb, ours, peer, given in (
-            ("Encode", encode, dumps, value),
-            ("Decode", decode, orjson.loads, frame),
+        for verb, ours, peer, given, limit in (
+            ("Encode", encode, dumps, value, encoding),
+            ("Decode", decode, orjson.loads, frame, decoding),
         ):
             work = f"{verb} 1 MB of {name}"
             yield compare(work, _timed(ours, given), "orjson", _timed(peer, given), at_most=limit)

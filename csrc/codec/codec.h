@@ -46,6 +46,33 @@ uint8_t *write_base64(uint8_t *out, Span data);
 PyObject *decode_frame(PyObject *frame, int *height);
 void pin_key(PyObject *interned);
 
+/* Sixteen bytes at a time, in the compiler's portable vectors. Both targets are little-endian. */
+typedef uint8_t Block __attribute__((vector_size(16)));
+
+static inline Block load_block(const uint8_t *at) {
+    Block block;
+    memcpy(&block, at, sizeof block);
+    return block;
+}
+
+/* One bit for each byte whose top bit is set. */
+static inline unsigned top_bits(Block block) {
+#ifdef __SSE2__
+    typedef char Chars __attribute__((vector_size(16)));
+    return (unsigned)__builtin_ia32_pmovmskb128((Chars)block);
+#else
+    uint64_t halves[2];
+    memcpy(halves, &block, sizeof halves);
+    for (int i = 0; i < 2; i++) halves[i] = (halves[i] & 0x8080808080808080u) * 0x0002040810204081u >> 56;
+    return (unsigned)(halves[0] | halves[1] << 8);
+#endif
+}
+
+/* The bytes that cannot stand for themselves in a JSON string. */
+static inline bool is_special(uint8_t byte) { return byte < 0x20 || byte == '"' || byte == '\\'; }
+static inline Block special_bytes(Block block) { return (Block)((block < 0x20) | (block == '"') | (block == '\\')); }
+static inline unsigned specials(Block block) { return top_bits(special_bytes(block)); }
+
 /* writer.c and encode.c */
 typedef struct {
     PyObject *key, *value;
@@ -76,7 +103,7 @@ bool writer_step(Writer *writer, PyObject *step);
 bool write_value(Writer *writer, PyObject *value);
 /* buffers.c: a telo_abi.values.stand_ins.Numbers, inside `depth` containers. */
 bool write_numbers(Writer *writer, PyObject *numbers, size_t depth);
-bool write_text(Writer *writer, Span text);
+bool write_any_text(Writer *writer, Span text);
 bool wide_text_of(Writer *writer, PyObject *string, Span *text);
 /* Pushes a map's members in the frame's order. Drop them whether or not it succeeds. */
 bool push_members(Writer *writer, PyObject *map, bool *tagged);
@@ -93,6 +120,35 @@ static inline bool put(Writer *writer, const void *text, size_t len) {
     return true;
 }
 #define PUT(writer, literal) put(writer, literal, sizeof literal - 1)
+
+/* Copies `size` bytes from each end of the text, which between them cover it, and gives them side by side. */
+static inline __attribute__((always_inline)) Block copy_ends(uint8_t *out, Span text, size_t size) {
+    typedef uint64_t Halves __attribute__((vector_size(16)));
+    uint64_t head = 0x2020202020202020u, tail = head;
+    memcpy(&head, text.ptr, size), memcpy(&tail, text.ptr + text.len - size, size);
+    memcpy(out, &head, size), memcpy(out + text.len - size, &tail, size);
+    return (Block)(Halves){head, tail};
+}
+
+/* Most strings are short and need no escape. */
+static inline __attribute__((always_inline)) bool write_text(Writer *writer, Span text) {
+    uint8_t *out = writer->at;
+    if (text.len < 2 || text.len > 32 || writer->end - out < 34) return write_any_text(writer, text);
+    unsigned found;
+    if (text.len > 16) {
+        Block head = load_block(text.ptr), tail = load_block(text.ptr + text.len - 16);
+        memcpy(out + 1, &head, 16), memcpy(out + 1 + text.len - 16, &tail, 16);
+        found = specials(head) | specials(tail);
+    } else {
+        found = specials(text.len >= 8   ? copy_ends(out + 1, text, 8)
+                         : text.len >= 4 ? copy_ends(out + 1, text, 4)
+                                         : copy_ends(out + 1, text, 2));
+    }
+    if (unlikely(found)) return write_any_text(writer, text);
+    out[0] = out[text.len + 1] = '"';
+    writer->at = out + text.len + 2;
+    return true;
+}
 
 /* A string's UTF-8, which lasts as long as the string. */
 static inline bool utf8_for(Writer *writer, PyObject *string, Span *text) {
@@ -114,9 +170,11 @@ static inline uint8_t *write_int(uint8_t *out, long long value) {
 }
 
 static inline bool write_float(Writer *writer, double value) {
-    if (unlikely(!isfinite(value) || (value == 0 && signbit(value)))) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (unlikely((bits >> 52 & 0x7FF) == 0x7FF || bits == UINT64_C(1) << 63)) {
         const char *name = isnan(value) ? "NaN" : value == 0 ? "-0" : value > 0 ? "Infinity" : "-Infinity";
-        return PUT(writer, TAG("double")) && write_text(writer, span_of(name)) && PUT(writer, "}");
+        return PUT(writer, TAG("double")) && write_any_text(writer, span_of(name)) && PUT(writer, "}");
     }
     if (!reserve(writer, 48)) return false;
     writer->at = write_double(writer->at, value);
@@ -140,34 +198,6 @@ static inline PyObject *item_of(PyObject *sequence, Py_ssize_t index) {
     }
 #endif
     return index < Py_SIZE(sequence) ? Py_NewRef(PySequence_Fast_ITEMS(sequence)[index]) : NULL;
-}
-
-/* Sixteen bytes at a time, in the compiler's portable vectors. Both targets are little-endian. */
-typedef uint8_t Block __attribute__((vector_size(16)));
-
-static inline Block load_block(const uint8_t *at) {
-    Block block;
-    memcpy(&block, at, sizeof block);
-    return block;
-}
-
-/* One bit for each byte whose top bit is set. */
-static inline unsigned top_bits(Block block) {
-#ifdef __SSE2__
-    typedef char Chars __attribute__((vector_size(16)));
-    return (unsigned)__builtin_ia32_pmovmskb128((Chars)block);
-#else
-    uint64_t halves[2];
-    memcpy(halves, &block, sizeof halves);
-    for (int i = 0; i < 2; i++) halves[i] = (halves[i] & 0x8080808080808080u) * 0x0002040810204081u >> 56;
-    return (unsigned)(halves[0] | halves[1] << 8);
-#endif
-}
-
-/* The bytes that cannot stand for themselves in a JSON string. */
-static inline bool is_special(uint8_t byte) { return byte < 0x20 || byte == '"' || byte == '\\'; }
-static inline unsigned specials(Block block) {
-    return top_bits((Block)((block < 0x20) | (block == '"') | (block == '\\')));
 }
 
 /* forms.c */

@@ -46,8 +46,17 @@ static bool write_by_its_text(Writer *writer, PyObject *value, const char *openi
     return ok;
 }
 
-static inline Outcome write_scalar(Writer *writer, PyObject *value) {
+static Outcome write_rare_scalar(Writer *writer, PyObject *value) {
     PyObject *type = (PyObject *)Py_TYPE(value);
+    if (type == imports.UInt) return write_unsigned(writer, value);
+    if (PyBytes_CheckExact(value)) return write_bytes(writer, value);
+    if (type == imports.Timestamp) return write_by_its_text(writer, value, TAG("google.protobuf.Timestamp"));
+    if (type == imports.Duration) return write_by_its_text(writer, value, TAG("google.protobuf.Duration"));
+    if (type == imports.Url) return write_by_its_text(writer, value, TAG("Telo.Url"));
+    return NOT_SCALAR;
+}
+
+static inline __attribute__((always_inline)) Outcome write_scalar(Writer *writer, PyObject *value) {
     Span text;
     if (PyUnicode_CheckExact(value)) return utf8_for(writer, value, &text) && write_text(writer, text);
     if (PyFloat_CheckExact(value)) return write_float(writer, PyFloat_AS_DOUBLE(value));
@@ -56,12 +65,7 @@ static inline Outcome write_scalar(Writer *writer, PyObject *value) {
     if (value == Py_None) return PUT(writer, "null");
     if (value == Py_True) return PUT(writer, "true");
     if (value == Py_False) return PUT(writer, "false");
-    if (type == imports.UInt) return write_unsigned(writer, value);
-    if (PyBytes_CheckExact(value)) return write_bytes(writer, value);
-    if (type == imports.Timestamp) return write_by_its_text(writer, value, TAG("google.protobuf.Timestamp"));
-    if (type == imports.Duration) return write_by_its_text(writer, value, TAG("google.protobuf.Duration"));
-    if (type == imports.Url) return write_by_its_text(writer, value, TAG("Telo.Url"));
-    return NOT_SCALAR;
+    return write_rare_scalar(writer, value);
 }
 
 /* By UTF-16 code units. UTF-8 differs only in putting U+E000..U+FFFF before the planes above. */
@@ -263,20 +267,26 @@ static inline bool begin(Writer *writer, Walk *walk, PyObject *origin) {
     return outcome == WRITTEN;
 }
 
-/* Begins the innermost container's next item, or closes it. */
+/* Writes the innermost container's items until one is not a scalar, which it begins, or there are no more. */
 static inline bool advance(Writer *writer, Walk *walk) {
     Level *level = &walk->levels[walk->depth - 1];
     if (level->kind == LIST) {
-        PyObject *item = item_of(level->container, (Py_ssize_t)level->next);
-        if (!item) return pop(writer, walk), PUT(writer, "]");
-        bool ok = (!level->next++ || PUT(writer, ",")) && begin(writer, walk, item);
-        Py_DECREF(item);
-        return ok;
+        for (PyObject *item; (item = item_of(level->container, (Py_ssize_t)level->next));) {
+            Outcome outcome = !level->next++ || PUT(writer, ",") ? write_scalar(writer, item) : FAILED;
+            bool ok = outcome == NOT_SCALAR ? begin(writer, walk, item) : outcome == WRITTEN;
+            Py_DECREF(item);
+            if (outcome != WRITTEN) return ok;
+        }
+        return pop(writer, walk), PUT(writer, "]");
     }
     bool tagged = level->kind == TAGGED_MAP;
-    if (level->next == level->count) return pop(writer, walk), tagged ? PUT(writer, "]]}") : PUT(writer, "}");
-    Member *member = &writer->members[level->first + level->next];
-    return write_key(writer, member, tagged, level->next++) && begin(writer, walk, member->value);
+    while (level->next < level->count) {
+        Member *member = &writer->members[level->first + level->next];
+        PyObject *value = member->value;
+        Outcome outcome = write_key(writer, member, tagged, level->next++) ? write_scalar(writer, value) : FAILED;
+        if (outcome != WRITTEN) return outcome == NOT_SCALAR && begin(writer, walk, value);
+    }
+    return pop(writer, walk), tagged ? PUT(writer, "]]}") : PUT(writer, "}");
 }
 
 bool write_value(Writer *writer, PyObject *value) {

@@ -100,29 +100,73 @@ static uint64_t shortest(uint64_t bits, int *exponent) {
     return digits + (exact > 4 * digits + 2 || (exact == 4 * digits + 2 && digits & 1));
 }
 
+/* The same with one multiplication, as 16 or 17 digits that may end in zeros. False if the double is subnormal or a
+ * power of two, or is so near a boundary that the few bits cut off here could matter. */
+static inline bool shortest_quickly(uint64_t bits, uint64_t *digits, int *exponent) {
+    uint64_t fraction = bits & ((UINT64_C(1) << 52) - 1), biased = bits >> 52;
+    if (unlikely(!fraction || !biased)) return false;
+    int binary = (int)biased - 1075, decimal = binary * 1262611 >> 22;
+    int shift = binary + floor_log2_pow10(-decimal) + 1;
+    uint64_t high = powers[-decimal - LEAST_POWER].high, factor = (fraction | UINT64_C(1) << 52) << shift;
+    Wide product = (Wide)high * factor + ((Wide)powers[-decimal - LEAST_POWER].low * factor >> 64);
+    uint64_t whole = (uint64_t)(product >> 64), part = (uint64_t)product, last = whole % 10;
+    /* With 60 bits after the point: how far it is past a multiple of ten, and how far its interval reaches. */
+    uint64_t past = last << 60 | part >> 4, reach = high >> (5 - shift), ten = UINT64_C(10) << 60;
+    if (unlikely(past - reach + 4 <= 8 || past + reach - ten + 4 <= 8 || part - (UINT64_C(1) << 63) + 4 <= 8))
+        return false;
+    /* Masks, since which of these holds cannot be predicted. */
+    uint64_t down = -(uint64_t)(past < reach), up = -(uint64_t)(past + reach > ten);
+    *digits = whole - last + (10 & up) + ((last + (part >> 63)) & ~(down | up));
+    *exponent = decimal;
+    return true;
+}
+
+/* A number below 10^8 as one digit's value in each byte, the first in the lowest. */
+static inline uint64_t spread(uint32_t value) {
+    uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007Fu, twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000Fu;
+    return tens | (twos - 10 * tens) << 8;
+}
+
 uint8_t *write_double(uint8_t *out, double value) {
-    if (value < 0) *out++ = '-', value = -value;
-    if (value < 0x1p53 && value == (double)(int64_t)value) return write_digits(out, (uint64_t)value);
-    uint64_t bits;
+    uint64_t bits, digits;
     int exponent;
     memcpy(&bits, &value, sizeof bits);
-    uint64_t digits = shortest(bits, &exponent);
-    for (; digits % 10000 == 0; digits /= 10000) exponent += 4;
-    for (; digits % 10 == 0; digits /= 10) exponent++;
-    int count = count_digits(digits), point = count + exponent;
-    if (point >= count && point <= 21) {
-        memset(write_digits(out, digits), '0', 21);
-        return out + point;
-    }
+    *out = '-';
+    out += bits >> 63;
+    value = fabs(value);
+    if (value < 0x1p53 && value == (double)(int64_t)value) return write_digits(out, (uint64_t)(int64_t)value);
+    bits &= INT64_MAX;
+    if (unlikely(!shortest_quickly(bits, &digits, &exponent)))
+        for (digits = shortest(bits, &exponent); digits < 1000000000000000; digits *= 10) exponent--;
+    uint64_t is_short = digits < 10000000000000000;
+    digits += 9 * digits & -is_short;
+    /* Now there are 17 digits: a first, and sixteen more in `rest`. */
+    uint32_t leading = (uint32_t)(digits / 100000000);
+    uint64_t middle = spread(leading % 100000000), last = spread((uint32_t)(digits % 100000000));
+    int count = last ? 17 - __builtin_clzll(last) / 8 : middle ? 9 - __builtin_clzll(middle) / 8 : 1;
+    int point = 17 + exponent - (int)is_short;
+    uint8_t first = (uint8_t)('0' + leading / 100000000);
+    Wide rest = (Wide)(last | 0x3030303030303030u) << 64 | middle | 0x3030303030303030u;
     if (point <= 0 && point > -6) {
         memcpy(out, "0.000000", 8);
-        return write_digits(out + 2 - point, digits);
+        out += 2 - point;
+        *out = first;
+        memcpy(out + 1, &rest, 16);
+        return out + count;
+    }
+    *out = first;
+    memcpy(out + 1, &rest, 16);
+    if (unlikely(point >= count) && point <= 21) {
+        memset(out + 17, '0', 4);
+        return out + point;
     }
     bool scientific = point <= 0 || point > 21;
     int before = scientific ? 1 : point;
-    write_digits(out + 1, digits);
-    for (int i = 0; i < before; i++) out[i] = out[i + 1];
+    rest >>= 8 * (before - 1);
     out[before] = '.';
+    memcpy(out + before + 1, &rest, 16);
     out += count + (count > 1);
     if (!scientific) return out;
     *out++ = 'e';

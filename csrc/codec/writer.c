@@ -66,7 +66,18 @@ bool writer_step(Writer *writer, PyObject *step) {
 }
 
 static inline uint8_t *write_escaped(uint8_t *out, const uint8_t *at, const uint8_t *end) {
-    while (end - at >= 16) {
+    for (const uint8_t *troubled = at; end - at >= 16;) {
+        for (; at >= troubled && end - at >= 80; at += 64, out += 64) {
+            Block any = {0};
+            for (int i = 0; i < 64; i += 16) {
+                Block block = load_block(at + i);
+                memcpy(out + i, &block, 16);
+                any |= special_bytes(block);
+            }
+            if (!top_bits(any)) continue;
+            troubled = at + 64;
+            break;
+        }
         Block block = load_block(at);
         unsigned found = specials(block), clean = found ? (unsigned)__builtin_ctz(found) : 16;
         memcpy(out, &block, 16);
@@ -80,7 +91,7 @@ static inline uint8_t *write_escaped(uint8_t *out, const uint8_t *at, const uint
     return out;
 }
 
-bool write_text(Writer *writer, Span text) {
+bool write_any_text(Writer *writer, Span text) {
     const uint8_t *at = text.ptr, *end = at + text.len;
     if (!reserve(writer, text.len + 2)) return false;
     *writer->at++ = '"';

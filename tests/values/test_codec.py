@@ -89,3 +89,18 @@ def test_what_cannot_cross_is_refused_with_its_pointer():
         with pytest.raises(FrameError, match=reason) as refusal:
             encode(value)
         assert refusal.value.path == pointer
+
+
+def test_doubles_at_the_edges_of_the_quick_path():
+    """Powers of two and of ten, halves, and their neighbours, at every magnitude."""
+    centres = [2.0**power for power in range(-1074, 1023, 3)] + [2.0**53, 1e21, 1e-6, 1e-7]
+    centres += [float(f"{lead}e{power}") for lead in (1, 5, 25) for power in range(-323, 306, 2)]
+    for centre in centres:
+        doubles = [math.nextafter(centre, 0), centre, -math.nextafter(centre, math.inf)]
+        assert encode(doubles) == reference.write(doubles).encode()
+
+
+def test_an_escape_is_found_wherever_it_is():
+    for length in (*range(1, 36), 200):
+        texts = ["a" * at + '"' + "a" * (length - at - 1) for at in range(length)]
+        assert encode(texts) == reference.write(texts).encode()
