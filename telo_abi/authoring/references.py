@@ -75,11 +75,13 @@ def _check_for_deadlock(instance: Instance, target: Handle | tuple[str, str]) ->
     if is_itself and (limiter := instance.part(Limiter)) is not None:
         limiter.refuse_dispatch_from(scope)
     # It may also come back through other resources, and is then known by its ancestors.
-    context, parents = scope.context or {}, instance.shared.dispatching
-    id, parent = context.get("invocationId"), context.get("parentInvocationId")
-    if id is not None and parent is not None and id not in parents:
-        parents[id] = parent
-        scope.lineage()[-1].on_end(functools.partial(parents.pop, id, None))
+    parents = instance.shared.dispatching
+    for around in reversed(scope.lineage()):
+        context = around.context or {}
+        id, parent = context.get("invocationId"), context.get("parentInvocationId")
+        if id is not None and parent is not None and id not in parents:
+            parents[id] = parent
+            around.on_end(functools.partial(parents.pop, id, None))
 
 
 class Ref(Hintable, Generic[Local]):
