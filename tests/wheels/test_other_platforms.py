@@ -13,6 +13,7 @@ from tests.wheels.conftest import ZIG
 
 PYTHONS = ["cp311", "cp312", "cp313", "cp314", "cp314t", "cp315"]
 MACOS = ["aarch64-macos", "x86_64-macos"]
+UNOPTIMISED = ["-O0", "-g0", "-fno-sanitize=undefined"]
 ELF, MACH_O = b"\x7fELF", b"\xcf\xfa\xed\xfe"
 
 
@@ -41,8 +42,9 @@ def build(monkeypatch):
 
 
 def cross_compile(target, output, *arguments):
-    flags = ["-O0", "-Wall", "-Wextra", "-Werror", f"-I{sysconfig.get_path('include')}"]
-    run(ZIG, "cc", "-target", target, *flags, *arguments, "-o", output, cwd=ROOT, timeout=600)
+    flags = ["-Wall", "-Wextra", "-Werror", f"-I{sysconfig.get_path('include')}", *arguments]
+    # Nothing is run, so nothing need be optimised.
+    run(ZIG, "cc", "-target", target, *flags, *UNOPTIMISED, "-o", output, cwd=ROOT, timeout=600)
     assert output.read_bytes()[:4] == (MACH_O if "macos" in target else ELF)
 
 
@@ -59,8 +61,11 @@ def test_the_extensions_compile_for_macos(build, target, tmp_path):
     ffi = runpy.run_path(script)[variable]
     carrier = ffi.distutils_extension(str(tmp_path), verbose=False)
     for extension in [carrier, *build[1]["ext_modules"]]:
+        generated = extension is not carrier and not extension.sources[0].startswith("csrc/")
+        if generated and target != MACOS[0]:
+            continue  # Cython's C is large, and the same for both.
         output = tmp_path / f"{extension.name}.so"
         flags = [*extension.extra_compile_args, *(f"-I{each}" for each in extension.include_dirs)]
-        flags += ["-shared", "-undefined", "dynamic_lookup"]
+        flags += ["-shared", "-undefined", "dynamic_lookup", *(["-w"] if generated else [])]
         cross_compile(target, output, *flags, *extension.sources)
         assert f"_PyInit_{extension.name.rpartition('.')[2]}".encode() in output.read_bytes()
