@@ -14,6 +14,8 @@ from telo_abi.values._codec import decode, encode
 from telo_abi.values.convert import converter
 from telo_abi.values.lowering import lower
 
+# Enough that every round has its share of the garbage collector's full passes.
+_REPEATS = 60
 _DATA = {
     "allLines": [
         {
@@ -59,9 +61,9 @@ def _msgspec(rename: Any = None) -> Any:
 def _timed(work: Callable[[], Any]) -> Measure:
     def measure() -> list[float]:
         began = time.perf_counter_ns()
-        for _ in range(10):
+        for _ in range(_REPEATS):
             work()
-        return [(time.perf_counter_ns() - began) / 10]
+        return [(time.perf_counter_ns() - began) / _REPEATS]
 
     return measure
 

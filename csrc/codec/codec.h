@@ -19,7 +19,7 @@
 /* What the codec takes from the Python half of telo_abi.values. */
 typedef struct {
     PyObject *FrameError, *ShapeError, *Unencodable;
-    PyObject *UInt, *Timestamp, *Duration, *Url, *Map, *Numbers;
+    PyObject *UInt, *Timestamp, *Duration, *Url, *Map, *Numbers, *Renamed;
     PyObject *from_pairs, *explain;
 } Imports;
 extern Imports imports;
@@ -105,8 +105,9 @@ bool write_value(Writer *writer, PyObject *value);
 bool write_numbers(Writer *writer, PyObject *numbers, size_t depth);
 bool write_any_text(Writer *writer, Span text);
 bool wide_text_of(Writer *writer, PyObject *string, Span *text);
-/* Pushes a map's members in the frame's order. Drop them whether or not it succeeds. */
-bool push_members(Writer *writer, PyObject *map, bool *tagged);
+/* Pushes a map's members in the frame's order, renamed by `names` unless that is NULL.
+ * Drop them whether or not it succeeds. */
+bool push_members(Writer *writer, PyObject *map, PyObject *names, bool *tagged);
 void drop_members(Writer *writer, size_t first);
 
 static inline bool reserve(Writer *writer, size_t wanted) {

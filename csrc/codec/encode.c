@@ -7,6 +7,7 @@ typedef enum { LIST, OBJECT, TAGGED_MAP } Kind;
 
 typedef struct {
     PyObject *container, *origin; /* `origin` is the author's object, which a cycle comes back to */
+    PyObject *names;              /* for the keys of a list's dicts, or NULL */
     Kind kind;
     size_t next, first, count; /* `next` items have been begun; a map's members start at `first` */
 } Level;
@@ -178,13 +179,18 @@ static bool check_distinct(Writer *writer, Member *members, size_t count) {
     return ok;
 }
 
-bool push_members(Writer *writer, PyObject *map, bool *tagged) {
+bool push_members(Writer *writer, PyObject *map, PyObject *names, bool *tagged) {
     size_t first = writer->member_count;
     if (!gather(writer, map)) return false;
     Member *members = writer->members + first;
     size_t count = writer->member_count - first;
     bool lowered = *tagged = false;
     for (Member *member = members; member < members + count; member++) {
+        if (unlikely(names != NULL) && PyUnicode_CheckExact(member->key)) {
+            PyObject *name = PyDict_GetItemWithError(names, member->key);
+            if (name) Py_SETREF(member->key, Py_NewRef(name));
+            else if (PyErr_Occurred()) return false;
+        }
         if (unlikely(!is_key(member->key)) && !(lowered = lower_key(writer, member))) return false;
         if (unlikely(!PyUnicode_CheckExact(member->key))) *tagged = true;
         else if (!utf8_for(writer, member->key, &member->order)) return writer_step(writer, Py_NewRef(member->key));
@@ -217,6 +223,7 @@ static inline void pop(Writer *writer, Walk *walk) {
     drop_members(writer, level->first);
     Py_DECREF(level->container);
     Py_DECREF(level->origin);
+    Py_XDECREF(level->names);
 }
 
 static bool refuse_depth(Writer *writer, Walk *walk) {
@@ -235,13 +242,25 @@ static inline bool open_level(Writer *writer, Walk *walk, PyObject *container, P
     if (unlikely(walk->depth == walk->room) && !grow(&walk->levels, &walk->room, sizeof(Level), walk->first_levels))
         return false;
     Level *level = &walk->levels[walk->depth++];
-    *level = (Level){Py_NewRef(container), Py_NewRef(origin), LIST, 0, writer->member_count, 0};
+    *level = (Level){Py_NewRef(container), Py_NewRef(origin), NULL, LIST, 0, writer->member_count, 0};
     if (is_list) return PUT(writer, "[");
     bool tagged;
-    if (!push_members(writer, container, &tagged)) return false;
+    if (!push_members(writer, container, walk->depth > 1 ? level[-1].names : NULL, &tagged)) return false;
     level->kind = tagged ? TAGGED_MAP : OBJECT;
     level->count = writer->member_count - level->first;
     return tagged ? PUT(writer, TAG_MAP) : PUT(writer, "{");
+}
+
+static bool open_renamed(Writer *writer, Walk *walk, PyObject *renamed) {
+    PyObject *names = PyObject_GetAttrString(renamed, "names");
+    PyObject *records = names ? PyObject_GetAttrString(renamed, "records") : NULL;
+    bool ok = records != NULL;
+    if (ok && !(PyDict_CheckExact(names) && PyList_CheckExact(records)))
+        ok = writer_refuse(writer, imports.FrameError, "expected a dict of names and a list of records");
+    if ((ok = ok && open_level(writer, walk, records, renamed, true))) walk->levels[walk->depth - 1].names = Py_NewRef(names);
+    Py_XDECREF(names);
+    Py_XDECREF(records);
+    return ok;
 }
 
 /* Writes a scalar, or opens a container. */
@@ -256,6 +275,10 @@ static inline bool begin(Writer *writer, Walk *walk, PyObject *origin) {
         }
         if ((PyObject *)Py_TYPE(value) == imports.Numbers) {
             outcome = write_numbers(writer, value, walk->depth);
+            break;
+        }
+        if ((PyObject *)Py_TYPE(value) == imports.Renamed) {
+            outcome = open_renamed(writer, walk, value);
             break;
         }
         if (round == MAX_LOWERINGS) writer_refuse(writer, imports.FrameError, "this value contains itself");

@@ -95,7 +95,8 @@ PyMODINIT_FUNC PyInit__codec(void) {
     if (!IMPORT("errors", FrameError) || !IMPORT("errors", ShapeError) || !IMPORT("errors", Unencodable) ||
         !IMPORT("scalars", UInt) || !IMPORT("times", Timestamp) || !IMPORT("times", Duration) ||
         !IMPORT("urls", Url) || !IMPORT("maps", Map) || !IMPORT("maps", from_pairs) || !IMPORT("faults", explain) ||
-        !IMPORT("stand_ins", Numbers) || !import(&pointer_of, "telo_abi.values.errors", "pointer_of"))
+        !IMPORT("stand_ins", Numbers) || !IMPORT("stand_ins", Renamed) ||
+        !import(&pointer_of, "telo_abi.values.errors", "pointer_of"))
         return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &ShapeType) < 0) Py_CLEAR(module);

@@ -123,7 +123,7 @@ static bool write_members(Writer *writer, const Node *node, PyObject *dict) {
     if (!PyDict_Check(dict)) return REFUSE("expected an object");
     size_t first = writer->member_count;
     uint64_t present = 0;
-    bool tagged, ok = push_members(writer, dict, &tagged) && (tagged ? PUT(writer, TAG_MAP) : PUT(writer, "{"));
+    bool tagged, ok = push_members(writer, dict, NULL, &tagged) && (tagged ? PUT(writer, TAG_MAP) : PUT(writer, "{"));
     for (size_t i = first; ok && i < writer->member_count; i++) {
         Member member = writer->members[i];
         const Node *child = node->kind == RECORD ? member_named(node, member.key) : node->children;

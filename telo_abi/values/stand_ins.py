@@ -13,6 +13,19 @@ class Numbers:
         self.buffer = buffer
 
 
+class Renamed:
+    """A list of dicts, whose keys the codec replaces by `names` as it writes them.
+
+    No two of a dict's keys may end up alike.
+    """
+
+    __slots__ = ("names", "records")
+
+    def __init__(self, names: dict[str, str], records: list[Any]) -> None:
+        self.names = names
+        self.records = records
+
+
 class Sealed:
     """Hides a value from a library that would take it apart. Lowering opens it."""
 

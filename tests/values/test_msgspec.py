@@ -126,6 +126,7 @@ def test_msgspec_decides(hint, arrives, leaves):
         (dict[str, Get | Delete], {"a_b": {"theKey": "k", "type": "delete"}}, None),
         (Any, {"a_b": [telo.Timestamp(0, 1), telo.UInt(1), b"a"]}, None),
         (list[Typed], [{"rowCount": 1}], None),
+        (list[list[Get]], [[{"theKey": "a", "type": "get"}] * 2, []], None),
         (tuple[Plain, int], [{"theOrder": {"itemCount": 1}}, 1], None),
         (User, {"userName": "a"}, None),
         (telo.Timestamp, telo.Timestamp(0, 1), None),

@@ -14,7 +14,7 @@ from telo_abi.values.reading import read
 from telo_abi.values.records import fields_of, is_named_tuple, is_typed_dict, library_of
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import UInt
-from telo_abi.values.stand_ins import Sealed, in_order
+from telo_abi.values.stand_ins import Renamed, Sealed, in_order
 
 # Takes an object, and what msgspec made of it, which it may change.
 _Finish = Callable[[Any, Any], Any]
@@ -60,8 +60,8 @@ def _finish_items(value: Any, dumped: Any) -> Any:
     if kinds <= _PLAIN or type(dumped) is Sealed:
         return dumped
     finish = _finisher(kinds.pop()) if len(kinds) == 1 else _finish
-    if isinstance(finish, _RecordFinisher) and not finish.nested:
-        return rename(finish.plan, list(dumped))
+    if isinstance(finish, _RecordFinisher) and finish.flat_names and type(value) is list:
+        return Renamed(finish.flat_names, dumped)
     return list(map(finish, value, dumped))
 
 
@@ -110,6 +110,10 @@ class _RecordFinisher:
                 # Only the hint tells a TypedDict from a dict.
                 dump = dumper(form) if _holds_typed_dict(form) else None
                 self.nested.append((index if self._is_array else name, field.name, dump))
+        names = {name: key for name, (key, _) in self.plan.items()}
+        keys = [*names.values(), *(record.tag[:1] if record.tag else ())]
+        is_flat = not self.nested and len(set(keys)) == len(keys)
+        self.flat_names = names if is_flat else None
 
     def __call__(self, value: Any, dumped: Any) -> Any:
         if self._is_array:
