@@ -11,14 +11,32 @@ controllers:
   - "pkg:telo/local/js?path=./bundle/controller.mjs#Server"
 schema:
   type: object
-  required: [port, handler]
+  required: [handler]
   properties:
-    port: { type: integer, minimum: 0, maximum: 65535, x-telo-eval: compile }
-    host: { type: string }
+    port:
+      minimum: 0
+      maximum: 65535
+      x-telo-eval: compile
+      anyOf:
+        - type: integer
+        - type: "null"
+    host:
+      anyOf:
+        - type: string
+        - type: "null"
+      x-telo-eval: compile
     handler:
       x-telo-ref: { kind: Telo.Invocable, use: trigger.inbound }
-    timeoutSeconds: { type: number, exclusiveMinimum: 0 }
-    drainSeconds: { type: number, minimum: 0 }
+    timeoutSeconds:
+      type: number
+      exclusiveMinimum: 0
+      default: 30  # derived
+      x-telo-eval: compile
+    drainSeconds:
+      type: number
+      minimum: 0
+      default: 4  # derived
+      x-telo-eval: compile
 status:
   type: object
   properties:

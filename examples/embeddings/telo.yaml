@@ -12,8 +12,16 @@ controllers:
 schema:
   type: object
   properties:
-    model: { type: string, x-telo-eval: compile }
-    maxTokens: { type: integer, minimum: 3, maximum: 512 }
+    model:
+      type: string
+      x-telo-eval: compile
+      default: Xenova/all-MiniLM-L6-v2  # derived
+    maxTokens:
+      type: integer
+      minimum: 3
+      maximum: 512
+      default: 256  # derived
+      x-telo-eval: compile
 inputType:
   kind: Telo.JsonSchema
   schema:
@@ -27,3 +35,9 @@ outputType:
     type: object
     properties:
       vectors: { type: array, items: { type: array, items: { type: number } } }
+    additionalProperties:
+      type: array
+      items:
+        type: array
+        items:
+          type: [number, array]

@@ -25,6 +25,7 @@ outputType:
       count: { type: integer }
       mean: { type: number }
       median: { type: number }
+    required: [count, mean, median]
 throws:
   codes:
-    ERR_EMPTY: { description: The list of numbers was empty. }
+    ERR_EMPTY: {description: The list of numbers was empty.}  # derived

@@ -16,4 +16,8 @@ schema:
   properties:
     path: { type: string, x-telo-eval: compile }
     level: { enum: [trace, debug, info, warn, error, fatal] }
-    buffer: { type: integer, minimum: 1 }
+    buffer:
+      type: integer
+      minimum: 1
+      default: 8192  # derived
+      x-telo-eval: compile

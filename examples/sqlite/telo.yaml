@@ -12,7 +12,11 @@ controllers:
 schema:
   type: object
   properties:
-    path: { type: string }
+    path:
+      type: string
+      default: ":memory:"  # derived
+      x-telo-eval: compile
+    storage: {}
 ---
 kind: Telo.Definition
 metadata: { name: Query }
@@ -25,13 +29,23 @@ schema:
   properties:
     database:
       x-telo-ref: { kind: Self.Database, use: dependency }
-    sql: { type: string }
+    sql: {type: string, x-telo-eval: compile}
 inputType:
   kind: Telo.JsonSchema
   schema:
     type: object
     properties:
-      parameters: { type: array }
+      parameters:
+        type: array
+        default: []  # derived
+outputType:
+  kind: Telo.JsonSchema
+  schema:
+    type: object
+    additionalProperties:
+      type: array
+      items:
+        type: object
 ---
 kind: Telo.Definition
 metadata: { name: Transaction }
@@ -52,3 +66,9 @@ schema:
         key: /database
         atomic: a failure rolls back every statement
         noSuspend: the transaction lives on an open connection
+outputType:
+  kind: Telo.JsonSchema
+  schema:
+    type: object
+    additionalProperties:
+      type: array

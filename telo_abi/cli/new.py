@@ -11,7 +11,7 @@ from string import Template
 
 import click
 
-from telo_abi.bundle.bridge import node_candidate
+from telo_abi.cli.manifest import run_apart
 
 _TEMPLATES = Path(__file__).with_name("template")
 _FILES = {
@@ -54,8 +54,7 @@ def command(folder: Path) -> None:
     No file is overwritten.
     """
     names = _names(folder.resolve().name)
-    names["bundle"] = bundle = f"native/{names['package']}"
-    names["purl"] = node_candidate(f"./{bundle}", "Greeter")
+    bundle = f"native/{names['package']}"
     files = {folder / name.format_map(names): template for name, template in _FILES.items()}
     try:
         if (folder / ".gitignore").exists():
@@ -68,6 +67,9 @@ def command(folder: Path) -> None:
             path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise click.ClickException(str(error)) from None
+    derived = run_apart(folder.resolve(), f"--bundle={folder.resolve() / bundle}")
+    if derived.returncode:
+        raise click.ClickException(f"telo.yaml could not be derived: {derived.stderr.strip()}")
     click.echo(
         f"Made {names['project']}. Next:\n"
         f"  cd {shlex.quote(str(folder))}\n"

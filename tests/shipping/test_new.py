@@ -16,6 +16,7 @@ def test_a_new_project_passes_its_test_bundles_and_runs(cli, tmp_path):
     bundle = project / re.search(r"bundle \. -o (.*)", cli("new", project).stdout)[1]
     assert "1 passed" in run(sys.executable, "-m", "pytest", cwd=project).stdout
 
+    cli("manifest", project, "--check")
     report = cli("bundle", project, "-o", bundle).stderr
     printed = YAML().load("\n".join(re.findall(r"(?m)^(?:\w+:|  - .*)$", report)))
     library, definition = YAML().load_all((project / "telo.yaml").read_text())

@@ -19,6 +19,7 @@ class Summary:
 
 
 @telo.controller
+@telo.definition(name="Summary", throws={"ERR_EMPTY": "The list of numbers was empty."})
 def summarize(inputs: Sample) -> Summary:
     numbers = inputs.numbers
     if not numbers:

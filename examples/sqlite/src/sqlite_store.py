@@ -82,7 +82,7 @@ class Database:
 
 @dataclass
 class QueryConfig:
-    database: telo.Ref
+    database: telo.Ref[Database]
     sql: str
 
 
@@ -98,14 +98,14 @@ class Query:
     ctx: telo.Context
 
     async def invoke(self, inputs: QueryInputs) -> dict[str, list[Row]]:
-        database: Database = self.config.database.local
+        database = self.config.database.local
         joined = bool(self.ctx.zones_on(self.config.database))
         return {"rows": await database.execute(self.config.sql, inputs.parameters, joined=joined)}
 
 
 @dataclass
 class TransactionConfig:
-    database: telo.Ref
+    database: telo.Ref[Database]
     steps: list[telo.Ref]
 
 
@@ -119,7 +119,7 @@ class Transaction:
         # Inside another transaction on this database, waiting for a turn would never end.
         if self.ctx.zones_on(self.config.database):
             return await self._steps(inputs)
-        database: Database = self.config.database.local
+        database = self.config.database.local
         async with database.transaction(), self.ctx.zone("steps"):
             return await self._steps(inputs)
 
