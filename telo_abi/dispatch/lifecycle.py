@@ -6,7 +6,7 @@ payload, or None when the answer will follow.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from telo_abi.concurrency.affinity import Affinity
 from telo_abi.concurrency.workers import Lane
@@ -64,8 +64,16 @@ def _enter(call: Call, instance: Instance, entry: Entry) -> bytes | None:
         call.spawn(enter, None)
     else:
         is_init = call.context is None
-        call.enqueue(instance.scheduler.starting if is_init else instance.lasting, enter, None)
+        call.enqueue(
+            instance.scheduler.starting if is_init else _lane_of_runs(instance), enter, None
+        )
     return None
+
+
+def _lane_of_runs(instance: Instance) -> Lane:
+    """Each run may keep its thread for its inverses, and a job is run again and again."""
+    instance.parts.setdefault(Lane, Lane(1024, max_pinned=32))
+    return cast(Lane, instance.parts[Lane])
 
 
 def _look_for_an_observer(instance: Instance) -> None:

@@ -347,3 +347,10 @@ class RotatingSink:
 @telo.controller
 async def runs(inputs, ctx):
     await ctx.run(*inputs)
+
+
+@telo.controller
+class Job:
+    def run(self, ctx):
+        thread = threading.get_ident()
+        ctx.sync.defer(lambda: ctx.log.info("same thread: %s", threading.get_ident() == thread))

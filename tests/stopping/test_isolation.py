@@ -210,3 +210,12 @@ def test_the_watchdog_names_the_line_that_blocks_the_loop(stage):
     line = next(number for number, it in enumerate(lines, 1) if "the blocking line" in it)
     [warning] = stage.notes(resource.kind)
     assert "'blocker' has blocked the event loop" in warning and f"troubled.py:{line};" in warning
+
+
+def test_a_job_that_is_run_again_and_again_does_not_keep_a_thread_for_each(stage):
+    job, runner = stage.start(busy.Job), stage.start(busy.runs)
+    for _ in range(149):
+        runner.invoke([job.kind, job.name])
+    assert stage.probe()["threads"] < 100
+    job.stop()
+    assert stage.notes() == ["same thread: True"] * 150
