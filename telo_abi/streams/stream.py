@@ -13,6 +13,7 @@ from telo_abi.concurrency.waiting import forbid_on_loop, run_blocking
 from telo_abi.errors import TRUNCATED, Error
 from telo_abi.protocol.link import Chunk
 from telo_abi.streams.channels import Channels, Inbound
+from telo_abi.values import Hintable
 from telo_abi.values.errors import Unencodable
 from telo_abi.values.lowering import lower
 
@@ -20,7 +21,7 @@ Piece = bytes | bytearray | memoryview | str
 _FILE_BLOCK = 256 * 1024
 
 
-class Stream:
+class Stream(Hintable):
     """Bytes or text that are pulled as the reader wants them, and can be read once.
 
     `source` is one piece, a sync or async iterable of pieces, or a file, which is then closed
