@@ -19,7 +19,8 @@ Fault = tuple[str, str]
 FIRST_CREDIT = 2 * 1024 * 1024
 # What we grant a writer that opened with no credit.
 _WINDOW = 256 * 1024
-_OURS = "py:"
+# A session id of this length may be a secret, and then makes the ids of our channels secret too.
+_UNGUESSABLE = 16
 # How many closed channels are remembered, for the messages that cross a close.
 _REMEMBERED = 4096
 
@@ -289,14 +290,18 @@ class Channels:
         self.unclaimed: dict[str, Inbound] = {}
         self._crossable: dict[str, None] = {}
         self._minted = 0
+        # A kernel takes any string that equals an open channel's id for that stream, so text that
+        # a client has echoed in an answer must not be able to name one.
+        session = client._session
+        self._prefix = f"py:{session}:" if len(session) >= _UNGUESSABLE else "py:"
 
     def mint(self) -> str:
         """An id for a channel of ours."""
         while True:
             with STATE:
                 number = self._minted = self._minted + 1
-            if f"{_OURS}{number}" not in self.open:
-                return f"{_OURS}{number}"
+            if (id := f"{self._prefix}{number}") not in self.open:
+                return id
 
     def add(self, channel: Channel) -> None:
         """List one that is opening."""
@@ -320,7 +325,7 @@ class Channels:
         channel = self.open.get(id)
         if channel is not None or id in self._crossable:
             return channel
-        number = id.removeprefix(_OURS)
+        number = id.removeprefix(self._prefix)
         if number != id and number.isdecimal() and len(number) < 20 and int(number) <= self._minted:
             return None
         raise Violation(f"no channel {id!r} is open")
