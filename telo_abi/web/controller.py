@@ -9,6 +9,7 @@ from typing import Any
 
 from telo_abi.authoring.context import Context
 from telo_abi.errors import INVALID, Error
+from telo_abi.loading.declarations import definition
 from telo_abi.loading.decorators import controller
 from telo_abi.web.application import Application
 from telo_abi.web.interface import App
@@ -39,6 +40,15 @@ class Settings:
         return None
 
 
+@dataclass
+class Status:
+    """Where a service listens."""
+
+    host: str
+    port: int
+
+
+@definition(status=Status)
 class _Resource:
     """One application, served on a port of its own or through `invoke`, never both."""
 
