@@ -4,20 +4,21 @@ VECTORS ?= ../shared/telo-6
 BIN := $(VENV)/bin
 C_FLAGS := -O2 -g -Wall -Wextra -pthread -Iinclude -Icsrc/kernel $(CFLAGS)
 C_SOURCES := $(wildcard csrc/*/*.c csrc/*/*.h csrc/*/*.py include/*.h)
+COMPILED := $(wildcard telo_abi/*/*.pxd)
 KERNEL := csrc/kernel/kernel.c csrc/kernel/library.c csrc/common/json.c
 
 .PHONY: setup demo test libraries lint conformance clean
 .DEFAULT_GOAL := setup
 
-# The package is installed editable, so only a change to its C needs a rebuild.
+# The package is installed editable, so only a change to its C or to a compiled module needs a rebuild.
 setup: $(VENV)/built
 
 $(VENV)/tools: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet "pip>=25.1" "setuptools>=77" "cffi>=2.0"
+	$(BIN)/python -m pip install --quiet "pip>=25.1" "setuptools>=77" "cffi>=2.0" "cython>=3.3"
 	touch $@
 
-$(VENV)/built: $(VENV)/tools setup.py $(C_SOURCES)
+$(VENV)/built: $(VENV)/tools setup.py $(C_SOURCES) $(COMPILED) $(COMPILED:.pxd=.py)
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable .
 	touch $@
 

@@ -1,10 +1,13 @@
 """Builds the two extensions, and beside them the C that links no Python: loaders and programs."""
 
+import contextlib
 import os
 import sys
 import sysconfig
+import threading
 from glob import glob
 
+from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -26,7 +29,15 @@ LIBRARY = ["-dynamiclib"] if sys.platform == "darwin" else ["-shared", "-Wl,-z,n
 
 
 class BuildNative(build_ext):
+    # Invariant: no two builds write at once the object of a C file that they share.
+    _sharing_sources = threading.Lock()
+
+    def build_extension(self, extension: Extension) -> None:
+        with self._sharing_sources if len(extension.sources) > 1 else contextlib.nullcontext():
+            super().build_extension(extension)
+
     def build_extensions(self) -> None:
+        self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
         folder = os.path.join("" if self.editable_mode else self.build_lib, "telo_abi", "_native")
         self.mkpath(folder)
@@ -47,8 +58,31 @@ class BuildNative(build_ext):
             self.spawn([*driver, *objects, *flags, "-pthread", "-ldl", "-o", output])
 
 
+def hot_path() -> list[Extension]:
+    """Each module with a .pxd beside it is compiled, from the same source that mypy checks."""
+    stems = sorted(path.removesuffix(".pxd") for path in glob("telo_abi/*/*.pxd"))
+    flags = ["-O2", "-g0", "-Wno-unused-parameter", *os.environ.get("CFLAGS", "").split()]
+    modules = [
+        Extension(stem.replace("/", "."), [f"{stem}.py"], extra_compile_args=flags)
+        for stem in stems
+    ]
+    directives = {
+        "language_level": 3,
+        "annotation_typing": False,
+        "auto_pickle": False,
+        "binding": False,
+        "embedsignature": False,
+        "freethreading_compatible": True,
+    }
+    compiled: list[Extension] = cythonize(
+        modules, build_dir="build/cython", compiler_directives=directives, quiet=True
+    )
+    return compiled
+
+
 setup(
     ext_modules=[
+        *hot_path(),
         Extension(
             "telo_abi.values._codec",
             [*sorted(glob("csrc/codec/*.c")), JSON, ENVELOPE],

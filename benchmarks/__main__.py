@@ -2,17 +2,20 @@
 
 import sys
 
-from benchmarks import codec, in_process, scaling, sockets
+from benchmarks import bridge, codec, in_process, models, scaling, serving, sockets
 from benchmarks.rows import Row
 
 GROUPS = {
     "calls": in_process.calls,
     "framed": sockets.framed,
+    "bridge": bridge.bridge,
+    "models": models.models,
     "codec": codec.codec,
     "surroundings": in_process.surroundings,
     "start": in_process.start_up,
     "threads": in_process.free_threaded,
     "scaling": scaling.scaling,
+    "serving": serving.serving,
 }
 
 

@@ -33,7 +33,7 @@ aarch64-wheel: setup $(TOOLS)/aarch64/ready
 	tar -c --exclude='*.so' --exclude=_native --exclude=__pycache__ $(SOURCES) | tar -x -C $(AARCH64)/tree
 	ln -s $(TOOLS)/aarch64/bin/python$(CROSS_PYTHON) $(AARCH64)/env/bin/python
 	echo 'home = $(TOOLS)/aarch64/bin' > $(AARCH64)/env/pyvenv.cfg
-	$(FOR_AARCH64) setuptools cffi
+	$(FOR_AARCH64) setuptools cffi cython
 	cd $(AARCH64)/tree && CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
 	    CFLAGS="-O2 -Wall -Wextra -Werror" $(EMULATED) \
 	    -c 'from setuptools.build_meta import build_wheel; build_wheel("../wheels")' > ../build.log

@@ -28,7 +28,7 @@ copy-%: setup
 # Made inside a copy. uv links packages from its cache, where pip would unpack each again.
 .venv/copy-of-%: pyproject.toml setup.py $(C_SOURCES)
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install -q --python .venv/bin/python "setuptools>=77" "cffi>=2.0" --group $*
+	$(UV) pip install -q --python .venv/bin/python "setuptools>=77" "cffi>=2.0" "cython>=3.3" --group $*
 	$(UV) pip install -q --python .venv/bin/python --no-build-isolation --reinstall-package telo-abi --editable .
 	touch $@
 

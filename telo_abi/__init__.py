@@ -5,6 +5,7 @@ from telo_abi.authoring.context import Context
 from telo_abi.authoring.effects import Effect
 from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
 from telo_abi.authoring.fields import Accessor, Expr, Module, Text
+from telo_abi.authoring.handler_sinks import sink
 from telo_abi.authoring.needs import Need
 from telo_abi.authoring.references import Ref
 from telo_abi.authoring.regions import CancellationSource, Span, Zone
@@ -65,4 +66,5 @@ __all__ = [
     "definition",
     "function",
     "register_type",
+    "sink",
 ]

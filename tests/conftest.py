@@ -9,6 +9,7 @@ collect_ignore = [
     "projects",
     "platforms",
     "workflow",
+    "stopping",
 ]
 
 settings.register_profile(

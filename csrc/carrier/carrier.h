@@ -4,6 +4,7 @@
 
 #include <Python.h>
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -18,6 +19,13 @@ typedef struct Carrier {
     atomic_int refusers; /* threads that may be about to call, or be calling, the host's `refuse` */
     atomic_bool closed;
     bool sigpipe_ignored;
+    /* Answers that a sending thread takes to the host, so that the event loop keeps the GIL. Invariant: the queue is
+     * empty unless `has_sender`. */
+    pthread_mutex_t answers_lock;
+    pthread_cond_t answer_queued;
+    struct Answer *first_answer, *last_answer;
+    size_t queued_bytes;
+    bool has_sender;
     PyObject *receivers; /* the dispatcher's request, notify, respond and refuse; NULL once closed */
 #ifdef Py_GIL_DISABLED
     PyMutex receivers_lock;

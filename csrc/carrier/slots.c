@@ -48,8 +48,21 @@ static const char *check_buffers(const Delivery *delivery) {
     return NULL;
 }
 
+/* A message's type and session are nearly always ones seen before, so each is made and hashed once. A slot is never
+ * replaced, so reading it needs no lock. */
 static inline PyObject *text_in(TeloBuf buffer) {
-    return PyUnicode_DecodeUTF8((const char *)buffer.ptr, (Py_ssize_t)buffer.len, NULL);
+    static _Atomic(PyObject *) seen[256];
+    bool is_short = buffer.len && buffer.len <= 64;
+    _Atomic(PyObject *) *slot = is_short ? &seen[(buffer.len * 37 + buffer.ptr[buffer.len - 1] * 5u + *buffer.ptr) % 256] : NULL;
+    PyObject *known = slot ? *slot : NULL;
+    if (known && (size_t)PyUnicode_GET_LENGTH(known) == buffer.len && memcmp(PyUnicode_DATA(known), buffer.ptr, buffer.len) == 0)
+        return Py_NewRef(known);
+    PyObject *text = PyUnicode_DecodeUTF8((const char *)buffer.ptr, (Py_ssize_t)buffer.len, NULL);
+    if (text && slot && !known && PyUnicode_IS_ASCII(text)) {
+        PyUnicode_InternInPlace(&text);
+        if (!atomic_compare_exchange_strong(slot, &known, Py_NewRef(text))) Py_DECREF(text);
+    }
+    return text;
 }
 
 static inline PyObject *bytes_in(TeloBuf buffer) {
@@ -152,6 +165,8 @@ static void *open_slot(const char *bundle, const TeloHost *host, TeloBuf *out) {
     if (carrier) {
         carrier->host = *host;
         carrier->host_users = 1;
+        pthread_mutex_init(&carrier->answers_lock, NULL);
+        pthread_cond_init(&carrier->answer_queued, NULL);
         carrier->sigpipe_ignored = sigpipe_is_ignored();
         adopt_thread();
         bool holding = sigpipe_hold(), opened = telo_open_dispatcher(carrier, bundle, &account);

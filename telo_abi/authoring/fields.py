@@ -15,6 +15,7 @@ class Expr(Hintable):
         self.pointer = pointer
         self._instance = instance
         self._value = value
+        self._is_literal = value is None or isinstance(value, str | float | int)
 
     @classmethod
     def _from_telo(cls, value: Any, pointer: str) -> "Expr":
@@ -27,7 +28,7 @@ class Expr(Hintable):
 
     def expand(self, /, **scope: Any) -> Any:
         """Its value now, with these names in scope."""
-        if self._value is None or isinstance(self._value, str | float | int):
+        if self._is_literal:
             return self._value
         return self._instance.client.expand(self.pointer, scope)
 

@@ -39,7 +39,8 @@ def _fill(out: Any, content: bytes) -> None:
 class _Link:
     def __init__(self, carrier: Any) -> None:
         self._carrier = carrier
-        self.request, self.notify, self.respond = _native["senders"](_address(carrier), self._fault)
+        senders = _native["senders"](_address(carrier), self._fault)
+        self.request, self.notify, self.respond, self.queue_answer, self.send_queued = senders
 
     def _cause(self) -> Severed:
         error = decode(ffi.string(lib.telo_cause(self._carrier)))["error"]

@@ -42,6 +42,9 @@ class EventLoop:
         self.outlasting: set[asyncio.Task[Any]] = set()
         self._on_busy = on_busy
         self._posted: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+        self._after_turn: list[Callable[[], object]] = []
+        # Called on the loop's thread. Unlike `post`, it costs no further turn.
+        self.after_this_turn = self._after_turn.append
         self._turns = 0
         self._woken = False
         self._stopping = False
@@ -120,6 +123,9 @@ class EventLoop:
                 self._posted.clear()  # The loop has closed, after cancelling all that waited.
 
     def _begin_turn(self, select: Callable[[float | None], Ready], timeout: float | None) -> Ready:
+        for callback in self._after_turn:
+            callback()
+        self._after_turn.clear()
         posted = self._posted
         self._woken, self.idle = False, True
         ready = select(0 if posted else timeout)
@@ -127,11 +133,11 @@ class EventLoop:
         self._turns += 1
         self._on_busy()
         for _ in range(len(posted)):
-            callback, args = posted.popleft()
+            job, args = posted.popleft()
             try:
-                callback(*args)
+                job(*args)
             except Exception as error:
-                self.loop.call_exception_handler({"message": repr(callback), "exception": error})
+                self.loop.call_exception_handler({"message": repr(job), "exception": error})
         return ready
 
     def start_task(
@@ -139,6 +145,10 @@ class EventLoop:
     ) -> "asyncio.Task[None]":
         """On the loop's thread. The caller keeps the task, since a loop holds it weakly."""
         return asyncio.Task(coroutine, loop=self.loop, context=variables, name="telo")
+
+    def has_more_to_do(self) -> bool:
+        """Whether several more steps are ready in this turn."""
+        return len(self.loop._ready) > 2  # type: ignore[attr-defined]
 
     def step_under_way(self) -> object:
         """As seen from another thread. A task has at most one step in a turn."""

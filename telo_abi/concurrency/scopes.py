@@ -44,6 +44,7 @@ class Owner:
         self.scheduler = scheduler
         # One for each session.
         self.mirrors = mirrors
+        self.signalled = mirrors.signalled
         self.activity = Activity(label, scheduler.later, self.report)
         self.observer: Observer | None = None
         self.calls = Lane(32, fair=True)
@@ -78,6 +79,10 @@ class Scope:
     """
 
     def __init__(self, owner: Owner, context: Body | None, parent: "Scope | None") -> None:
+        self._set_up_scope(owner, context, parent)
+
+    def _set_up_scope(self, owner: Owner, context: Body | None, parent: "Scope | None") -> None:
+        """Apart from `__init__`, which a compiled subclass could reach only by a slow call."""
         self.owner = owner
         # The context to hand back to the kernel. None is the root context.
         self.context = context

@@ -75,10 +75,11 @@ def run_blocking(operation: Coroutine[Any, Any, T], what: str, instead: str) -> 
 class Waiter:
     """One outcome, settled from any thread and awaited by one task or thread."""
 
-    done = False
-    value: Any = None
-    error: BaseException | None = None
-    _wake: Callable[[], object] | None = None
+    def __init__(self) -> None:
+        self.done = False
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self._wake: Callable[[], object] | None = None
 
     def settle(self, value: Any = None, error: BaseException | None = None) -> bool:
         """False if it was settled already, which includes being abandoned by its waiter."""
@@ -93,7 +94,7 @@ class Waiter:
 
     def abandon(self) -> bool:
         """Stop waiting. True if a value had arrived, which is then the caller's to give back."""
-        return not self.settle(error=_INTERRUPTED) and self.error is None
+        return not self.settle(None, _INTERRUPTED) and self.error is None
 
     def then(self, callback: Callable[[], object]) -> None:
         """Call back once it is settled, in place of waiting."""
@@ -101,7 +102,7 @@ class Waiter:
             callback()
 
     def interrupt(self, reason: str | None) -> None:
-        self.settle(error=_INTERRUPTED)
+        self.settle(None, _INTERRUPTED)
 
     def _arm(self, wake: Callable[[], object]) -> bool:
         with STATE:

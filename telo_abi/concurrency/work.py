@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextvars import Context, copy_context
 from threading import get_ident
 from types import CoroutineType
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from telo_abi.concurrency import workers
 from telo_abi.concurrency.activity import Running
+from telo_abi.concurrency.coroutines import awaiting
 from telo_abi.concurrency.places import line_of
 from telo_abi.concurrency.scopes import CURRENT, Owner, Scope
 from telo_abi.errors import Body
@@ -29,7 +30,10 @@ class Work(Scope):
     """It ends in `succeed` or `fail`. What they return, unless None, is still to be `report`ed."""
 
     def __init__(self, owner: Owner, context: Body | None, parent: Scope | None) -> None:
-        Scope.__init__(self, owner, context, parent)
+        self._set_up_work(owner, context, parent)
+
+    def _set_up_work(self, owner: Owner, context: Body | None, parent: Scope | None) -> None:
+        self._set_up_scope(owner, context, parent)
         self.started = False
         self.variables: Context | None = None
         # Where it is running, so that it can be named by its line.
@@ -100,15 +104,31 @@ class Work(Scope):
 
     def run(self, function: Function, argument: Any) -> bytes | None:
         """Run it on this thread. A coroutine that it returns goes on as a task."""
-        if self.variables is None:
-            self.variables = Context()
-        return self.variables.run(self.run_with_these_variables, function, argument)
+        variables = self.variables
+        if variables is not None:
+            return variables.run(self.run_with_these_variables, function, argument)
+        variables = self.variables = Context()
+        return variables.run(self._run_with_new_variables, function, argument)
+
+    def _run_with_new_variables(self, function: Function, argument: Any) -> bytes | None:
+        CURRENT.set(self)
+        try:
+            return self._run_as_current(function, argument)
+        finally:
+            # They hold this work, and a cycle would wait for the collector.
+            self.variables = None
 
     def run_with_these_variables(self, function: Function, argument: Any) -> bytes | None:
+        outer = CURRENT.set(self)
+        try:
+            return self._run_as_current(function, argument)
+        finally:
+            CURRENT.reset(outer)
+
+    def _run_as_current(self, function: Function, argument: Any) -> bytes | None:
         self.thread = get_ident()
         if self.affinity is not None:
             self.affinity.worker = workers.here.worker
-        outer = CURRENT.set(self)
         try:
             if not self.started:
                 self.begin()
@@ -122,8 +142,6 @@ class Work(Scope):
             return None
         except BaseException as error:
             return self.fail(error)
-        finally:
-            CURRENT.reset(outer)
 
     def run_and_report(self, function: Function, argument: Any) -> None:
         self.report(self.run(function, argument))
@@ -149,7 +167,8 @@ class Work(Scope):
 
     def _start_task(self, function: Function, argument: Any, variables: Context) -> None:
         loop = self.owner.scheduler.loop
-        self.task = loop.start_task(self.run_in_this_task(function, argument), variables)
+        self.variables = variables
+        self.task = loop.start_task(awaiting(self.run_in_this_task, function, argument), variables)
         if self.affinity is not None:
             self.affinity.task = self.task
 
@@ -161,7 +180,7 @@ class Work(Scope):
             if not self.is_root:
                 # Only a task that outlasts its first step can be interrupted, and many do not.
                 self._interruptible = True
-                self.owner.scheduler.loop.post(self._start_interrupting)
+                self.owner.scheduler.loop.after_this_turn(self._start_interrupting)
             try:
                 result = function(argument)
                 if type(result) is CoroutineType or inspect.isawaitable(result):
@@ -172,9 +191,9 @@ class Work(Scope):
                 self.stop_interrupting()
             self.awaited()
             outcome = self.succeed(result)
-        except GeneratorExit:
-            raise  # The loop has closed, and the collector found this task.
         except BaseException as error:
+            if type(error) is GeneratorExit and get_ident() != self.owner.scheduler.loop.thread:
+                raise  # The loop has closed, and the collector found this task.
             outcome = self.fail(error)
         self.report(outcome)
         if self.affinity is None:
@@ -203,9 +222,5 @@ def call_it(function: Callable[[], Any]) -> Any:
     """The `Function` for one that takes nothing. Any awaitable that it returns is awaited."""
     result = function()
     if type(result) is not CoroutineType and inspect.isawaitable(result):
-        return _await(result)
+        return awaiting(_same, result)
     return result
-
-
-async def _await(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable

@@ -37,13 +37,26 @@ class Lane:
     Once it has pinned `max_pinned` threads, a new job takes one of those that is resting.
     """
 
-    __slots__ = ("fair", "limit", "max_pinned", "parked", "pinned", "queue", "resting", "running")
+    __slots__ = (
+        "fair",
+        "limit",
+        "max_pinned",
+        "on_loan",
+        "parked",
+        "pinned",
+        "queue",
+        "resting",
+        "running",
+    )
 
     def __init__(self, limit: int, *, fair: bool = False, max_pinned: int | None = None) -> None:
         self.limit = limit
         self.fair = fair
         self.max_pinned = max_pinned
         self.running = self.parked = self.pinned = 0
+        # Whether a reader is running one of its jobs. It needs no lock: there is only ever one,
+        # and a job queues only behind a worker, which starts the next when it is done.
+        self.on_loan = False
         self.queue: OrderedDict[object, Job] = OrderedDict()
         self.resting: OrderedDict[Worker, None] = OrderedDict()
 
@@ -121,19 +134,9 @@ class Workers:
             worker.jobs += 1
         worker.inbox.put((job, None))
 
-    def occupy(self, lane: Lane) -> None:
-        """Count a borrowed thread as one of the lane's, until `vacate`."""
-        with self._lock:
-            self._count(lane, 1)
-
-    def vacate(self, lane: Lane) -> None:
-        """Give back the place that `occupy` took."""
-        with self._lock:
-            self._vacate(lane)
-
     def _has_room(self, lane: Lane) -> bool:
         share = _FAIRLY_SHARED // (self._busy_fair_lanes or 1) if lane.fair else lane.limit
-        return lane.running < min(lane.limit, max(2, share))
+        return lane.running + lane.on_loan < min(lane.limit, max(2, share))
 
     def _count(self, lane: Lane, change: int) -> None:
         if lane.fair:

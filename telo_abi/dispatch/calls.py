@@ -17,7 +17,23 @@ from telo_abi.errors import Cancelled, failure, observed_failure, refusal_of
 from telo_abi.exchange.exchange import SURELY_FITS, Exchange, fits, too_large
 from telo_abi.protocol.messages import Message
 from telo_abi.streams.stream import HoldsStream, lower_result
+from telo_abi.values._codec import encode
 from telo_abi.values.errors import FrameError
+
+
+class Route:
+    """What answering one type of request takes, looked up once."""
+
+    def __init__(self, message: Message, member: str | None = None) -> None:
+        assert message.reply is not None
+        self.message = message
+        self.decode = message.request.decode
+        # The member of the `ok` body that holds the work's result. None: the result is the body.
+        self.member = member
+        # Any value may stand there, so the text around it is always the same.
+        self.before = self.after = b""
+        if member is not None:
+            self.before, self.after = message.reply.encode({"ok": {member: None}}).split(b"null")
 
 
 class Calls:
@@ -33,16 +49,12 @@ class Calls:
 class Call(Work):
     """It is its carrier's until a handler has found the instance that it is for."""
 
-    def __init__(
-        self, calls: Calls, id: int, message: Message, session: Session, owner: Owner
-    ) -> None:
-        Work.__init__(self, owner, None, None)
+    def __init__(self, calls: Calls, id: int, route: Route, session: Session, owner: Owner) -> None:
+        self._set_up_work(owner, None, None)
         self.calls = calls
         self.id = id
-        self.message = message
+        self.route = route
         self.session = session
-        # The member of the `ok` body that holds the work's result. None: the result is the body.
-        self.member: str | None = None
         self.convert_result: Function | None = None
         # False for an inverse or a release, which nothing may turn away or cut short.
         self.cancellable = True
@@ -57,7 +69,7 @@ class Call(Work):
         self._withdrawals: list[Callable[[], bool]] | None = None
 
     def describe(self) -> str:
-        return f"{self.message.name} of {self.owner.label}"
+        return f"{self.route.message.name} of {self.owner.label}"
 
     def admit(self, owner: Owner) -> bool:
         """Count it as running for that resource. False if the resource is stopping."""
@@ -73,7 +85,7 @@ class Call(Work):
 
     def turn_away(self) -> bytes | None:
         self.cancel(self.owner.activity.reason)
-        return self.fail(Cancelled())
+        return self.fail(Cancelled(self.token.account))
 
     # Waiting to start.
 
@@ -136,7 +148,7 @@ class Call(Work):
         state = self.context["cancellation"]
         if len(state) > 1 and state.get("cancelled"):
             return True
-        return state["source"] in self.owner.mirrors.signalled
+        return state["source"] in self.owner.signalled
 
     def is_cancelled(self) -> bool:
         """Makes no token unless there is reason to."""
@@ -174,34 +186,38 @@ class Call(Work):
         """Retire the call with this result. If it raises, the call is still to be failed."""
         if self._token is not None or self.suspension is not None or self.verdict is not None:
             self.raise_latched()
-        message, member = self.message, self.member
-        payload: bytes
+        route = self.route
         try:
             if self.convert_result is not None:
                 result = self.convert_result(result)
-        except FrameError as error:
-            raise refusal_of(error, "cannot send the result") from None
-        reply = {"ok": result if member is None else {member: result}}
-        try:
-            try:
-                payload = message.reply.encode(reply, lower_result)  # type: ignore[union-attr]
+            if route.member is None:
+                payload = self._encode_slowly(result)
+            else:
+                try:
+                    payload = b"".join((route.before, encode(result, lower_result), route.after))
+                except HoldsStream:
+                    payload = self._encode_slowly({route.member: result})
                 if len(payload) > SURELY_FITS:
                     self._check_size(payload)
-            except HoldsStream:
-                channels = self.session.channels
-                payload = payload_with_streams(
-                    message, reply, channels, self.owner, self._check_size
-                )
         except FrameError as error:
-            prefix = "/ok" if member is None else f"/ok/{member}"
-            raise refusal_of(error, "cannot send the result", prefix) from None
+            raise refusal_of(error, "cannot send the result") from None
         if not self.retire():
             return None
         self._answering(None)
         return payload
 
+    def _encode_slowly(self, body: Any) -> bytes:
+        route, channels = self.route, self.session.channels
+        try:
+            return payload_with_streams(
+                route.message, {"ok": body}, channels, self.owner, self._check_size
+            )
+        except FrameError as error:
+            prefix = "/ok" if route.member is None else f"/ok/{route.member}"
+            raise refusal_of(error, "cannot send the result", prefix) from None
+
     def _check_size(self, payload: bytes) -> None:
-        if not fits(self.id, self.message.name, self.session.id, payload):
+        if not fits(self.id, self.route.message.name, self.session.id, payload):
             raise too_large("the result", payload)
 
     def fail(self, error: BaseException) -> bytes | None:
@@ -213,7 +229,7 @@ class Call(Work):
         if self.on_failure is not None:
             self.on_failure()
         body = observed_failure(error)
-        payload = failure_payload(self.message, body, self.owner, self._check_size)
+        payload = failure_payload(self.route.message, body, self.owner, self._check_size)
         if not self.retire():
             return None
         self._answering(body["code"])
@@ -225,7 +241,7 @@ class Call(Work):
             if self.on_failure is not None:
                 self.on_failure()
             self._answering(body["code"])
-            self.report(failure_payload(self.message, body, self.owner, self._check_size))
+            self.report(failure_payload(self.route.message, body, self.owner, self._check_size))
 
     def _answering(self, code: str | None) -> None:
         calls = self.calls
@@ -237,5 +253,14 @@ class Call(Work):
             self.owner.observer.answered(time.monotonic() - self.arrived, code)
 
     def report(self, outcome: bytes | None) -> None:
-        if outcome is not None:
-            self.calls.exchange.send_answer(self.id, self.message.name, self.session.id, outcome)
+        if outcome is None:
+            return
+        exchange, type, scheduler = (
+            self.calls.exchange,
+            self.route.message.name,
+            self.owner.scheduler,
+        )
+        if self.is_invocation and self.task is not None and scheduler.loop.has_more_to_do():
+            exchange.queue_answer(self.id, type, self.session.id, outcome, scheduler.start_thread)
+        else:
+            exchange.send_answer(self.id, type, self.session.id, outcome)

@@ -9,10 +9,10 @@ from telo_abi.concurrency.scheduler import Scheduler
 from telo_abi.concurrency.watchdog import Watchdog
 from telo_abi.concurrency.workers import StartThread, start_daemon
 from telo_abi.dispatch import creation, invocations, lifecycle
-from telo_abi.dispatch.calls import Call
+from telo_abi.dispatch.calls import Call, Route
 from telo_abi.dispatch.handshake import HANDSHAKES
 from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.invocations import Lent
+from telo_abi.dispatch.invocations import Lent, invoke
 from telo_abi.dispatch.notifications import NOTIFICATIONS, receive_chunk
 from telo_abi.dispatch.sessions import Session
 from telo_abi.dispatch.severing import Severing
@@ -44,8 +44,14 @@ _HANDED_ON: dict[str, Callable[[CarrierState, Call, Body], bytes | None]] = {
     "Controller.SinkFlush": lifecycle.flush_sink,
     "Controller.SinkClose": lifecycle.close_sink,
 }
-_REQUESTS = {name: MESSAGES[name] for name in (*_ON_A_LOAN, *_HANDED_ON)}
-_INVOKE = MESSAGES["Controller.Invoke"]
+_RESULT_MEMBERS = {
+    "Controller.Invoke": "result",
+    "Controller.Provide": "value",
+    "Controller.Snapshot": "state",
+    "Callable.Call": "result",
+}
+_ROUTES = {it: Route(MESSAGES[it], _RESULT_MEMBERS.get(it)) for it in (*_ON_A_LOAN, *_HANDED_ON)}
+_INVOKE = _ROUTES["Controller.Invoke"]
 
 
 class Dispatcher:
@@ -75,35 +81,35 @@ class Dispatcher:
         return self.exchange.cause
 
     def request(
-        self, id: int, type: str, session: str | None, payload: bytes, lent: Lent, /
+        self, id: int, type: str, session: str | None, payload: bytes, lent: Lent
     ) -> bytes | None:
         exchange, calls = self.exchange, self.calls
         if exchange.cause is not None:
             raise exchange.severed()
-        message = _REQUESTS.get(type)
+        route = _ROUTES.get(type)
         within = self.sessions.get(session)  # type: ignore[arg-type]
         try:
             if (
-                message is None
+                route is None
                 or within is None
                 or id & 1
                 or id > MAX_ID
                 or len(payload) > SURELY_FITS
             ):
                 message = self._check_envelope(id, type, session, payload, is_request=True)
-                if type in HANDSHAKES:
+                if route is None:
                     return self._shake_hands(message, session, payload)
                 within = self._session(session)
-            body = message.request.decode(payload)
-            call = Call(calls, id, message, within, self._owner)
+            body = route.decode(payload)
+            call = Call(calls, id, route, within, self._owner)
             if calls.by_id.setdefault(id, call) is not call:
                 raise Violation("a request with that id is outstanding")
         except (Violation, FrameError) as fault:
             self.refuse(f"refused the request {id}, {type}: {fault}")
         try:
-            if message is _INVOKE:
+            if route is _INVOKE:
                 call.is_invocation = True
-                answer = invocations.invoke(call, body, lent)
+                answer = invoke(call, body, lent)
             else:
                 calls.not_invocations.add(id)
                 handler = _ON_A_LOAN.get(type)

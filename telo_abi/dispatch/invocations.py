@@ -29,9 +29,8 @@ def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
     instance = call.session.instance(body["instance"])
     inputs = body["inputs"]
     call.context = body["context"]
-    call.member = "result"
     call.owns_streams = True
-    if call.session.channels.unclaimed:
+    if call.session.unclaimed:
         _answer_for_streams(call, inputs)
     if instance.observer is not None:
         call.arrived = time.monotonic()
@@ -50,7 +49,6 @@ def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
 
 def provide(call: Call, body: Body, lent: Lent) -> bytes | None:
     instance = call.session.instance(body["instance"])
-    call.member = "value"
     if instance.observer is not None:
         call.arrived = time.monotonic()
     if not call.admit(instance):
@@ -63,7 +61,6 @@ def provide(call: Call, body: Body, lent: Lent) -> bytes | None:
 
 def snapshot(call: Call, body: Body, lent: Lent) -> bytes | None:
     instance = call.session.instance(body["instance"])
-    call.member = "state"
     entry = instance.entries.get("snapshot")
     if entry is None:
         return call.succeed({})
@@ -73,8 +70,7 @@ def snapshot(call: Call, body: Body, lent: Lent) -> bytes | None:
 def call_function(call: Call, body: Body, lent: Lent) -> bytes | None:
     """The kernel is blocked on this, so it waits for no loop and no busy worker (law 2)."""
     instance = call.session.instance(body["instance"])
-    call.member = "result"
-    if call.session.channels.unclaimed:
+    if call.session.unclaimed:
         _answer_for_streams(call, body["args"])
     if instance.observer is not None:
         call.arrived = time.monotonic()
@@ -127,11 +123,11 @@ def _start(call: Call, entry: Entry, argument: Any, lent: Lent) -> bytes | None:
 
 
 def _run_on_loan(call: Call, entry: Entry, argument: Any, loan: Loan) -> bytes | None:
-    pool, lane = call.owner.scheduler.workers, call.owner.calls
+    lane = call.owner.calls
     workers.here.loan = loan
-    pool.occupy(lane)
+    lane.on_loan = True
     try:
         return call.run(entry.run, argument)
     finally:
         workers.here.loan = None
-        pool.vacate(lane)
+        lane.on_loan = False

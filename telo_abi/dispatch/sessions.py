@@ -36,6 +36,7 @@ class Session:
         self.closing = False
         self.mirrors = Mirrors(sources_in_flight)
         self.channels = Channels(ChannelClient(exchange, id))
+        self.unclaimed = self.channels.unclaimed
         self.controllers: dict[str, ControllerDescription] = {}
         self.instances: dict[str, Instance] = {}
         self.shared = Shared(id, self.mirrors, self.channels, self.instances, {})

@@ -6,8 +6,9 @@ from typing import NoReturn
 
 from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.waiting import Waiter
+from telo_abi.concurrency.workers import StartThread
 from telo_abi.errors import LIMIT, Body, Error, Violation, printable
-from telo_abi.protocol.link import MAX_FRAME_LENGTH, Chunk, Link, Severed
+from telo_abi.protocol.link import MAX_FRAME_LENGTH, AnswerQueue, Chunk, Link, Severed
 from telo_abi.protocol.messages import Message
 from telo_abi.values._codec import encode
 from telo_abi.values.errors import FrameError
@@ -35,14 +36,15 @@ def too_large(what: str, payload: bytes) -> Error:
 class Pending(Waiter):
     """A request of ours. Its value is the whole reply: `ok` or `error`."""
 
-    # Runs before the waiter wakes and before the next message is read. May raise `Violation`.
-    on_reply: Callable[[Body], object] | None = None
-    # Gives back what an `ok` holds when nobody is waiting for it any more (law 3).
-    on_abandoned: Callable[[Body], object] | None = None
-
     def __init__(self, message: Message, session: str) -> None:
+        self.done = False
+        self.value, self.error, self._wake = None, None, None
         self.message = message
         self.session = session
+        # Runs before the waiter wakes and before the next message is read. May raise `Violation`.
+        self.on_reply: Callable[[Body], object] | None = None
+        # Gives back what an `ok` holds when nobody is waiting for it any more (law 3).
+        self.on_abandoned: Callable[[Body], object] | None = None
 
     def give_back(self, reply: Body) -> None:
         if self.on_abandoned is not None and "ok" in reply:
@@ -57,6 +59,8 @@ class Exchange:
         self._ids = itertools.count(1, 2)
         # Called once, after the cause is recorded and our waiters have it.
         self._on_severed = on_severed
+        self._queue = link if isinstance(link, AnswerQueue) else None
+        self._has_sender = False
 
     def severed(self) -> Severed:
         """The cause, as a new exception: one raised on many threads would share a traceback."""
@@ -78,7 +82,7 @@ class Exchange:
                 return
             self.cause = Severed(cause.code, cause.message)
         for pending in self.pending.copy().values():
-            pending.settle(error=self.lost())
+            pending.settle(None, self.lost())
         self.pending.clear()
         self._on_severed()
 
@@ -99,7 +103,7 @@ class Exchange:
                 self.sever(cause)
         if self.cause is not None:
             self.pending.pop(id, None)
-            pending.settle(error=self.lost())
+            pending.settle(None, self.lost())
 
     def send_notification(
         self, type: str, session: str, payload: bytes, chunk: Chunk | None
@@ -121,7 +125,32 @@ class Exchange:
             except Severed as cause:
                 self.sever(cause)
 
-    def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
+    def queue_answer(
+        self, id: int, type: str, session: str, payload: bytes, start_thread: StartThread
+    ) -> None:
+        """`send_answer`, from the event loop when it has more to do and would keep the GIL."""
+        queue = self._queue
+        if queue is not None and self.cause is None:
+            if queue.queue_answer(id, type, session, payload):
+                return
+            with STATE:
+                start, self._has_sender = not self._has_sender, True
+            if start:
+                try:
+                    start_thread("telo-answers", self._send_queued)
+                except RuntimeError:
+                    self._has_sender = False
+        self.send_answer(id, type, session, payload)
+
+    def _send_queued(self) -> None:
+        assert self._queue is not None
+        try:
+            self._queue.send_queued()
+        except Severed as cause:
+            self.sever(cause)
+        self._has_sender = False
+
+    def respond(self, id: int, type: str, session: str | None, payload: bytes) -> None:
         if self.cause is not None:
             raise self.severed()
         # It stays recorded until it is known to be good, so that a refusal wakes its waiter.

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, overload
 
+from telo_abi.errors import summary
+
 T = TypeVar("T", bound=Callable[..., Any])
 
 # A number, or a function of the resource's configuration that gives one.
@@ -64,10 +66,25 @@ def _declared(settings: Settings) -> Settings:
 
 def settled(settings: Settings, config: Callable[[], Any]) -> Settings:
     """With each function of the configuration called."""
-    named = settings._asdict().items()
-    return type(settings)(
-        *(_checked(name, it(config()) if callable(it) else it) for name, it in named)
-    )
+
+    def settle(name: str, setting: Any) -> Any:
+        if not callable(setting):
+            return setting
+        given = config()
+        try:
+            value = setting(given)
+        except Exception as error:
+            raise SettingError(f"the function for `{name}` raised {summary(error)}") from error
+        return _checked(name, value)
+
+    return type(settings)(*(settle(*each) for each in settings._asdict().items()))
+
+
+def limits_of(target: object) -> Limits:
+    """A class inherits each limit that it does not state: its base may not be thread-safe."""
+    marks = filter(None, map(mark_of, target.__mro__ if isinstance(target, type) else [target]))
+    stated = zip(Limits(), *(mark.limits for mark in marks), strict=True)
+    return Limits(*(next((it for it in each if it is not None), None) for each in stated))
 
 
 def mark_of(target: object) -> Mark | None:

@@ -13,6 +13,7 @@ from telo_abi.loading.decorators import (
     Mark,
     SettingError,
     batching_of,
+    limits_of,
     mark_of,
     settled,
 )
@@ -30,6 +31,7 @@ _ANSWERS_WITH_A_VALUE = ("invoke", "provide", "call", "snapshot")
 # A resource may state these for the kernel, whatever its controller reads.
 _KERNELS_KEYS = ("inputType", "outputType")
 SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
+_PLAIN = {str, float, int, bool, dict, list, type(None)}
 _MAY_SEND = [name for name, message in MESSAGES.items() if message.direction != KERNEL]
 
 
@@ -143,7 +145,7 @@ class Method:
 def _spreading(function: Callable[..., Any]) -> Callable[[Any], Any]:
     def call(keywords: dict[str, Any]) -> Any:
         result = function(**keywords)
-        if hasattr(type(result), "__await__"):
+        if type(result) not in _PLAIN and hasattr(type(result), "__await__"):
             if inspect.iscoroutine(result):
                 result.close()
             message = "the callable returned something to await, but a callable is synchronous"
@@ -177,7 +179,7 @@ class ControllerDescription:
         self.name: str = getattr(target, "__qualname__", repr(target))
         mark = mark_of(target) or Mark("invoke", None)
         self.requires = _MAY_SEND if mark.requires is None else list(mark.requires)
-        self.limits = mark.limits
+        self.limits = limits_of(target)
         self.warnings: list[str] = []
         self.constructor: Signature | None = None
         if not inspect.isclass(target):
@@ -190,6 +192,7 @@ class ControllerDescription:
         self.methods = {name: _method_of(target, name) for name in names}
         self.constructor = Signature(target.__init__, is_method=True)
         self.constructor.require_at_most(0, "`config` and `ctx`")
+        _refuse_stray_batching(target)
         self.warnings = _misspellings(target, names)
         if self.warnings and not names:
             raise Error(INVALID, f"{self.name} has no entry point: {'; '.join(self.warnings)}")
@@ -256,6 +259,12 @@ def _writes_records(target: type) -> bool:
         if len(values) < given or any(each.default is each.empty for each in values[given:]):
             return False
     return "write" in names or "write_batch" in names
+
+
+def _refuse_stray_batching(target: type) -> None:
+    for name, method in inspect.getmembers_static(target, inspect.isfunction):
+        if name != "invoke" and batching_of(method) and method is not getattr(target, "invoke", 0):
+            raise Error(INVALID, f"{place_of(method)} is batched, but only `invoke` can be")
 
 
 def _misspellings(target: type, present: list[str]) -> list[str]:

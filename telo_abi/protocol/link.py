@@ -3,7 +3,7 @@
 A payload is always the bytes of its typed frame, so both ends see the same on every carrier.
 """
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 VIOLATION = "ERR_CONTROLLER_PROTOCOL_VIOLATION"
 EXITED = "ERR_CONTROLLER_HOST_EXITED"
@@ -78,8 +78,24 @@ class Link(Receiver, Protocol):
         """
 
 
+@runtime_checkable
+class AnswerQueue(Protocol):
+    """A link that can send answers from another thread, which needs no GIL meanwhile."""
+
+    def queue_answer(self, id: int, type: str, session: str, payload: bytes, /) -> bool:
+        """False, with nothing done, unless a thread is in `send_queued` and there is room."""
+
+    def send_queued(self) -> None:
+        """Send what is queued, until nothing has been for a moment. May raise `Severed`."""
+
+
 class End(Receiver, Protocol):
     """The dispatcher or a kernel, as a carrier sees it."""
+
+    def request(
+        self, id: int, type: str, session: str | None, payload: bytes, lent: bool | Loan, /
+    ) -> bytes | None:
+        """It may take a `Loan` up, or act as if nothing were lent."""
 
     def sever(self, cause: Severed, /) -> None:
         """The carrier instance has become terminal. Idempotent, and never waits."""

@@ -159,7 +159,7 @@ class _Adapter:
         if (inverse := self._resources[instance].effects.pop(effect, None)) is not None:
             self._ask("Effect.Revert", instance=instance, effect=effect, inverse=inverse)
 
-    def create(self, manifest: Any) -> int:
+    def create(self, manifest: Any, fragment: str) -> int:
         kind = manifest.get("kind") if isinstance(manifest, dict) else None
         if not isinstance(kind, str):
             raise Error(INVALID, "the manifest has no `kind`, by which its controller is chosen")
@@ -167,7 +167,8 @@ class _Adapter:
         name = str(metadata.get("name", "resource")) if isinstance(metadata, dict) else "resource"
         *_, module, own = ["Self", *map(as_name, kind.split("."))]
         ref = {"kind": f"{module}.{own}", "name": as_name(name)}
-        bound = self._ask("Controller.Bind", controller="pkg:telo/local/dylib", kind=ref["kind"])
+        purl = f"pkg:telo/local/dylib#{fragment}".removesuffix("#")
+        bound = self._ask("Controller.Bind", controller=purl, kind=ref["kind"])
         if "invoke" not in bound["entryPoints"]:
             raise _lacking(f"capability but Telo.Invocable, and {kind} has no `invoke`")
         if "run" in bound["entryPoints"]:
@@ -238,8 +239,9 @@ _adapters: dict[str, _Adapter] = {}
 def _serve(adapter: _Adapter, slot: str, handle: int, text: memoryview, source: str) -> Answer:
     if len(text) > MAX_FRAME_LENGTH:
         raise Error(LIMIT, "a message must fit 16 MiB")
+    slot, _, fragment = slot.partition("#")
     if slot == "create":
-        return Answer(True, handle=adapter.create(from_json(bytes(text))))
+        return Answer(True, handle=adapter.create(from_json(bytes(text)), fragment))
     if slot == "invoke":
         return Answer(True, to_json(adapter.invoke(handle, from_json(bytes(text)), source)))
     if slot == "snapshot":
@@ -251,6 +253,11 @@ def _serve(adapter: _Adapter, slot: str, handle: int, text: memoryview, source: 
 
 def _failed(error: BaseException) -> Answer:
     body = failure(Error(INVALID, str(error)) if isinstance(error, SourceError) else error)
+    data = body.get("data")
+    if isinstance(data, dict) and isinstance(data.get("traceback"), str):
+        # A later Rust kernel prints `hostStack`. 0.81's reads only the code and the message.
+        body["hostStack"] = data["traceback"]
+        stderr.write(data["traceback"])
     try:
         return Answer(False, to_json(body))
     except Error:

@@ -1,0 +1,27 @@
+cimport cython
+
+from telo_abi.concurrency.activity cimport Activity
+from telo_abi.concurrency.scopes cimport Owner, Scope
+
+cdef class Work(Scope):
+    cdef public bint started
+    cdef public object variables, task, awaiting
+    cdef public unsigned long thread
+    cdef dict _table
+    cdef bint _interruptible
+    cdef object _interrupter
+
+    cdef _set_up_work(self, Owner owner, dict context, Scope parent)
+    @cython.locals(activity=Activity, table=dict)
+    cpdef enlist(self, bint exempt)
+    @cython.locals(activity=Activity)
+    cpdef bint retire(self) except -1
+    cpdef begin(self)
+    cpdef succeed(self, result)
+    cpdef fail(self, error)
+    cpdef report(self, outcome)
+    cpdef awaited(self)
+    cpdef run(self, function, argument)
+    cdef _run_as_current(self, function, argument)
+    cpdef spawn(self, function, argument)
+    cpdef stop_interrupting(self)

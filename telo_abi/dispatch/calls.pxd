@@ -1,0 +1,40 @@
+cimport cython
+
+from telo_abi.concurrency.scopes cimport Owner
+from telo_abi.concurrency.work cimport Work
+from telo_abi.dispatch.sessions cimport Session
+from telo_abi.exchange.exchange cimport Exchange
+
+cdef class Route:
+    cdef public object message, decode, member
+    cdef public bytes before, after
+
+cdef class Calls:
+    cdef public Exchange exchange
+    cdef public dict by_id
+    cdef public set not_invocations
+
+cdef class Call(Work):
+    cdef public Calls calls
+    cdef public Route route
+    cdef public Session session
+    cdef public object id, convert_result, on_failure
+    cdef public bint cancellable, needs_admission, is_invocation
+    cdef public double arrived
+    cdef bint _counted_as_queued
+    cdef list _withdrawals
+
+    cpdef bint admit(self, Owner owner) except -1
+    cpdef mark_started(self)
+    @cython.locals(state=dict)
+    cdef bint _is_signalled(self) except -1
+    cpdef bint is_cancelled(self) except -1
+    @cython.locals(owner=Owner)
+    cpdef begin(self)
+    cpdef awaited(self)
+    @cython.locals(route=Route, payload=bytes)
+    cpdef succeed(self, result)
+    cpdef fail(self, error)
+    @cython.locals(calls=Calls)
+    cdef _answering(self, code)
+    cpdef report(self, outcome)

@@ -1,0 +1,21 @@
+cimport cython
+
+from telo_abi.concurrency.scopes cimport Owner
+from telo_abi.dispatch.calls cimport Call, Calls, Route
+from telo_abi.dispatch.sessions cimport Session
+from telo_abi.exchange.exchange cimport Exchange
+
+cdef dict _ROUTES
+cdef Route _INVOKE
+
+cdef class Dispatcher:
+    cdef public Exchange exchange
+    cdef public object scheduler, state
+    cdef public dict sessions
+    cdef public Calls calls
+    cdef Owner _owner
+    cdef object _start_thread, _severing
+    cdef object __weakref__
+
+    @cython.locals(calls=Calls, call=Call, route=Route, within=Session, exchange=Exchange)
+    cpdef request(self, object id, object type, object session, bytes payload, object lent)
