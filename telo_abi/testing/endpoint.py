@@ -158,7 +158,7 @@ class Endpoint:
         self._receive(id, type, session, payload, chunk)
 
     def request(
-        self, id: int, type: str, session: str | None, payload: bytes, lent: bool, /
+        self, id: int, type: str, session: str | None, payload: bytes, lent: object, /
     ) -> bytes | None:
         """Serve a controller's request, at once if that needs no wait."""
         if type in MESSAGES and MESSAGES[type].reply is None:

@@ -3,6 +3,7 @@
 import resource
 import subprocess
 import sys
+import sysconfig
 from functools import partial
 from unittest import mock
 
@@ -16,6 +17,8 @@ from telo_abi.values._codec import decode
 from tests.protocol.conftest import SOURCE
 
 MIB = 1 << 20
+# Without a GIL, Python's allocator reserves 1 GiB at a time, and 32 MiB of that for each thread.
+CAP = (4096 if sysconfig.get_config_var("Py_GIL_DISABLED") else 1024) * MIB
 
 
 @pytest.fixture
@@ -28,7 +31,7 @@ def peer(route, tmp_path):
         made = Peer(route, SOURCE)
     with made:
         if sys.platform == "linux":
-            resource.prlimit(made.binding.process.pid, resource.RLIMIT_DATA, (1024 * MIB,) * 2)
+            resource.prlimit(made.binding.process.pid, resource.RLIMIT_DATA, (CAP, CAP))
         made.stderr = tmp_path / "stderr"
         made.greet("s")
         yield made
