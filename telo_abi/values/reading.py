@@ -55,7 +55,7 @@ class _Reader:
             if isinstance(hint, str | typing.ForwardRef):
                 text = hint if isinstance(hint, str) else hint.__forward_arg__
                 return self._text(text, names.home_of(hint))
-            if isinstance(hint, typing.TypeVar):
+            if isinstance(hint, typing.TypeVar) or hint is typing.Self:
                 return names.variables.get(hint) or forms.Anything(Any)
             return self._evaluated(types.NoneType if hint is None else hint, names)
         except RecursionError:
@@ -70,7 +70,7 @@ class _Reader:
         hint = names.evaluate(text)
         origin = typing.get_origin(hint)
         is_name = all(part.isidentifier() for part in text.split("."))
-        if not is_name or origin is None or (names.variables and _is_open(hint)):
+        if not is_name or origin is None or _is_open(hint, names):
             return self.read(hint, names)
         # An alias made by assignment, which can contain itself only through its name.
         if (found := self._find((text, id(hint)))) is not None:
@@ -166,7 +166,7 @@ class _Reader:
         by_base = self._inherited(kind, variables())
         for field in fields:
             owner = _declarer(kind, field.name) if is_typed_dict(kind) else field.owner
-            names = Namespace.of(owner, by_base.get(owner))
+            names = Namespace.of(owner, {**by_base.get(owner, {}), typing.Self: form})
             if is_typed_dict(kind):
                 field = field._replace(required=_is_required(field, names))
             record.fields.append((field, self.read(field.hint, names)))
@@ -192,8 +192,8 @@ class _Reader:
         return noted if library is None else forms.Model(hint, noted, library)
 
 
-def _is_open(hint: Any) -> bool:
-    return bool(getattr(hint, "__parameters__", ()))
+def _is_open(hint: Any, names: Namespace) -> bool:
+    return any(each in names.variables for each in getattr(hint, "__parameters__", ()))
 
 
 def _holds_nothing(form: Form) -> bool:

@@ -19,6 +19,7 @@ from typing import (
     NewType,
     NotRequired,
     Required,
+    Self,
     TypedDict,
     TypeVar,
     Union,
@@ -145,6 +146,11 @@ class Document:
     body: Json
 
 
+@dataclass
+class Link:
+    next_link: Self | None = None
+
+
 class Level(enum.IntEnum):
     LOW = 1
 
@@ -170,6 +176,7 @@ ROUND_TRIPS = [
     ),
     (Shadowed, {"date": "2026-02-28"}, Shadowed(date(2026, 2, 28))),
     (Document, {"body": {"a_b": ["c", 1.5]}}, Document({"a_b": ["c", 1.5]})),
+    (Link, {"nextLink": {"nextLink": None}}, Link(Link())),
     (Many[Item], [{"unitPrice": 1.5}], [Item(1.5)]),
     (Nest[UUID], [ID, [[ID]]], [UUID(ID), [[UUID(ID)]]]),
     (dict[UserId, time], {ID: "07:30:00"}, {UUID(ID): time(7, 30)}),

@@ -207,6 +207,7 @@ def test_pydantic_decides(hint, arrives, leaves):
         (telo.UInt, telo.UInt(2**63), None),
         (Struct, {"rowCount": 1}, None),
         (NDArray[numpy.int8], [1.0], [1]),
+        (tuple[NDArray[numpy.int8], NDArray[numpy.int8]], [[1.0], [2.0]], [[1], [2]]),
     ],
 )
 def test_a_field_takes_telos_values_and_json(hint, arrives, leaves, strict):
@@ -256,6 +257,16 @@ def test_a_subclass_sends_no_more_than_its_field_allows():
     assert send(holding(User)(the_value=admin)) == {"theValue": {"userName": "a"}}
     whole = {"theValue": {"userName": "a", "allKeys": "k"}}
     assert send(holding(pydantic.SerializeAsAny[User])(the_value=admin)) == whole
+
+
+@pytest.mark.skipif(
+    "polymorphic_serialization" not in pydantic.ConfigDict.__annotations__,
+    reason="an older pydantic",
+)
+def test_a_polymorphic_subclass_has_telos_names():
+    base = pydantic.create_model("Base", __config__={"polymorphic_serialization": True})
+    made = pydantic.create_model("Sub", __base__=base, row_count=(int, 1))()
+    assert send(holding(base)(the_value=made)) == {"theValue": {"rowCount": 1}}
 
 
 def test_a_secret_does_not_leave_inside_a_model():

@@ -96,7 +96,8 @@ def _settle(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _is_record(kind: type) -> bool:
-    return fields_of(kind) is not None
+    """pydantic writes a named tuple as a list."""
+    return not issubclass(kind, tuple) and fields_of(kind) is not None
 
 
 def _settle_key(key: Any) -> Any:
@@ -148,7 +149,9 @@ class _Serialization(Rewriter):
             node.setdefault("extras_schema", self.rewrite({"type": "any"}))
             node["extra_behavior"] = "allow"
         if kind in ("model", "dataclass") and self.config.get("polymorphic_serialization"):
-            return _polymorphic(node)
+            return _polymorphic(
+                node | {"config": self.config | {"polymorphic_serialization": False}}
+            )
         return _settling(node) if kind in _UNSETTLED else node
 
     def _has_extras(self, node: Node) -> bool:

@@ -116,11 +116,13 @@ class _Validation(Rewriter):
             return _before(lambda value: value.reveal() if type(value) is Url else value, node)
         if kind == "union":
             node["choices"] = [_exact_integers(each) for each in node["choices"]]
+            node |= {"strict": False} if is_strict else {}  # Each member is as strict as it says.
         elif kind == "dict" and (key := node.get("keys_schema", {}).get("schema", {})):
             if key["type"] == "int":
                 key["strict"] = False  # JSON has only text for keys.
-        elif kind == "lax-or-strict" and is_strict:
-            node["strict_schema"] = node["strict_schema"].get("json_schema", node["strict_schema"])
+        elif kind == "json-or-python" and is_strict:
+            choices = [node["python_schema"], node["json_schema"]]
+            node["python_schema"] = core.union_schema(choices, mode="left_to_right")
         elif kind == "is-instance":
             return self._foreign(node)
         elif kind == "tagged-union" and callable(choose := node["discriminator"]):

@@ -10,6 +10,7 @@ from typing import Any
 
 import pydantic
 
+from telo_abi.values.annotations import is_alias, substitute, variables_of
 from telo_abi.values.records import camel
 
 Node = dict[str, Any]
@@ -59,17 +60,25 @@ class Rewriter:
         self._classes: set[Any] = set()
         self._owner: Any = None
         self._annotation: Any = None
+        # For each shared definition, the annotation of a field that refers to it.
+        self._referrers: dict[str, Any] = {}
 
     def rewrite(self, node: Node) -> Node:
         """The node to use in place of this copy, whose own nodes have been rewritten."""
-        raise NotImplementedError
+        return node
 
     def copy(self, node: Node) -> Node:
         """The rewritten schema."""
         outer = self.config, self._owner, self._annotation
-        node = dict(node)
+        node = {"type": "parameter", **node}  # Only a function's parameter has no type.
         self.config = node.get("config", self.config)
-        if node["type"] in _CLASSES:
+        self._annotation = self._referrers.get(node.get("ref", ""), self._annotation)
+        if node["type"] == "definition-ref":
+            self._referrers[node["schema_ref"]] = self._annotation
+        elif node["type"] == "definitions" and type(self) is not Rewriter:
+            (survey := Rewriter()).copy(node)
+            self._referrers = survey._referrers
+        elif node["type"] in _CLASSES:
             self._owner = node["cls"]
             self._classes.add(node["cls"])
         for key in node.keys() & _NESTING:
@@ -105,8 +114,11 @@ class Rewriter:
         """An `is-instance` node has only the class, where `NDArray[float32]` said more."""
         waiting = [node.get("metadata", {}).get("telo_hint", self._annotation)]
         for hint in waiting:
-            if typing.get_origin(hint) is node["cls"]:
+            if (origin := typing.get_origin(hint)) is node["cls"]:
                 return hint
+            if origin is not None and is_alias(origin):
+                variables = variables_of(origin, typing.get_args(hint))
+                waiting.append(substitute(origin.__value__, variables))
             waiting += typing.get_args(hint)
         return node["cls"]
 
@@ -132,6 +144,8 @@ def name_inputs(node: Node) -> None:
         for name, field in fields_in(node).items():
             if "validation_alias" not in field and camel(name) != name:
                 field["validation_alias"] = [[camel(name)], [name]]
+    elif node["type"] == "parameter" and camel(node["name"]) != node["name"]:
+        node.setdefault("alias", [[camel(node["name"])], [node["name"]]])
     elif node["type"] == "tagged-union" and isinstance(name := node["discriminator"], str):
         node["discriminator"] = name if camel(name) == name else [[camel(name)], [name]]
 
