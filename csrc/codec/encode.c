@@ -7,9 +7,10 @@ typedef enum { LIST, OBJECT, TAGGED_MAP } Kind;
 
 typedef struct {
     PyObject *container, *origin; /* `origin` is the author's object, which a cycle comes back to */
-    PyObject *names;              /* for the keys of a list's dicts, or NULL */
+    PyObject *names, *batches;    /* those of a `Renamed` list, whose `container` is one batch; else NULL */
     Kind kind;
-    size_t next, first, count; /* `next` items have been begun; a map's members start at `first` */
+    size_t next, first, count; /* `next` items have been begun; a map's members start at `first`, and a list's
+                                * earlier batches held `count` items */
 } Level;
 
 typedef enum { FAILED, WRITTEN, NOT_SCALAR } Outcome;
@@ -224,6 +225,7 @@ static inline void pop(Writer *writer, Walk *walk) {
     Py_DECREF(level->container);
     Py_DECREF(level->origin);
     Py_XDECREF(level->names);
+    Py_XDECREF(level->batches);
 }
 
 static bool refuse_depth(Writer *writer, Walk *walk) {
@@ -242,7 +244,7 @@ static inline bool open_level(Writer *writer, Walk *walk, PyObject *container, P
     if (unlikely(walk->depth == walk->room) && !grow(&walk->levels, &walk->room, sizeof(Level), walk->first_levels))
         return false;
     Level *level = &walk->levels[walk->depth++];
-    *level = (Level){Py_NewRef(container), Py_NewRef(origin), NULL, LIST, 0, writer->member_count, 0};
+    *level = (Level){Py_NewRef(container), Py_NewRef(origin), NULL, NULL, LIST, 0, writer->member_count, 0};
     if (is_list) return PUT(writer, "[");
     bool tagged;
     if (!push_members(writer, container, walk->depth > 1 ? level[-1].names : NULL, &tagged)) return false;
@@ -252,15 +254,26 @@ static inline bool open_level(Writer *writer, Walk *walk, PyObject *container, P
 }
 
 static bool open_renamed(Writer *writer, Walk *walk, PyObject *renamed) {
-    PyObject *names = PyObject_GetAttrString(renamed, "names");
-    PyObject *records = names ? PyObject_GetAttrString(renamed, "records") : NULL;
-    bool ok = records != NULL;
-    if (ok && !(PyDict_CheckExact(names) && PyList_CheckExact(records)))
-        ok = writer_refuse(writer, imports.FrameError, "expected a dict of names and a list of records");
-    if ((ok = ok && open_level(writer, walk, records, renamed, true))) walk->levels[walk->depth - 1].names = Py_NewRef(names);
-    Py_XDECREF(names);
-    Py_XDECREF(records);
-    return ok;
+    PyObject *nothing = PyTuple_New(0);
+    bool ok = nothing && open_level(writer, walk, nothing, renamed, true);
+    Py_XDECREF(nothing);
+    if (!ok) return false;
+    Level *level = &walk->levels[walk->depth - 1];
+    if (!(level->names = PyObject_GetAttrString(renamed, "names"))) return false;
+    if (!PyDict_CheckExact(level->names)) return writer_refuse(writer, imports.FrameError, "expected a dict of names");
+    PyObject *batches = PyObject_GetAttrString(renamed, "batches");
+    level->batches = batches ? PyObject_GetIter(batches) : NULL;
+    Py_XDECREF(batches);
+    return level->batches != NULL;
+}
+
+/* Moves a list on to its next batch, or closes it. */
+static bool end_batch(Writer *writer, Walk *walk, Level *level) {
+    PyObject *batch = level->batches ? PyIter_Next(level->batches) : NULL;
+    if (!batch) return !(level->batches && PyErr_Occurred()) && (pop(writer, walk), PUT(writer, "]"));
+    level->count = level->next;
+    Py_SETREF(level->container, batch);
+    return PyList_CheckExact(batch) || writer_refuse(writer, imports.FrameError, "expected a list as a batch");
 }
 
 /* Writes a scalar, or opens a container. */
@@ -294,13 +307,13 @@ static inline bool begin(Writer *writer, Walk *walk, PyObject *origin) {
 static inline bool advance(Writer *writer, Walk *walk) {
     Level *level = &walk->levels[walk->depth - 1];
     if (level->kind == LIST) {
-        for (PyObject *item; (item = item_of(level->container, (Py_ssize_t)level->next));) {
+        for (PyObject *item; (item = item_of(level->container, (Py_ssize_t)(level->next - level->count)));) {
             Outcome outcome = !level->next++ || PUT(writer, ",") ? write_scalar(writer, item) : FAILED;
             bool ok = outcome == NOT_SCALAR ? begin(writer, walk, item) : outcome == WRITTEN;
             Py_DECREF(item);
             if (outcome != WRITTEN) return ok;
         }
-        return pop(writer, walk), PUT(writer, "]");
+        return end_batch(writer, walk, level);
     }
     bool tagged = level->kind == TAGGED_MAP;
     while (level->next < level->count) {

@@ -101,6 +101,15 @@ def _defaults(function: types.FunctionType) -> dict[str | None, Any]:
     return dict([*defaults, *(function.__kwdefaults__ or {}).items()])
 
 
+def _only_stores(function: types.FunctionType) -> bool:
+    """Whether it is `self.a = a` for each parameter and no more, as most dataclasses' are."""
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    stores = [f"{names[0]}.{name} = {name}" for name in names[1:]]
+    plain = define("a plain constructor", ", ".join(names), stores or ["pass"], {}).__code__
+    return bool((code.co_code, code.co_names) == (plain.co_code, plain.co_names))
+
+
 def _construction(
     kind: Any, function: types.FunctionType | None, parameters: list[str | None]
 ) -> list[str]:
@@ -115,5 +124,8 @@ def _construction(
     )
     if is_named_tuple(kind):
         return [f"return init(kind, {arguments})"]
+    if _only_stores(function):
+        stores = [f"made.{name} = v{parameters.index(name)}" for name in taken[1:]]
+        return ["made = new(kind)", *stores, "return made"]
     # The interpreter inlines this call, as it cannot one that goes through the class.
     return ["made = new(kind)", f"init(made, {arguments})", "return made"]

@@ -14,16 +14,16 @@ class Numbers:
 
 
 class Renamed:
-    """A list of dicts, whose keys the codec replaces by `names` as it writes them.
+    """One list of dicts, in batches that the codec asks for in turn. It replaces keys by `names`.
 
     No two of a dict's keys may end up alike.
     """
 
-    __slots__ = ("names", "records")
+    __slots__ = ("names", "batches")
 
-    def __init__(self, names: dict[str, str], records: list[Any]) -> None:
+    def __init__(self, names: dict[str, str], batches: Iterable[list[Any]]) -> None:
         self.names = names
-        self.records = records
+        self.batches = batches
 
 
 class Sealed:

@@ -12,7 +12,7 @@ import pytest
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 import telo_abi as telo
-from tests.values.crossing import load, refusal, send
+from tests.values.crossing import load, refusal, send, unsendable
 
 T = TypeVar("T")
 ID = "12345678-1234-5678-1234-567812345678"
@@ -175,3 +175,12 @@ def test_what_an_untyped_field_holds_is_sent_by_its_class():
     held = holding(Any)({"a": [Order(1), User(user_name="a"), Plain(Order(2))]})
     sent = [{"itemCount": 1}, {"userName": "a"}, {"theOrder": {"itemCount": 2}}]
     assert send(held) == {"theValue": {"a": sent}}
+
+
+def test_a_long_list_crosses_whole_and_is_left_as_it_was():
+    items = [{"itemCount": count + 1.0} for count in range(250)]
+    page = load(Page[Order], {"allItems": items})
+    assert page.all_items[-1] == Order(250) and send(page)["allItems"] == items
+    assert refusal(Page[Order], {"allItems": [*items, {}]}).path == "/allItems/250"
+    page.all_items[170].item_count = 2**64
+    assert unsendable(page).path == "/allItems/170/itemCount"

@@ -1,7 +1,8 @@
 """Results, taken apart by msgspec. Each struct's keys are then given Telo's names."""
 
+import copy
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -20,11 +21,36 @@ from telo_abi.values.stand_ins import Renamed, Sealed, in_order
 _Finish = Callable[[Any, Any], Any]
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
+_BATCH = 100
 _KEPT = (bytes, bytearray, memoryview, datetime, timedelta, Sealed, UInt)
 
 
 def dump_struct(struct: Any) -> Any:
-    return _finish(struct, msgspec.to_builtins(struct, builtin_types=_KEPT, enc_hook=_foreign))
+    """A long list is taken apart in batches, whose dicts are gone before they can set the garbage
+    collector off. On CPython 3.11 that would cost as much as all the rest."""
+    finish = _finisher(type(struct))  # type: ignore[arg-type]
+    for _, name, _ in finish.nested if isinstance(finish, _RecordFinisher) else ():
+        items = getattr(struct, name)
+        if type(items) is list and len(items) > _BATCH and (names := _flat_names(items)):
+            struct = copy.copy(struct)
+            msgspec.structs.force_setattr(struct, name, Sealed(Renamed(names, _batches(items))))
+    return finish(struct, _to_builtins(struct))
+
+
+def _to_builtins(value: Any) -> Any:
+    return msgspec.to_builtins(value, builtin_types=_KEPT, enc_hook=_foreign)
+
+
+def _batches(items: list[Any]) -> Iterator[list[Any]]:
+    for start in range(0, len(items), _BATCH):
+        yield _to_builtins(items[start : start + _BATCH])
+
+
+def _flat_names(items: list[Any]) -> dict[str, str] | None:
+    """Telo's names, if these are records of one class that need nothing but those."""
+    kinds = set(map(type, items))
+    finish = _finisher(kinds.pop()) if len(kinds) == 1 else None
+    return finish.flat_names if isinstance(finish, _RecordFinisher) else None
 
 
 def _foreign(value: Any) -> Any:
@@ -56,13 +82,11 @@ def _finisher(kind: type) -> _Finish:
 
 
 def _finish_items(value: Any, dumped: Any) -> Any:
-    kinds = set(map(type, value))
-    if kinds <= _PLAIN or type(dumped) is Sealed:
+    if set(map(type, value)) <= _PLAIN or type(dumped) is Sealed:
         return dumped
-    finish = _finisher(kinds.pop()) if len(kinds) == 1 else _finish
-    if isinstance(finish, _RecordFinisher) and finish.flat_names and type(value) is list:
-        return Renamed(finish.flat_names, dumped)
-    return list(map(finish, value, dumped))
+    if type(value) is list and (names := _flat_names(value)):
+        return Renamed(names, [dumped])
+    return list(map(_finish, value, dumped))
 
 
 def _finish_entries(value: Any, dumped: Any) -> Any:

@@ -1,6 +1,8 @@
 """Arriving values, converted by msgspec once they have its names and Python's types."""
 
+import contextlib
 import re
+import types
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, NoReturn
@@ -16,6 +18,7 @@ from telo_abi.values.refusals import NAMES, Load, Place, fail, unquoted
 from telo_abi.values.time_text import DURATION, to_duration
 from telo_abi.values.times import Duration, Timestamp
 
+_BATCH = 100
 _NATIVE = (type(None), bool, float, str, bytes, bytearray)
 _NATIVE_PACKAGES = ("datetime", "decimal", "uuid")
 _STEP = re.compile(r"\[([0-9]+)\]|(\[\.\.\.\])|\.")
@@ -44,6 +47,15 @@ def struct_loader(model: forms.Model, loader_of: Callable[[Form], Load]) -> Load
 
 def _convert(value: Any, hint: Any) -> Any:
     return msgspec.convert(value, hint, str_keys=True)
+
+
+def _in_batches(plan: dict[str, tuple[str, bool]], records: list[Any], hint: Any) -> list[Any]:
+    """Structs, which msgspec later takes as they are. The renamed dicts are gone before they can
+    set the garbage collector off."""
+    structs, many = [], types.GenericAlias(list, hint)
+    for start in range(0, len(records), _BATCH):
+        structs += _convert(rename(plan, records[start : start + _BATCH]), many)
+    return structs
 
 
 def _whole(value: Any, place: Place) -> Any:
@@ -235,10 +247,14 @@ class _Preparer:
         if (item := self.compile(form.item)) is None:
             return None
         plan = None if _is_foreign(form.item) else self._flat.get(bare(form.item))
+        is_struct = isinstance(form.item, forms.Model) and isinstance(form.item.inner, forms.Record)
 
         def prepare(value: Any, place: Place) -> Any:
             if type(value) is not list:
                 return value
+            if plan is not None and len(value) > _BATCH and is_struct:
+                with contextlib.suppress(msgspec.ValidationError):  # The whole will say where.
+                    return _in_batches(plan, value, form.item.hint)
             if plan is not None:
                 return rename(plan, value)
             return [item(each, (place, index)) for index, each in enumerate(value)]
