@@ -208,6 +208,9 @@ typedef struct {
 } Form;
 const Form *form_named(const char *name);
 
+/* records.c */
+PyObject *plain_loader(PyObject *module, PyObject *plan);
+
 /* rename.c */
 PyObject *rename_records(PyObject *module, PyObject *const *args, Py_ssize_t count);
 

@@ -75,6 +75,7 @@ static PyMethodDef functions[] = {
     {"decode", decode, METH_O, NULL},
     {"encode", (PyCFunction)(void (*)(void))encode, METH_FASTCALL, NULL},
     {"rename", (PyCFunction)(void (*)(void))rename_records, METH_FASTCALL, NULL},
+    {"plain_loader", plain_loader, METH_VARARGS, NULL},
     {"decode_tagged", decode_tagged, METH_VARARGS, NULL},
     {"split_envelope", split_envelope, METH_O, NULL},
     {0},

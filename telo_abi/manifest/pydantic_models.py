@@ -8,7 +8,7 @@ from pydantic_core import PydanticSerializationError
 from telo_abi.manifest import keywords
 from telo_abi.manifest.keywords import DEFINED, Schema
 from telo_abi.values.forms import Form
-from telo_abi.values.libraries.pydantic_schemas import (
+from telo_abi.values.models.schemas import (
     Node,
     Rewriter,
     core_schema_of,

@@ -14,6 +14,13 @@ def rename(plan: dict[str, tuple[str, bool]], records: Any, /) -> Any:
     """A copy of a dict, or of a list's dicts. The plan, which must not change, gives a key's new
     name, and whether a whole double there becomes an int. Anything else is left as it is."""
 
+def plain_loader(
+    kind: type, fallback: Callable[..., Any], fields: tuple[tuple[Any, ...], ...], /
+) -> Callable[..., Any]:
+    """Makes a `kind` by setting its attributes, or calls `fallback` if a value needs converting.
+
+    A field is its key, its attribute, its exact type or None for any, and perhaps its default."""
+
 def decode_tagged(tag: bytes, text: bytes, /) -> Any:
     """Raises LookupError for an unknown tag, and ValueError for a bad payload."""
 

@@ -4,11 +4,13 @@ Names and keys reach the source only through `repr`, or as the names of a real f
 parameters.
 """
 
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from telo_abi.values import forms
+from telo_abi.values._codec import plain_loader
 from telo_abi.values.forms import Form
 from telo_abi.values.leaves import keep
 from telo_abi.values.records import is_named_tuple, is_typed_dict, library_of
@@ -76,7 +78,23 @@ def record_loader(record: forms.Record, loader_of: Callable[[Form], Load]) -> Lo
         lines += ["try:", *(f"    {line}" for line in _construction(kind, function, parameters))]
         lines += ["except (TypeError, ValueError) as error: refuse(error, value, place)"]
     made: Load = define(f"load {kind.__qualname__}", "value, place=None", lines, names)
-    return made
+    is_flat = all(names[f"same{n}"] or names[f"load{n}"] is keep for n in range(len(fields)))
+    if not (function and is_flat and _only_stores(function) and _sets_plainly(kind, parameters)):
+        return made
+    stores = [
+        (field.key, sys.intern(str(field.parameter)), names[f"same{n}"])
+        + (() if field.required else (defaults[field.parameter],))
+        for n, (field, _) in enumerate(fields)
+    ]
+    return plain_loader(kind, made, tuple(stores))
+
+
+def _sets_plainly(kind: type, names: list[str | None]) -> bool:
+    """No code of the author's, which might refuse a value, runs when these are set."""
+    held = [getattr(kind, str(name), None) for name in names]
+    setters = [each for each in held if hasattr(type(each), "__set__")]
+    is_slots = all(isinstance(each, types.MemberDescriptorType) for each in setters)
+    return is_slots and kind.__setattr__ is object.__setattr__
 
 
 def _constructor(kind: Any, parameters: list[str | None]) -> types.FunctionType | None:

@@ -87,7 +87,7 @@ class _Compiler:
             case forms.Registered(registration=how):
                 return lambda value: how.dump(value) if isinstance(value, how.kind) else value
             case forms.Model() if _serializes(form):
-                from telo_abi.values.libraries.pydantic_dumping import model_dumper
+                from telo_abi.values.models.dumping import model_dumper
 
                 return model_dumper(form.hint)
             case forms.Wrapper():

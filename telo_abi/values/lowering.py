@@ -59,11 +59,11 @@ def lowering_for(kind: type) -> Lower:
     if registration is not None:
         return functools.partial(_checked, registration.dump)
     if library_of(kind) == "pydantic":
-        from telo_abi.values.libraries.pydantic_dumping import model_dumper
+        from telo_abi.values.models.dumping import model_dumper
 
         return model_dumper(kind)
     if library_of(kind) == "msgspec":
-        from telo_abi.values.libraries.msgspec_dumping import dump_struct
+        from telo_abi.values.structs.dumping import dump_struct
 
         return dump_struct
     if not is_typed_dict(kind) and fields_of(kind) is not None:

@@ -19,7 +19,7 @@ class Renamed:
     No two of a dict's keys may end up alike.
     """
 
-    __slots__ = ("names", "batches")
+    __slots__ = ("batches", "names")
 
     def __init__(self, names: dict[str, str], batches: Iterable[list[Any]]) -> None:
         self.names = names

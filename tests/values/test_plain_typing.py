@@ -394,3 +394,19 @@ PEP_695 = """
 def test_hints_in_a_module_of_their_own(tmp_path, source):
     (tmp_path / "main.py").write_text(textwrap.dedent(source))
     subprocess.run([sys.executable, tmp_path / "main.py"], check=True, timeout=60)
+
+
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_flat_record_is_the_same_by_the_short_way_and_the_long(slots):
+    @dataclass(slots=slots)
+    class Flat:
+        name: str
+        max_rows: int = 10
+        note: str | None = None
+
+    assert repr(load(Flat, {"name": "a", "maxRows": 2.0})) == repr(Flat("a", 2))
+    assert load(Flat, {"name": "a"}) == load(Flat, {"name": "a", "note": None}) == Flat("a")
+    assert load(Flat, {"name": "a", "max_rows": 2}) == Flat("a", 2)
+    for wrong in (2.5, True, float("inf")):
+        assert refusal(Flat, {"name": "a", "maxRows": wrong}).path == "/maxRows"
+    assert "missing" in refusal(Flat, {"maxRows": 1}).reason

@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError, SchemaSerializer, to_jsona
 from pydantic_core import core_schema as core
 
 from telo_abi.values.errors import Unencodable
-from telo_abi.values.libraries.pydantic_schemas import (
+from telo_abi.values.models.schemas import (
     Node,
     Rewriter,
     core_schema_of,

@@ -10,14 +10,14 @@ from pydantic_core import core_schema as core
 
 from telo_abi.values import forms
 from telo_abi.values.errors import FrameError
-from telo_abi.values.libraries.pydantic_schemas import (
+from telo_abi.values.maps import Map
+from telo_abi.values.models.schemas import (
     Node,
     Rewriter,
     core_schema_of,
     fields_in,
     name_inputs,
 )
-from telo_abi.values.maps import Map
 from telo_abi.values.reading import read
 from telo_abi.values.records import camel
 from telo_abi.values.refusals import Load, Place, fail, pointer_to, unquoted

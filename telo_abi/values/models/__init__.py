@@ -1,0 +1,1 @@
+"""pydantic's models. Imported only once one is in hand."""

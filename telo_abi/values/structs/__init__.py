@@ -1,0 +1,1 @@
+"""msgspec's structs. Imported only once one is in hand."""
