@@ -89,7 +89,7 @@ def record_loader(record: forms.Record, loader_of: Callable[[Form], Load]) -> Lo
     return plain_loader(kind, made, tuple(stores))
 
 
-def _sets_plainly(kind: type, names: list[str | None]) -> bool:
+def _sets_plainly(kind: Any, names: list[str | None]) -> bool:
     """No code of the author's, which might refuse a value, runs when these are set."""
     held = [getattr(kind, str(name), None) for name in names]
     setters = [each for each in held if hasattr(type(each), "__set__")]

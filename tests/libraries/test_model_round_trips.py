@@ -116,7 +116,7 @@ def same(ours, theirs):
 
 
 @pytest.mark.parametrize("library", [pydantic, msgspec])
-@settings(max_examples=60, phases=[Phase.generate])
+@settings(max_examples=100, phases=[Phase.generate])
 @given(data=st.data(), shape=SHAPES)
 def test_we_agree_with_the_librarys_own_round_trip(library, data: Any, shape):
     model, reference = (hint_of(shape, library, camel) for camel in (None, True))

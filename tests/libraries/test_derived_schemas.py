@@ -117,7 +117,7 @@ def value_of(chance, shape, has_times):
 
 
 @pytest.mark.parametrize("style", ["dataclass", "typed dict", "pydantic", "msgspec"])
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=60, phases=[Phase.generate])
 @given(shape=SHAPES, seed=st.integers())
 def test_the_schema_and_the_hint_agree(style, shape, seed):
     chance = random.Random(seed)
