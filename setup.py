@@ -61,7 +61,8 @@ class BuildNative(build_ext):
 def hot_path() -> list[Extension]:
     """Each module with a .pxd beside it is compiled, from the same source that mypy checks."""
     stems = sorted(path.removesuffix(".pxd") for path in glob("telo_abi/*/*.pxd"))
-    flags = ["-O2", "-g0", "-Wno-unused-parameter", *os.environ.get("CFLAGS", "").split()]
+    # Warnings about generated C are not ours to mend.
+    flags = ["-O2", "-g0", *os.environ.get("CFLAGS", "").split(), "-w"]
     modules = [
         Extension(stem.replace("/", "."), [f"{stem}.py"], extra_compile_args=flags)
         for stem in stems

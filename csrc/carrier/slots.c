@@ -1,4 +1,4 @@
-/* The kernel's calls. CFFI enters Python and keeps the thread's state; `deliver` then unpacks the message in C,
+/* The kernel's calls. `deliver` unpacks the message in C,
  * which costs a fraction of reading the same structs through cdata. */
 #include "carrier.h"
 
@@ -120,6 +120,16 @@ PyObject *deliver(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     Py_RETURN_NONE;
 }
 
+/* CFFI makes and keeps a thread's state at its first call. Later ones need only the GIL. */
+static inline void enter_python(void) {
+    if (!PyGILState_GetThisThreadState()) return telo_in_python();
+    int host_errno = errno;
+    PyGILState_STATE state = PyGILState_Ensure();
+    Py_XDECREF(deliver(NULL, NULL));
+    PyGILState_Release(state);
+    errno = host_errno;
+}
+
 static inline int32_t receive(Carrier *carrier, Receiver receiver, const TeloMessage *message, bool lent, TeloBuf *out) {
     const char *unreachable = why_unreachable();
     if (unreachable) return fail(out, EXITED, unreachable);
@@ -132,7 +142,7 @@ static inline int32_t receive(Carrier *carrier, Receiver receiver, const TeloMes
         thread->delivery = &delivery;
         thread->slots++;
         adopt_thread();
-        telo_in_python();
+        enter_python();
         thread->slots--;
         thread->delivery = outer;
         if (holding) sigpipe_let_go();

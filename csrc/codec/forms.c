@@ -6,7 +6,6 @@ static bool is_upper(uint8_t byte) { return byte >= 'A' && byte <= 'Z'; }
 static bool is_letter(uint8_t byte) { return is_upper(byte & (uint8_t)~0x20); }
 static bool is_word(uint8_t byte) { return is_letter(byte) || is_digit(byte) || byte == '_'; }
 static bool is_word_start(uint8_t byte) { return is_letter(byte) || byte == '_'; }
-static bool is_hex(uint8_t byte) { return is_digit(byte) || (byte >= 'a' && byte <= 'f'); }
 static bool is_scheme(uint8_t byte) {
     return is_letter(byte) || is_digit(byte) || byte == '+' || byte == '.' || byte == '-';
 }
@@ -24,9 +23,18 @@ static bool skip(Span *text, uint8_t byte) { return text->len && *text->ptr == b
 static bool handle(Span text) { return text.len > 0; }
 static bool name(Span text) { return take(&text, is_word_start, is_word) && !text.len; }
 static bool kind(Span text) { return take(&text, is_word_start, is_word) && skip(&text, '.') && name(text); }
-static bool trace(Span text) { return text.len == 32 && take(&text, is_hex, is_hex) && !text.len; }
 static bool purl(Span text) { return text.len >= 4 && memcmp(text.ptr, "pkg:", 4) == 0; }
 static bool uri(Span text) { return take(&text, is_letter, is_scheme) && skip(&text, ':'); }
+
+static bool trace(Span text) {
+    if (text.len != 32) return false;
+    unsigned faults = 0;
+    for (int half = 0; half < 32; half += 16) {
+        Block block = load_block(text.ptr + half);
+        faults |= top_bits((Block)(((Block)(block - '0') > 9) & ((Block)(block - 'a') > 5)));
+    }
+    return !faults;
+}
 
 static bool operation(Span text) {
     return take(&text, is_upper, is_letter) && skip(&text, '.') && take(&text, is_upper, is_letter) && !text.len;

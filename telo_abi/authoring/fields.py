@@ -13,7 +13,7 @@ class Expr(Hintable):
 
     def __init__(self, instance: Instance, pointer: str, value: Any) -> None:
         self.pointer = pointer
-        self._instance = instance
+        self._client = instance.client
         self._value = value
         self._is_literal = value is None or isinstance(value, str | float | int)
 
@@ -30,7 +30,7 @@ class Expr(Hintable):
         """Its value now, with these names in scope."""
         if self._is_literal:
             return self._value
-        return self._instance.client.expand(self.pointer, scope)
+        return self._client.expand(self.pointer, scope)
 
     def __repr__(self) -> str:
         return f"Expr({self.pointer!r})"

@@ -24,6 +24,8 @@ T = TypeVar("T")
 LOOP_THREADS: dict[int, Callable[..., None]] = {}
 
 _INTERRUPTED = Cancelled()
+# A third of the cost of `with`, which every answer of the kernel's would pay.
+_lock_state, _unlock_state = STATE.acquire, STATE.release
 
 
 class _Mode(threading.local):
@@ -83,11 +85,14 @@ class Waiter:
 
     def settle(self, value: Any = None, error: BaseException | None = None) -> bool:
         """False if it was settled already, which includes being abandoned by its waiter."""
-        with STATE:
+        _lock_state()
+        try:
             if self.done:
                 return False
             self.value, self.error, self.done = value, error, True
             wake = self._wake
+        finally:
+            _unlock_state()
         if wake is not None:
             wake()
         return True

@@ -3,6 +3,8 @@ cimport cython
 from telo_abi.concurrency.activity cimport Activity
 from telo_abi.concurrency.scopes cimport Owner, Scope
 
+cdef object CoroutineType, Context, get_ident, _set_current
+
 cdef class Work(Scope):
     cdef public bint started
     cdef public object variables, task, awaiting

@@ -24,6 +24,7 @@ Function = Callable[[Any], Any]
 
 # A function returns this to give its thread up. Whoever arranged that runs the work again.
 PAUSED = object()
+_set_current = CURRENT.set
 
 
 class Work(Scope):
@@ -111,7 +112,7 @@ class Work(Scope):
         return variables.run(self._run_with_new_variables, function, argument)
 
     def _run_with_new_variables(self, function: Function, argument: Any) -> bytes | None:
-        CURRENT.set(self)
+        _set_current(self)
         try:
             return self._run_as_current(function, argument)
         finally:

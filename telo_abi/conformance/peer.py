@@ -43,7 +43,9 @@ class Peer:
             self.inbox.append(Frame(id, type, session, payload, chunk and bytes(chunk)))
             self._changed.notify_all()
 
-    def request(self, id: int, type: str, session: str | None, payload: bytes, _: object, /) -> None:
+    def request(
+        self, id: int, type: str, session: str | None, payload: bytes, _: object, /
+    ) -> None:
         self.notify(id, type, session, payload, None)
 
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:

@@ -5,6 +5,8 @@ from telo_abi.concurrency.work cimport Work
 from telo_abi.dispatch.sessions cimport Session
 from telo_abi.exchange.exchange cimport Exchange
 
+cdef Py_ssize_t SURELY_FITS
+
 cdef class Route:
     cdef public object message, decode, member
     cdef public bytes before, after
@@ -24,9 +26,10 @@ cdef class Call(Work):
     cdef bint _counted_as_queued
     cdef list _withdrawals
 
+    cpdef set_up(self, Calls calls, id, Route route, Session session, Owner owner)
     cpdef bint admit(self, Owner owner) except -1
     cpdef mark_started(self)
-    @cython.locals(state=dict)
+    @cython.locals(state=dict, signalled=dict)
     cdef bint _is_signalled(self) except -1
     cpdef bint is_cancelled(self) except -1
     @cython.locals(owner=Owner)

@@ -49,7 +49,8 @@ class Calls:
 class Call(Work):
     """It is its carrier's until a handler has found the instance that it is for."""
 
-    def __init__(self, calls: Calls, id: int, route: Route, session: Session, owner: Owner) -> None:
+    def set_up(self, calls: Calls, id: int, route: Route, session: Session, owner: Owner) -> None:
+        """Follows `Call.__new__(Call)`, which costs half as much as a constructor."""
         self._set_up_work(owner, None, None)
         self.calls = calls
         self.id = id
@@ -148,7 +149,8 @@ class Call(Work):
         state = self.context["cancellation"]
         if len(state) > 1 and state.get("cancelled"):
             return True
-        return state["source"] in self.owner.signalled
+        signalled = self.owner.signalled
+        return len(signalled) > 0 and state["source"] in signalled
 
     def is_cancelled(self) -> bool:
         """Makes no token unless there is reason to."""

@@ -5,6 +5,7 @@ from telo_abi.dispatch.calls cimport Call, Calls, Route
 from telo_abi.dispatch.sessions cimport Session
 from telo_abi.exchange.exchange cimport Exchange
 
+cdef Py_ssize_t SURELY_FITS
 cdef dict _ROUTES
 cdef Route _INVOKE
 

@@ -101,7 +101,8 @@ class Dispatcher:
                     return self._shake_hands(message, session, payload)
                 within = self._session(session)
             body = route.decode(payload)
-            call = Call(calls, id, route, within, self._owner)
+            call = Call.__new__(Call)
+            call.set_up(calls, id, route, within, self._owner)
             if calls.by_id.setdefault(id, call) is not call:
                 raise Violation("a request with that id is outstanding")
         except (Violation, FrameError) as fault:

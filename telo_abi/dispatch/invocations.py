@@ -44,7 +44,7 @@ def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
         return lacks(call, "invoke", codes.ERR_RESOURCE_NOT_INVOKABLE)
     if instance.is_limited:
         return _start_within_limits(call, instance, entry, inputs, lent)
-    return _start(call, entry, inputs, lent)
+    return _start_now(call, entry, inputs, lent)
 
 
 def provide(call: Call, body: Body, lent: Lent) -> bytes | None:
@@ -64,7 +64,7 @@ def snapshot(call: Call, body: Body, lent: Lent) -> bytes | None:
     entry = instance.entries.get("snapshot")
     if entry is None:
         return call.succeed({})
-    return _start(call, entry, None, False) if call.admit(instance) else call.turn_away()
+    return _start_now(call, entry, None, False) if call.admit(instance) else call.turn_away()
 
 
 def call_function(call: Call, body: Body, lent: Lent) -> bytes | None:
@@ -101,14 +101,18 @@ def _start_within_limits(
         if isinstance(limiter, Batcher) and entry.batch is not None:
             limiter.add(call, argument)
             return None
-        if not limiter.take_place(call, functools.partial(_start, call, entry, argument, False)):
+        if not limiter.take_place(call, functools.partial(_start_later, call, entry, argument)):
             return None
         # A thread that is lent could not be given back at the timeout.
         lent = lent if limiter.timeout is None else False
-    return _start(call, entry, argument, lent)
+    return _start_now(call, entry, argument, lent)
 
 
-def _start(call: Call, entry: Entry, argument: Any, lent: Lent) -> bytes | None:
+def _start_later(call: Call, entry: Entry, argument: Any) -> None:
+    _start_now(call, entry, argument, False)
+
+
+def _start_now(call: Call, entry: Entry, argument: Any, lent: Lent) -> bytes | None:
     call.convert_result = entry.convert_result
     if entry.is_async:
         call.spawn(entry.run, argument)

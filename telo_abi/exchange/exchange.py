@@ -16,7 +16,7 @@ from telo_abi.values.errors import FrameError
 # The class byte, the meta's length and the envelope's own text.
 _FRAMING = 5 + len('{"id":,"payload":,"session":,"type":""}')
 # No envelope's other members come near this unless its session's name is enormous.
-SURELY_FITS = MAX_FRAME_LENGTH // 2
+SURELY_FITS = _SURELY_FITS = MAX_FRAME_LENGTH // 2
 
 
 def fits(id: int, type: str, session: str | None, payload: bytes) -> bool:
@@ -54,6 +54,7 @@ class Pending(Waiter):
 class Exchange:
     def __init__(self, link: Link, on_severed: Callable[[], None]) -> None:
         self.link = link
+        self._request = link.request
         self.cause: Severed | None = None
         self.pending: dict[int, Pending] = {}
         self._ids = itertools.count(1, 2)
@@ -90,15 +91,16 @@ class Exchange:
         """Send, and leave the answer in `pending`."""
         id = next(self._ids)
         message, session = pending.message, pending.session
-        if len(payload) > SURELY_FITS and not fits(id, message.name, session, payload):
+        type = message.name
+        if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
             raise too_large("this request", payload)
         self.pending[id] = pending
         # Read after recording, so that either `sever` finds the waiter or we find the cause.
         if self.cause is None:
             try:
-                answer = self.link.request(id, message.name, session, payload, message.synchronous)
+                answer = self._request(id, type, session, payload, message.synchronous)
                 if answer is not None:
-                    self.respond(id, message.name, session, answer)
+                    self.respond(id, type, session, answer)
             except Severed as cause:
                 self.sever(cause)
         if self.cause is not None:
@@ -109,7 +111,7 @@ class Exchange:
         self, type: str, session: str, payload: bytes, chunk: Chunk | None
     ) -> None:
         id = next(self._ids)
-        if len(payload) > SURELY_FITS and not fits(id, type, session, payload):
+        if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
             raise too_large("this notification", payload)
         if self.cause is None:
             try:
@@ -161,7 +163,7 @@ class Exchange:
             message = pending.message
             if type != message.name or session != pending.session:
                 raise Violation(f"that id is our {message.name} in session {pending.session!r}")
-            if len(payload) > SURELY_FITS and not fits(id, type, session, payload):
+            if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
                 raise Violation("it does not fit a 16 MiB frame")
             assert message.reply is not None
             reply = message.reply.decode(payload)

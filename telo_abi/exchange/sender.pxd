@@ -11,6 +11,7 @@ cdef class Sender:
 
     cpdef bytes _encode(self, message, dict body, lower)
     cpdef _send(self, Pending pending, bytes payload)
+    @cython.locals(pending=Pending)
     cpdef Pending post(self, object type, dict body)
     @cython.locals(pending=Pending)
     cpdef ask(self, object type, dict body)

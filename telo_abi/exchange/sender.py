@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from telo_abi.concurrency.scopes import Owner, live_scope
 from telo_abi.concurrency.tokens import Token
 from telo_abi.concurrency.waiting import cancellation
-from telo_abi.concurrency.workers import check_room_to_wait
+from telo_abi.concurrency.workers import check_room_to_wait, here
 from telo_abi.errors import CANCELLED, SCOPE_CLOSED, SUSPENDED, Body, Error, Suspended, refusal_of
 from telo_abi.exchange.exchange import Exchange, Pending
 from telo_abi.exchange.gate import Gate
@@ -93,7 +93,8 @@ class Sender:
 
     def ask(self, type: str, body: Body) -> Body:
         """A request that nothing interrupts: §2's synchronous ones."""
-        check_room_to_wait()
+        if here.worker is not None:
+            check_room_to_wait()
         pending = self.post(type, body)
         if not pending.done:
             pending.block()

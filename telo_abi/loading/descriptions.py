@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from telo_abi import codes
 from telo_abi.errors import INVALID, Error
+from telo_abi.loading.arguments import KeywordCall, in_turn, parameters_of
 from telo_abi.loading.decorators import (
     Batching,
     Limits,
@@ -17,7 +17,7 @@ from telo_abi.loading.decorators import (
     mark_of,
     settled,
 )
-from telo_abi.loading.signatures import Arguments, Convert, Signature, place_of
+from telo_abi.loading.signatures import Convert, Signature, place_of
 from telo_abi.protocol.messages import KERNEL, MESSAGES
 from telo_abi.values.convert import unknown_keys
 from telo_abi.values.errors import FrameError
@@ -31,7 +31,6 @@ _ANSWERS_WITH_A_VALUE = ("invoke", "provide", "call", "snapshot")
 # A resource may state these for the kernel, whatever its controller reads.
 _KERNELS_KEYS = ("inputType", "outputType")
 SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
-_PLAIN = {str, float, int, bool, dict, list, type(None)}
 _MAY_SEND = [name for name, message in MESSAGES.items() if message.direction != KERNEL]
 
 
@@ -100,7 +99,7 @@ class Method:
         if name == "call":
             if signature.is_async:
                 raise signature.invalid("is `async def`, but a callable is synchronous")
-            self.convert = Arguments(signature)
+            self._parameters = parameters_of(signature)
         elif name in _TAKES_A_VALUE:
             signature.require_at_most(1, f"{_TAKES_A_VALUE[name]}, `config` and `ctx`")
             if signature.values and self.batching is None:
@@ -125,7 +124,7 @@ class Method:
         if signature.supplied:
             function = functools.partial(function, **supplies.to(signature))
         if self._name == "call":
-            run = _spreading(function)
+            run: Convert = KeywordCall(function, self._parameters, signature.takes_any).run
         elif self._name not in _TAKES_A_VALUE or not signature.values:
             run = _ignoring(function)
         elif signature.positional:
@@ -135,24 +134,11 @@ class Method:
         contract = supplies.contract if self._name == "invoke" else None
         entry = Entry(run, signature.is_async, signature.is_generator, self._reason)
         if self.batching is None:
-            run = _in_turn(contract, self.convert, run) or run
+            run = in_turn(contract, self.convert, run) or run
             return entry._replace(run=run, convert_result=self.convert_result)
-        convert = _in_turn(contract, self.convert)
+        convert = in_turn(contract, self.convert)
         settings = settled(self.batching, config)
         return entry._replace(batch=Batch(settings, convert, self.convert_result))
-
-
-def _spreading(function: Callable[..., Any]) -> Callable[[Any], Any]:
-    def call(keywords: dict[str, Any]) -> Any:
-        result = function(**keywords)
-        if type(result) not in _PLAIN and hasattr(type(result), "__await__"):
-            if inspect.iscoroutine(result):
-                result.close()
-            message = "the callable returned something to await, but a callable is synchronous"
-            raise Error(codes.ERR_FUNCTION_ASYNC, message)
-        return result
-
-    return call
 
 
 def _ignoring(function: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -161,14 +147,6 @@ def _ignoring(function: Callable[..., Any]) -> Callable[[Any], Any]:
 
 def _naming(function: Callable[..., Any], name: str) -> Callable[[Any], Any]:
     return lambda value: function(**{name: value})
-
-
-def _in_turn(*steps: Convert | None) -> Convert | None:
-    def joined(first: Convert, then: Convert) -> Convert:
-        return lambda value: then(first(value))
-
-    present = [step for step in steps if step is not None]
-    return functools.reduce(joined, present) if present else None
 
 
 class ControllerDescription:

@@ -8,9 +8,7 @@ from typing import Any
 from telo_abi.errors import INVALID, Error, summary
 from telo_abi.values import convert, forms
 from telo_abi.values.annotations import Namespace
-from telo_abi.values.convert import camel
 from telo_abi.values.dumpers import dumper
-from telo_abi.values.errors import INPUT_INVALID, FrameError, pointer_of
 from telo_abi.values.reading import read
 
 Convert = Callable[[Any], Any]
@@ -133,41 +131,3 @@ def _inspect(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(function, annotation_format=Format.FORWARDREF)
     else:
         return inspect.signature(function)
-
-
-class Arguments:
-    """Turns a callable's map of arguments into keywords."""
-
-    def __init__(self, signature: Signature) -> None:
-        self._takes_any = signature.takes_any
-        self._required = [each.name for each in signature.values if each.default is _EMPTY]
-        self._by_key = {}
-        for each in signature.values:
-            if each.kind is each.POSITIONAL_ONLY:
-                raise signature.invalid(f"takes `{each.name}` by position, but is called by name")
-            how = (each.name, signature.converter(each), each.default is not _EMPTY)
-            self._by_key[camel(each.name)] = self._by_key[each.name] = how
-
-    def __call__(self, args: Any) -> dict[str, Any]:
-        if not isinstance(args, dict):
-            raise FrameError(INPUT_INVALID, "expected a map of arguments", "")
-        keywords = {}
-        for key, value in args.items():
-            if key not in self._by_key:
-                if not (self._takes_any and isinstance(key, str)):
-                    raise FrameError(INPUT_INVALID, "there is no such parameter", pointer_of([key]))
-                keywords[key] = value
-                continue
-            name, load, has_default = self._by_key[key]
-            try:
-                keywords[name] = value if load is None else load(value)
-            except FrameError as error:
-                # The kernel sends null for an optional argument that was left out.
-                if value is not None or not has_default:
-                    raise FrameError(
-                        error.code, error.reason, pointer_of([key]) + error.path
-                    ) from None
-        for name in self._required:
-            if name not in keywords:
-                raise FrameError(INPUT_INVALID, f"the argument {camel(name)!r} is missing", "")
-        return keywords
