@@ -10,7 +10,7 @@ KERNEL := csrc/kernel/kernel.c csrc/kernel/library.c csrc/common/json.c
 .PHONY: setup demo test libraries lint conformance clean
 .DEFAULT_GOAL := setup
 
-# The package is installed editable, so only a change to its C or to a compiled module needs a rebuild.
+# The package is installed editable, so only a change to its C, or to a module with a .pxd, needs a rebuild.
 setup: $(VENV)/built
 
 $(VENV)/tools: pyproject.toml

@@ -63,6 +63,8 @@ def hot_path() -> list[Extension]:
     stems = sorted(path.removesuffix(".pxd") for path in glob("telo_abi/*/*.pxd"))
     # Warnings about generated C are not ours to mend.
     flags = ["-O2", "-g0", *os.environ.get("CFLAGS", "").split(), "-w"]
+    # A build that is only tested takes a third of the time with -O0 here.
+    flags += os.environ.get("HOT_PATH_CFLAGS", "").split()
     modules = [
         Extension(stem.replace("/", "."), [f"{stem}.py"], extra_compile_args=flags)
         for stem in stems

@@ -8,7 +8,8 @@ TESTS_debian := tests/embedding
 # What needs no libpython: the framed host, and the ABI in a host that is itself Python.
 STATIC_TESTS := tests/values tests/authoring tests/embedding/test_interpreters.py $(PROCESS_TESTS) \
     -k "not relay and not abi- and not abi] and (not test_interpreters or host_that_is_python)"
-SOURCES := Makefile README.md pyproject.toml setup.py csrc include mk telo_abi tests examples
+# With the C that Cython has generated, which is the same for every Python.
+SOURCES := Makefile README.md pyproject.toml setup.py csrc include mk telo_abi tests examples build/cython
 
 .PHONY: endings languages pythons sanitize race
 
@@ -26,7 +27,7 @@ copy-%: setup
 	tar -c --exclude='*.so' --exclude=_native --exclude=__pycache__ $(SOURCES) | tar -x -C build/$*
 
 # Made inside a copy. uv links packages from its cache, where pip would unpack each again.
-.venv/copy-of-%: pyproject.toml setup.py $(C_SOURCES)
+.venv/copy-of-%: pyproject.toml setup.py $(C_SOURCES) $(COMPILED) $(COMPILED:.pxd=.py)
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv/bin/python "setuptools>=77" "cffi>=2.0" "cython>=3.3" --group $*
 	$(UV) pip install -q --python .venv/bin/python --no-build-isolation --reinstall-package telo-abi --editable .
@@ -50,7 +51,7 @@ pythons: $(OTHER_PYTHONS:%=python-%) setup $(VENV)/group-dev
 
 SANITIZERS_asan := address,undefined
 SANITIZERS_tsan := thread
-RELAYED := "tests/protocol/test_equivalence.py::test_the_public_api_reaches_all_70_messages[abi-lent-Tourist]"
+RELAYED := "tests/protocol/test_equivalence.py::test_the_public_api_reaches_all_70_messages[abi-lent-EveryMessage]"
 SANITIZED_asan := tests/values tests/native tests/embedding/test_shutdown.py $(RELAYED) \
     tests/carriers/test_host.py::test_a_bad_frame_is_refused_with_its_account tests/shipping/test_generation3.py \
     tests/carriers/test_connection.py

@@ -1,5 +1,6 @@
 """The manual's code runs, and its links lead somewhere."""
 
+import functools
 import re
 import sys
 
@@ -43,3 +44,19 @@ def test_every_public_name_is_documented():
     manual = "".join(map(text_of, PAGES))
     names = [*telo_abi.__all__, *telo_abi.testing.__all__]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []
+
+
+def members_of(public):
+    ours = [it for it in getattr(public, "__mro__", ()) if it.__module__.startswith("telo_abi")]
+    names = {name for owner in ours for name in vars(owner) if not name.startswith("_")}
+    described = (property, functools.cached_property)
+    members = {name: getattr(public, name) for name in names}
+    return {name: it for name, it in members.items() if callable(it) or isinstance(it, described)}
+
+
+@pytest.mark.parametrize("module", [telo_abi, telo_abi.testing])
+def test_every_public_name_has_a_docstring(module):
+    found = {name: getattr(module, name) for name in module.__all__}
+    for name, public in list(found.items()):
+        found |= {f"{name}.{key}": member for key, member in members_of(public).items()}
+    assert [name for name, it in found.items() if not it.__doc__] == []

@@ -43,16 +43,19 @@ class Context:
 
     @property
     def sync(self) -> "_BlockingContext":
+        """The awaitable operations, as plain calls for a `def`."""
         return _BlockingContext(self)
 
     # What the resource was created with (§5.1).
 
     @property
     def kind(self) -> str:
+        """The resource's kind, such as `Http.Server`."""
         return str(self._instance.handle["ref"]["kind"])
 
     @property
     def name(self) -> str:
+        """The resource's name."""
         return str(self._instance.handle["ref"]["name"])
 
     @property
@@ -62,29 +65,35 @@ class Context:
 
     @property
     def owner_prefix(self) -> str:
+        """What the names of any resources that it makes should begin with."""
         return str(self._instance.creation["ownerPrefix"])
 
     @property
     def entry_url(self) -> str | None:
+        """Where the kernel found the controller's code, if it says."""
         return self._instance.creation.get("entryUrl")
 
     @property
     def module(self) -> Module:
+        """The module that declared the resource."""
         module = self._instance.creation["module"]
         return Module(module["name"], *map(module.get, ("source", "alias", "controllerModule")))
 
     @property
     def input_type(self) -> Any:
+        """The JSON Schema that the kernel holds inputs to, if there is one."""
         return self._instance.creation.get("inputType")
 
     @property
     def output_type(self) -> Any:
+        """The JSON Schema that the kernel holds results to, if there is one."""
         return self._instance.creation.get("outputType")
 
     # The current call (§6.2).
 
     @property
     def token(self) -> CancellationToken:
+        """The current call's cancellation token."""
         return CancellationToken(live_scope(self._instance))
 
     def _of_call(self, member: str) -> Any:
@@ -92,11 +101,13 @@ class Context:
 
     @property
     def invocation_id(self) -> int | None:
+        """The current call's number, if the kernel gave one."""
         id: int | None = self._of_call("invocationId")
         return id
 
     @property
     def trace_id(self) -> str | None:
+        """The current call's trace, as 32 hex digits, if it has one."""
         id: str | None = self._of_call("traceId")
         return id
 
@@ -134,6 +145,7 @@ class Context:
 
     @operation
     async def emit(self, event: str, payload: Any = None) -> None:
+        """Put an event on the kernel's bus."""
         await self._client.emit(event, payload)
 
     # Dispatch (§6).
@@ -240,6 +252,7 @@ class Context:
         return self._client.expand(pointer, scope)
 
     def need(self, pointer: str) -> Need:
+        """The fulfilment that the slot at this JSON Pointer of the manifest holds."""
         need = Need(self._instance, pointer)
         need._resolve()
         return need
@@ -253,14 +266,17 @@ class Context:
 
     @functools.cached_property
     def stdin(self) -> Stream:
+        """The resource's own standard input."""
         return reading(self._instance.standard.input(), self._instance)
 
     @property
     def stdout(self) -> Writer:
+        """The resource's own standard output. `print` stays the process's."""
         return Writer(self._instance, lambda: self._instance.standard.output("stdout"))
 
     @property
     def stderr(self) -> Writer:
+        """The resource's own standard error, for data. Diagnostics belong in `log`."""
         return Writer(self._instance, lambda: self._instance.standard.output("stderr"))
 
     def env(self, name: str, default: str | None = None) -> str | None:

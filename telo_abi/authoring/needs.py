@@ -54,6 +54,7 @@ class Need(Hintable, Mapping[str, Any]):
 
     @property
     def parameters(self) -> Mapping[str, Any]:
+        """What the need was declared with."""
         return dict(self._resolve().get("parameters", {}))
 
     @property

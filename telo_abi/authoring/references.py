@@ -118,18 +118,22 @@ class Ref(Hintable, Generic[Local]):
 
     @property
     def kind(self) -> str:
+        """Its kind, such as `Http.Server`."""
         return self._identity("kind")
 
     @property
     def name(self) -> str:
+        """Its name."""
         return self._identity("name")
 
     @property
     def entry_points(self) -> frozenset[str]:
+        """What it implements, such as `invoke` and `run`."""
         return frozenset(self._resolve()["entryPoints"])
 
     @property
     def is_local(self) -> bool:
+        """Whether `local` can give its Python object."""
         resolved = self._resolve()
         return resolved["local"] and resolved["target"]["id"] in self._instance.shared.instances
 
@@ -148,6 +152,7 @@ class Ref(Hintable, Generic[Local]):
 
     @property
     def sync(self) -> "_BlockingRef":
+        """`invoke` and `run`, as plain calls for a `def`."""
         return _BlockingRef(self)
 
     @overload
@@ -161,12 +166,15 @@ class Ref(Hintable, Generic[Local]):
 
     @operation
     async def run(self) -> None:
+        """Run it, or start it if it is a service."""
         await self._instance.client.run(self.kind, self.name)
 
     def provide(self) -> NoReturn:
+        """Raises: no message reaches another resource's `provide`."""
         raise self._unreachable("provide")
 
     def call(self, **arguments: Any) -> NoReturn:
+        """Raises: no message reaches another resource's `call`."""
         raise self._unreachable("call")
 
     def _unreachable(self, entry: str) -> Error:

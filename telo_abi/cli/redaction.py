@@ -19,7 +19,7 @@ class Redactor:
         self._secrets: frozenset[str] = frozenset()
 
     def learn(self, value: Any) -> None:
-        """Mark a value, or each value within it, as sensitive."""
+        """Listing a value, or each value within it, as sensitive."""
         if isinstance(value, Mapping | list):
             for each in value.values() if isinstance(value, Mapping) else value:
                 self.learn(each)

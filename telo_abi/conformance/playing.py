@@ -17,7 +17,7 @@ from telo_abi.values._codec import decode
 # In place of an answer's payload, where a row states none: any `ok` will do.
 ANY_OK = b"{}"
 
-_ACTOR = Path(__file__).with_name("actor.py")
+_SCRIPTED = Path(__file__).with_name("scripted_controller.py")
 _ACTED = {"Controller.Init", "Controller.Run", "Controller.Invoke", "Callable.Call"}
 _ACTED |= {"Effect.Perform"}
 _BACKSTAGE = "backstage"
@@ -125,13 +125,13 @@ def _play(peer: Peer, sessions: list[str], lines: list[Line]) -> None:
     script, instances = _Script(lines), _assumed_instances(lines)
     if sessions:
         peer.greet(_BACKSTAGE, *sessions)
-        peer.create(_BACKSTAGE, "Director", "director")
-        peer.answer_to(peer.invoke(_BACKSTAGE, "director", script.inputs()))
+        peer.create(_BACKSTAGE, "ScriptSetter", "setter")
+        peer.answer_to(peer.invoke(_BACKSTAGE, "setter", script.inputs()))
         # In their own session, a row's Bind must get the first handle.
         binds = any(line.frame.type == "Controller.Bind" for line in lines)
         stage = _BACKSTAGE if binds else sessions[0]
         for id in instances:
-            peer.create(stage, "Actor", id)
+            peer.create(stage, "Scripted", id)
     minted: dict[int, int] = {}
     prompt = None
     for index, line in enumerate(lines):
@@ -159,7 +159,7 @@ def _play(peer: Peer, sessions: list[str], lines: list[Line]) -> None:
 def play(sessions: list[str], lines: list[Line]) -> None:
     """On each route, in a new process. `sessions` are open when the first frame is sent."""
     for route in ROUTES:
-        with Peer(route, _ACTOR) as peer:
+        with Peer(route, _SCRIPTED) as peer:
             try:
                 _play(peer, sessions, lines)
             except (Mismatch, Error, TimeoutError) as error:

@@ -11,19 +11,19 @@ class ChannelClient:
     def __init__(self, exchange: Exchange, session: str) -> None:
         self.gate = Gate()
         self._exchange = exchange
-        self._session = session
+        self.session = session
 
     @property
     def is_severed(self) -> bool:
         return self._exchange.cause is not None
 
     def _tell(self, type: str, channel: str, body: Body, chunk: Chunk | None = None) -> None:
-        body["session"], body["channelId"] = self._session, channel
+        body["session"], body["channelId"] = self.session, channel
         payload = MESSAGES[type].request.encode(body)
         try:
             if not self.gate.enter():
-                raise Error(SCOPE_CLOSED, f"session {self._session!r} has closed")
-            self._exchange.send_notification(type, self._session, payload, chunk)
+                raise Error(SCOPE_CLOSED, f"session {self.session!r} has closed")
+            self._exchange.send_notification(type, self.session, payload, chunk)
         finally:
             self.gate.leave()
 

@@ -28,7 +28,7 @@ class Batching(NamedTuple):
     max_wait: Any
 
 
-class Mark(NamedTuple):
+class Listing(NamedTuple):
     entry: str  # what a plain function stands for: "invoke" or "call"
     requires: tuple[str, ...] | None
     limits: Limits = Limits()
@@ -82,16 +82,18 @@ def settled(settings: Settings, config: Callable[[], Any]) -> Settings:
 
 def limits_of(target: object) -> Limits:
     """A class inherits each limit that it does not state: its base may not be thread-safe."""
-    marks = filter(None, map(mark_of, target.__mro__ if isinstance(target, type) else [target]))
-    stated = zip(Limits(), *(mark.limits for mark in marks), strict=True)
+    listings = filter(
+        None, map(listing_of, target.__mro__ if isinstance(target, type) else [target])
+    )
+    stated = zip(Limits(), *(listing.limits for listing in listings), strict=True)
     return Limits(*(next((it for it in each if it is not None), None) for each in stated))
 
 
-def mark_of(target: object) -> Mark | None:
+def listing_of(target: object) -> Listing | None:
     """A subclass does not inherit its base's mark: nothing unlisted is reachable."""
     own = getattr(target, "__dict__", None) if callable(target) else None
-    mark = own.get("_telo_mark") if own else None
-    return mark if isinstance(mark, Mark) else None
+    listing = own.get("_telo_listing") if own else None
+    return listing if isinstance(listing, Listing) else None
 
 
 def batching_of(function: object) -> Batching | None:
@@ -99,10 +101,10 @@ def batching_of(function: object) -> Batching | None:
     return batching if isinstance(batching, Batching) else None
 
 
-def _mark(target: T, mark: Mark) -> T:
+def _list(target: T, listing: Listing) -> T:
     if not callable(target):
         raise TypeError(f"only a class or a function can be a controller, not {target!r}")
-    target._telo_mark = mark  # type: ignore[attr-defined]
+    target._telo_listing = listing  # type: ignore[attr-defined]
     return target
 
 
@@ -137,13 +139,13 @@ def controller(
     if isinstance(requires, str):
         requires = [requires]
     limits = _declared(Limits(concurrency, queue, timeout))
-    mark = Mark("invoke", None if requires is None else tuple(requires), limits, sink)
-    return (lambda target: _mark(target, mark)) if target is None else _mark(target, mark)
+    listing = Listing("invoke", None if requires is None else tuple(requires), limits, sink)
+    return (lambda target: _list(target, listing)) if target is None else _list(target, listing)
 
 
 def function(target: T, /) -> T:
     """List a function that expressions can call, synchronously and with keyword arguments."""
-    return _mark(target, Mark("call", None))
+    return _list(target, Listing("call", None))
 
 
 @overload

@@ -10,11 +10,11 @@ from telo_abi.loading.arguments import KeywordCall, in_turn, parameters_of
 from telo_abi.loading.decorators import (
     Batching,
     Limits,
-    Mark,
+    Listing,
     SettingError,
     batching_of,
     limits_of,
-    mark_of,
+    listing_of,
     settled,
 )
 from telo_abi.loading.signatures import Convert, Signature, place_of
@@ -155,17 +155,17 @@ class ControllerDescription:
             raise Error(INVALID, f"a controller is a class or a function, not {target!r}")
         self.target = target
         self.name: str = getattr(target, "__qualname__", repr(target))
-        mark = mark_of(target) or Mark("invoke", None)
-        self.requires = _MAY_SEND if mark.requires is None else list(mark.requires)
+        listing = listing_of(target) or Listing("invoke", None)
+        self.requires = _MAY_SEND if listing.requires is None else list(listing.requires)
         self.limits = limits_of(target)
         self.warnings: list[str] = []
         self.constructor: Signature | None = None
         if not inspect.isclass(target):
-            self.methods = {mark.entry: Method(mark.entry, target, is_method=False)}
+            self.methods = {listing.entry: Method(listing.entry, target, is_method=False)}
             return
         names = [name for name in _CAPABILITIES if callable(getattr(target, name, None))]
         # `write` and `close` are common names, so they make a sink only of what is nothing else.
-        if mark.may_be_sink and set(names) <= {"init", "snapshot"} and _writes_records(target):
+        if listing.may_be_sink and set(names) <= {"init", "snapshot"} and _writes_records(target):
             names += [name for name in _SINK_METHODS if callable(getattr(target, name, None))]
         self.methods = {name: _method_of(target, name) for name in names}
         self.constructor = Signature(target.__init__, is_method=True)

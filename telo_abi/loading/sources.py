@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from telo_abi.loading.decorators import mark_of
+from telo_abi.loading.decorators import listing_of
 from telo_abi.loading.modules import space_of
 
 _GROUP = "telo.controllers"
@@ -72,7 +72,7 @@ class _File(Catalog):
             name: functools.partial(module.get, name)
             for name, value in module.copy().items()
             # A second name for a controller does not list it twice.
-            if mark_of(value)
+            if listing_of(value)
             and (value.__name__ == name or module.get(value.__name__) is not value)
         }
 

@@ -292,7 +292,7 @@ class Channels:
         self._minted = 0
         # A kernel takes any string that equals an open channel's id for that stream, so text that
         # a client has echoed in an answer must not be able to name one.
-        session = client._session
+        session = client.session
         self._prefix = f"py:{session}:" if len(session) >= _UNGUESSABLE else "py:"
 
     def mint(self) -> str:

@@ -107,33 +107,41 @@ class Url(Hintable):
 
     @property
     def scheme(self) -> str:
+        """The scheme, in lower case."""
         return self._members[0]
 
     @property
     def host(self) -> str | None:
+        """The host, with no brackets around an IPv6 address."""
         return self._members[1]
 
     @property
     def port(self) -> int | None:
+        """The port, if it is stated."""
         return self._members[2]
 
     @property
     def user(self) -> str | None:
+        """The user, unescaped."""
         return self._members[3]
 
     @property
     def password(self) -> Secret[str] | None:
+        """The password, which prints as `[redacted]`."""
         return self._members[4]
 
     @property
     def path(self) -> str | None:
+        """The path, unescaped."""
         return self._members[5]
 
     @property
     def query(self) -> Mapping[str, str]:
+        """The query's entries, unescaped."""
         return MappingProxyType(self._members[6])
 
     def reveal(self) -> str:
+        """The whole text, password included."""
         return self._text
 
     _to_frame = reveal

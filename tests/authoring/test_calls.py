@@ -11,7 +11,7 @@ import pytest
 
 import telo_abi as telo
 from telo_abi.testing import Kernel
-from tests.protocol.tour import until
+from tests.protocol.every_message import until
 
 
 @telo.controller

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 import pytest
 
 import telo_abi as telo
-from tests.protocol.lawful import lines_of, note
+from tests.protocol.law_controllers import lines_of, note
 
 STEPS = ["constructed", "entered", "deferred", "first step", "second step", "started"]
 

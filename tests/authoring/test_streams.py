@@ -10,8 +10,8 @@ import pytest
 import telo_abi as telo
 from telo_abi.testing import Kernel
 from tests.compiling import ROOT
-from tests.protocol.lawful import lines_of, note
-from tests.protocol.tour import until
+from tests.protocol.every_message import until
+from tests.protocol.law_controllers import lines_of, note
 from tests.running import run
 
 MIB = 1 << 20

@@ -5,7 +5,7 @@ import pytest
 from telo_abi.conformance.peer import Peer
 from tests.protocol.routes import ROUTES, kernel_on
 
-SOURCE = Path(__file__).with_name("lawful.py")
+SOURCE = Path(__file__).with_name("law_controllers.py")
 
 
 @pytest.fixture(params=ROUTES)

@@ -6,18 +6,18 @@ from collections import defaultdict
 import pytest
 
 from telo_abi.protocol.messages import MESSAGES
+from tests.protocol.every_message import AsyncEveryMessage, EveryMessage, send_every_message
 from tests.protocol.routes import ROUTES, kernel_on
-from tests.protocol.tour import AsyncTourist, Tourist, take_tour
 
-both_kinds = pytest.mark.parametrize("tourist", [Tourist, AsyncTourist])
+both_kinds = pytest.mark.parametrize("controller", [EveryMessage, AsyncEveryMessage])
 
 
 @functools.cache
-def exchange(route, tourist):
+def exchange(route, controller):
     """Each kind of message's payloads, in order. Only order between kinds is left to chance."""
     payloads = defaultdict(list)
     with kernel_on(route) as kernel:
-        for each in take_tour(kernel, tourist):
+        for each in send_every_message(kernel, controller):
             key = (each.type, each.from_kernel, each.is_response)
             payloads[key].append((each.session, each.payload, each.chunk_length))
     return dict(payloads)
@@ -25,8 +25,8 @@ def exchange(route, tourist):
 
 @both_kinds
 @pytest.mark.parametrize("route", ["direct", *ROUTES])
-def test_the_public_api_reaches_all_70_messages(route, tourist):
-    seen = exchange(route, tourist).keys()
+def test_the_public_api_reaches_all_70_messages(route, controller):
+    seen = exchange(route, controller).keys()
     assert len(MESSAGES) == 70
     assert {type for type, _, _ in seen} == MESSAGES.keys()
     answered = {type for type, _, is_response in seen if is_response}
@@ -37,5 +37,5 @@ def test_the_public_api_reaches_all_70_messages(route, tourist):
 
 @both_kinds
 @pytest.mark.parametrize("route", ["abi", "abi-lent"])
-def test_law_1_one_algebra_two_bindings(route, tourist):
-    assert exchange(route, tourist) == exchange("framed", tourist)
+def test_law_1_one_algebra_two_bindings(route, controller):
+    assert exchange(route, controller) == exchange("framed", controller)

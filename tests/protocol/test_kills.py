@@ -11,7 +11,7 @@ import pytest
 import telo_abi as telo
 from telo_abi.protocol.link import EXITED
 from tests.compiling import ROOT
-from tests.protocol.lawful import lines_of, note
+from tests.protocol.law_controllers import lines_of, note
 from tests.protocol.routes import kernel_on
 
 POINTS = ["create", "init", "step", "run", "invoke", "stream", "write", "flush", "revert"]

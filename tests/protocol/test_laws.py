@@ -12,9 +12,9 @@ from telo_abi.protocol.framing import Frame
 from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Severed
 from telo_abi.testing import Kernel
 from telo_abi.values._codec import decode, encode
-from tests.protocol import lawful
+from tests.protocol import law_controllers
 from tests.protocol.conftest import SOURCE
-from tests.protocol.tour import until
+from tests.protocol.every_message import until
 
 
 def said(kernel, message):
@@ -23,16 +23,19 @@ def said(kernel, message):
 
 def descent(kernel):
     deeper = kernel.expr(lambda depth: resource.call(depth=depth))
-    resource = kernel.start(lawful.Descent, deeper=deeper)
+    resource = kernel.start(law_controllers.Descent, deeper=deeper)
     return resource
 
 
 def test_law_2_control_races_past_work(kernel, route, tmp_path):
     answer, gate = Future(), tmp_path / "gate"
     slow = kernel.stub(lambda inputs: answer, name="slow")
-    watcher, function = kernel.start(lawful.Watcher), descent(kernel)
-    sink = kernel.start(lawful.Journal, path=str(tmp_path / "journal"), level="error")
-    blocker, occupier = kernel.start(lawful.block_the_loop), kernel.start(lawful.occupy)
+    watcher, function = kernel.start(law_controllers.Watcher), descent(kernel)
+    sink = kernel.start(law_controllers.Journal, path=str(tmp_path / "journal"), level="error")
+    blocker, occupier = (
+        kernel.start(law_controllers.block_the_loop),
+        kernel.start(law_controllers.occupy),
+    )
     stream, dispatching = watcher.invoke("stream"), watcher.begin("dispatch")
     watching = watcher.begin("watch")
     until(lambda: slow.calls and said(kernel, "watching"))
@@ -48,7 +51,7 @@ def test_law_2_control_races_past_work(kernel, route, tmp_path):
         assert function.call(depth=50) == 50
         sink.write({"message": "last words"})
         sink.flush(sync=True)
-        assert lawful.lines_of(tmp_path / "journal") == ["last words"]
+        assert law_controllers.lines_of(tmp_path / "journal") == ["last words"]
         assert not any(call.done() for call in busy)
         assert said(kernel, "occupied") == 32 or route == "abi-lent"
     finally:
@@ -60,7 +63,7 @@ def test_law_2_an_expression_on_the_loop_reaches_callables_50_deep(kernel):
     assert descent(kernel).invoke(50) == 50
 
 
-@pytest.mark.parametrize("controller", [lawful.park_a_thread, lawful.park_a_task])
+@pytest.mark.parametrize("controller", [law_controllers.park_a_thread, law_controllers.park_a_task])
 def test_law_3_cancel_wakes_a_park(kernel, controller):
     passages = []
     kernel._state.endpoint.tap = passages.append
@@ -93,7 +96,7 @@ def test_law_3_what_an_abandoned_answer_holds_is_released(peer):
 
 def test_law_4_notices_precede_the_report(kernel):
     passages = []
-    resource = kernel.start(lawful.chatter)
+    resource = kernel.start(law_controllers.chatter)
     kernel._state.endpoint.tap = passages.append
     resource.invoke()
     types = [each.type for each in passages if not each.from_kernel]
@@ -118,7 +121,7 @@ def test_law_5_at_most_once(peer):
 def test_law_6_deadlock_is_an_error(kernel):
     slow = kernel.stub(lambda inputs: Future(), name="slow")
     with pytest.raises(telo.Error, match=r"would block the event loop.*write .*await"):
-        kernel.start(lawful.block_in_a_task).invoke()
+        kernel.start(law_controllers.block_in_a_task).invoke()
     assert slow.calls == []
 
 
@@ -137,8 +140,8 @@ def test_law_7_both_ends_validate(peer, route):
 def test_law_8_severed_is_terminal_and_the_first_cause_wins(kernel, route, tmp_path):
     path = str(tmp_path / "journal")
     slow = kernel.stub(lambda inputs: Future(), name="slow")
-    sink = kernel.start(lawful.Journal, path=path, level="fatal")
-    call = kernel.start(lawful.Layers, path=path).begin()
+    sink = kernel.start(law_controllers.Journal, path=path, level="fatal")
+    call = kernel.start(law_controllers.Layers, path=path).begin()
     until(lambda: slow.calls)
     sink.write({"message": "flushed"})
     link = kernel._binding.link
@@ -150,11 +153,11 @@ def test_law_8_severed_is_terminal_and_the_first_cause_wins(kernel, route, tmp_p
         link.notify(2**40 + 2, "Nor.This", "s1", b"{}", None)
     assert again.value.message == raised.value.message
     assert kernel._binding.process.wait(20) == 1
-    assert lawful.lines_of(path) == [VIOLATION, "undid newest", "undid oldest", "flushed"]
+    assert law_controllers.lines_of(path) == [VIOLATION, "undid newest", "undid oldest", "flushed"]
 
 
 def test_law_9_containment(kernel):
-    resource = kernel.start(lawful.Outliver)
+    resource = kernel.start(law_controllers.Outliver)
     first = resource.begin("start")
     id = first.result()
     first.cancel("too late")

@@ -17,7 +17,7 @@ NUMBER = {"type": "number"}
 SCHEMA = {
     "properties": {
         "body": {"x-telo-provides-zone": {"key": "/peer", "atomic": "it is a transaction"}},
-        "inside": {"x-telo-requires-zone": "Test.Tourist"},
+        "inside": {"x-telo-requires-zone": "Test.EveryMessage"},
     }
 }
 
@@ -29,7 +29,7 @@ class Config:
     database: telo.Need
 
 
-class Tourist:
+class EveryMessage:
     """`invoke` has an `async def` twin, which does the same in a task."""
 
     teardown_priority = 3
@@ -59,7 +59,7 @@ class Tourist:
     def plain(self):
         ctx = self.ctx
         ctx.validate(1.5, NUMBER)
-        ctx.log.warning("touring", extra={"stop": 1})
+        ctx.log.warning("working", extra={"stop": 1})
         return {
             "declared": ctx.declaration("peer")["kind"],
             "schema": ctx.resolve_schema("Number"),
@@ -87,7 +87,7 @@ class Tourist:
         seen = self.plain()
         sync.defer(lambda: None, "deferred").sync.dispose()
         sync.perform(telo.Chain().step("performed", self.open))
-        with ctx.hold("busy"), ctx.span("tour"), ctx.zone("body") as zone:
+        with ctx.hold("busy"), ctx.span("work"), ctx.zone("body") as zone:
             seen["zone"] = self.in_zone(zone)
         with ctx.cancellation(timeout=None) as source:
             source.sync.cancel("enough")
@@ -106,7 +106,7 @@ class Tourist:
         return seen
 
 
-class AsyncTourist(Tourist):
+class AsyncEveryMessage(EveryMessage):
     async def invoke(self, inputs):
         ctx = self.ctx
         if "wait" in inputs:
@@ -117,7 +117,7 @@ class AsyncTourist(Tourist):
         seen = self.plain()
         await (await ctx.defer(lambda: None, "deferred")).dispose()
         await ctx.perform(telo.Chain().step("performed", self.open))
-        async with ctx.hold("busy"), ctx.span("tour"), ctx.zone("body") as zone:
+        async with ctx.hold("busy"), ctx.span("work"), ctx.zone("body") as zone:
             seen["zone"] = self.in_zone(zone)
         async with ctx.cancellation() as source:
             await source.cancel("enough")
@@ -169,7 +169,7 @@ def _child(run):
     return 3 + run.variables["n"]
 
 
-def take_tour(kernel, tourist):
+def send_every_message(kernel, controller):
     """Checks every outcome, and returns each message as it crossed."""
     passages, lock = [], threading.Lock()
 
@@ -187,7 +187,9 @@ def take_tour(kernel, tourist):
         "sum": kernel.expr(lambda a, b: a + b),
         "database": kernel.need({"password": "x"}, sensitive=["password"], version=">=16"),
     }
-    with kernel.create(tourist, config, kind="Test.Tourist", schema=SCHEMA).start() as resource:
+    with kernel.create(
+        controller, config, kind="Test.EveryMessage", schema=SCHEMA
+    ).start() as resource:
         assert resource.invoke() == {
             "declared": "Test.Stub",
             "schema": NUMBER,
@@ -201,7 +203,7 @@ def take_tour(kernel, tourist):
             "by reference": [2],
             "ensured": "peer",
             "valid": False,
-            "files": ["tour.py"] * 3,
+            "files": ["every_message.py"] * 3,
             "analysis": "UNUSED",
             "exit": 4,
         }
@@ -214,7 +216,7 @@ def take_tour(kernel, tourist):
             waiting.result()
         resource.invoke({"detach": True})
     assert kernel.reverted == ["deferred", "performed", "opened"]
-    assert [log["message"] for log in kernel.logs] == ["touring"]
+    assert [log["message"] for log in kernel.logs] == ["working"]
 
     # Each reader leaves before its writer ends, so that no credit races a close.
     def pieces():

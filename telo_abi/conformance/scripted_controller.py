@@ -30,7 +30,7 @@ _writing: dict[str, Outbound] = {}
 _children: dict[str, Run] = {}
 
 
-class _Actor:
+class _Scripted:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._instance = ctx._instance
@@ -131,18 +131,18 @@ class _Actor:
         return [data, code]
 
 
-def _direct(inputs: Body) -> None:
+def _set_script(inputs: Body) -> None:
     _script.update(inputs)
 
 
-class _Cast:
+class _Catalog:
     def select(self, purl: str, kind: str) -> Any:
         if kind.startswith("Peer."):
-            return _direct if kind == "Peer.Director" else _Actor
+            return _set_script if kind == "Peer.ScriptSetter" else _Scripted
         absent = {"init", "run", "invoke", "call"}.difference(_script["entryPoints"])
         return controller(requires=_script["requires"])(
-            type("Actor", (_Actor,), dict.fromkeys(absent))
+            type("Scripted", (_Scripted,), dict.fromkeys(absent))
         )
 
 
-_telo_catalog = _Cast()
+_telo_catalog = _Catalog()
