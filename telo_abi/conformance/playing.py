@@ -20,7 +20,7 @@ ANY_OK = b"{}"
 _SCRIPTED = Path(__file__).with_name("scripted_controller.py")
 _ACTED = {"Controller.Init", "Controller.Run", "Controller.Invoke", "Callable.Call"}
 _ACTED |= {"Effect.Perform"}
-_BACKSTAGE = "backstage"
+_OUR_SESSION = "scripting"
 
 
 class Line(NamedTuple):
@@ -124,14 +124,14 @@ def _to_be_reported(lines: list[Line]) -> Body:
 def _play(peer: Peer, sessions: list[str], lines: list[Line]) -> None:
     script, instances = _Script(lines), _assumed_instances(lines)
     if sessions:
-        peer.greet(_BACKSTAGE, *sessions)
-        peer.create(_BACKSTAGE, "ScriptSetter", "setter")
-        peer.answer_to(peer.invoke(_BACKSTAGE, "setter", script.inputs()))
+        peer.greet(_OUR_SESSION, *sessions)
+        peer.create(_OUR_SESSION, "ScriptSetter", "setter")
+        peer.answer_to(peer.invoke(_OUR_SESSION, "setter", script.inputs()))
         # In their own session, a row's Bind must get the first handle.
         binds = any(line.frame.type == "Controller.Bind" for line in lines)
-        stage = _BACKSTAGE if binds else sessions[0]
+        within = _OUR_SESSION if binds else sessions[0]
         for id in instances:
-            peer.create(stage, "Scripted", id)
+            peer.create(within, "Scripted", id)
     minted: dict[int, int] = {}
     prompt = None
     for index, line in enumerate(lines):
@@ -145,7 +145,7 @@ def _play(peer: Peer, sessions: list[str], lines: list[Line]) -> None:
     if prompt is not None:
         peer.take(lambda frame: frame.id == prompt)
     if sessions:
-        report = peer.answer_to(peer.invoke(stage, "extra", "report"))["result"]
+        report = peer.answer_to(peer.invoke(within, "extra", "report"))["result"]
         for line in lines:
             sent = line.from_kernel and line.frame.type == "Controller.Invoke"
             if sent and line.frame.payload not in report["invocations"]:

@@ -1,6 +1,6 @@
-"""Controllers that, through the public API alone, use every message; and a kernel's tour of them.
+"""Controllers that use every message through the public API alone, and a kernel that drives them.
 
-Each step waits for the last, so the same tour always makes the same exchange.
+Each step waits for the last, so the exchange is always the same.
 """
 
 import asyncio
