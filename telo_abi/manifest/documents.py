@@ -88,6 +88,7 @@ def _yaml_like(body: str) -> YAML:
     """Set to indent as this text does."""
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 1 << 20
+    yaml.explicit_start = body.startswith("---")
     mapping = re.search(r"(?m)^\w.*:\n( +)\w", body)
     sequence = re.search(r"(?m)^( *)\w.*:\n\1( *)- ", body)
     offset = len(sequence[2]) if sequence else 2

@@ -68,7 +68,7 @@ class Merge:
 
     def throws(self, definition: dict[str, Any], derived: dict[str, str]) -> None:
         """A code keeps whatever else the author wrote about it."""
-        had = "throws" in definition and definition["throws"].get("codes")
+        had = isinstance(definition.get("throws"), dict) and definition["throws"].get("codes")
         if not derived and not had:
             return
         codes = map_at(map_at(definition, "throws"), "codes")

@@ -19,6 +19,7 @@ from telo_abi.manifest.merging import Merge, map_at
 _CANDIDATE = re.compile(
     rf"pkg:telo/local/js\?(?:.*&)?path=([^&#]*)/{re.escape(MODULE)}(?:&.*)?#(.*)"
 )
+_LIBRARY = re.compile(r"pkg:telo/local/dylib\?(?:.*&)?path=([^&#]*)/controller\.(?:so|dylib)")
 
 
 class Update(NamedTuple):
@@ -97,6 +98,10 @@ class _Module:
     def __init__(self, documents: list[Document], source: Path, bundle: str | None) -> None:
         self.documents = documents
         self._source = source
+        settings = source / "pyproject.toml"
+        table = tomllib.loads(settings.read_text("utf-8-sig")) if settings.is_file() else {}
+        self._project = table.get("project", {})
+        self._name = str(self._project.get("name", source.stem))
         self._bundle = bundle
         self._folders: dict[str, None] = {}
 
@@ -119,16 +124,14 @@ class _Module:
                 "it has no Telo.Library, which is where definitions live. If it is an application,"
                 " rename it, or move the source to a folder of its own"
             )
-        name = as_kind(self._source.stem if self._source.is_file() else self._source.name)
+        name = as_kind(self._name)
         metadata = {"name": f"{name}Module" if name in kinds else name, "version": self._version()}
         library = {"kind": "Telo.Library", "metadata": metadata}
         self._add(library)
         return library
 
     def _version(self) -> str:
-        project = self._source / "pyproject.toml"
-        table = tomllib.loads(project.read_text("utf-8-sig")) if project.is_file() else {}
-        version = str(table.get("project", {}).get("version"))
+        version = str(self._project.get("version"))
         return version if re.fullmatch(r"\d+\.\d+\.\d+", version) else "0.1.0"
 
     def _serving(self, controller: Controller, names: set[str]) -> list[Document]:
@@ -167,9 +170,11 @@ class _Module:
                 )
                 continue
             if not definitions:
-                definitions.append(self._new_definition(controller, library))
+                definitions.append(self._new_definition(controller))
             if len(definitions) == 1 and controller.declared.name is not None:
                 self._rename(definitions[0], controller.declared.name, library)
+            exported = _list_at(map_at(library, "exports"), "kinds")
+            exported += [name for name in map(_name, definitions) if name not in exported]
             use = "call" if capability == "Telo.Invocable" else "dependency"
             slots[controller.target] = {"kind": f"Self.{_name(definitions[0])}", "use": use}
         for controller, definitions in served.items():
@@ -185,14 +190,13 @@ class _Module:
                 library["files"].append(pattern)
         return list(dict.fromkeys(notes))
 
-    def _new_definition(self, controller: Controller, library: dict[str, Any]) -> Document:
+    def _new_definition(self, controller: Controller) -> Document:
         maps = [each for each in self.documents if isinstance(each.data, dict)]
         if controller.kind in map(_name, maps):
             raise ManifestError(
                 f"the name {controller.kind} is taken; give {controller.name} another"
                 " with @telo.definition(name=...)"
             )
-        _list_at(map_at(library, "exports"), "kinds").append(controller.kind)
         return self._add({"kind": "Telo.Definition", "metadata": {"name": controller.kind}})
 
     def _rename(self, definition: Document, name: str, library: dict[str, Any]) -> None:
@@ -215,14 +219,20 @@ class _Module:
         elif own or sample:
             wanted = [f"{each[0].rpartition('#')[0]}#{fragment}" for each in own or sample]
         else:
-            name = self._source.stem if self._source.is_file() else self._source.name
-            folders = [f"./native/{'_'.join(re.findall('[a-z0-9]+', name.lower())) or 'bundle'}"]
+            folders = [self._default_folder()]
             wanted = [node_candidate(folders[0], controller.name)]
         listed[:] = [
             each for each in listed if each in wanted or not _CANDIDATE.fullmatch(str(each))
         ]
         listed += [each for each in wanted if each not in listed]
         self._folders |= dict.fromkeys(folders)
+
+    def _default_folder(self) -> str:
+        """A bundle that is listed for a native kernel serves the Node kernel too."""
+        listed = [each for it in self._of_kind("Telo.Definition") for each in _candidates(it)]
+        if found := next(filter(None, map(_LIBRARY.match, listed)), None):
+            return unquote(found[1])
+        return f"./native/{'_'.join(re.findall('[a-z0-9]+', self._name.lower())) or 'bundle'}"
 
     def orphans(self, controllers: list[Controller]) -> list[str]:
         """The kinds that look in this source's bundle for a controller that it lacks."""

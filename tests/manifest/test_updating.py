@@ -336,3 +336,14 @@ def test_bundle_warns_of_drift(tmp_path):
     done = CliRunner().invoke(main, arguments)
     assert done.exit_code == 0 and "hitCount" in done.stderr and "disagree" in done.stderr
     assert "loaded" not in done.output
+
+
+def test_a_manifest_for_a_native_kernel_gains_the_same_bundle_for_node(project):
+    native = "pkg:telo/local/dylib?path=./out/controller.so&abi=telo-3"
+    project.manifest.write_text(
+        "{kind: Telo.Library, metadata: {name: Shop}}\n"
+        f"--- {{kind: Telo.Definition, metadata: {{name: Search}}, controllers: ['{native}']}}\n"
+    )
+    bridged = "pkg:telo/local/js?path=./out/controller.mjs#Search"
+    assert project.settle(SHOP)["controllers"] == [native, bridged]
+    assert project.library["exports"] == {"kinds": ["Search"]}
