@@ -82,23 +82,23 @@ def calls() -> Iterator[Row]:
         plain, waiting = driver.glue()
         glue = driver.timing("h1", 20_000, peer=plain)
         echo = driver.timing(driver.create("echo", "h1"), 20_000)
-        yield compare("`def` echo", echo, "glue", glue, at_most=2.5)
+        yield compare("`def` echo", echo, "glue", glue, at_most=1.3)
         with Driver(artifact, ignore_sigpipe=False) as other:
             guarded = other.timing(other.create("echo", "h1"), 20_000)
-            yield compare("`def` echo, SIGPIPE at its default", guarded, "glue", glue)
+            yield compare("`def` echo, SIGPIPE at its default", guarded, "glue", glue, at_most=1.5)
         typed = driver.timing(driver.create("typed", "h2"), 20_000)
-        yield compare("`def` with dataclass inputs", typed, "glue", glue, at_most=3.5)
+        yield compare("`def` with dataclass inputs", typed, "glue", glue, at_most=1.5)
 
         driver.create("echo_async", "h3")
         ours, theirs = (driver.timing("h3", 1000, peer=each) for each in (0, waiting))
-        yield compare("`async def`, one at a time", ours, "async glue", theirs, at_most=0.7)
+        yield compare("`async def`, one at a time", ours, "async glue", theirs, at_most=0.4)
         ours, theirs = (driver.timing("h3", 5000, peer=each, window=256) for each in (0, waiting))
-        yield compare("`async def`, 256 in flight", ours, "async glue", theirs, throughput=3)
+        yield compare("`async def`, 256 in flight", ours, "async glue", theirs, throughput=4)
 
         driver.create("increment", "function")
         driver.create("Expanding", "h4", {"value": {"$teloCompiled": "/value"}})
         expand = driver.timing("h4", 5000)
-        yield compare("`Value.Expand` reaching a callable", expand, "glue", glue, at_most=8)
+        yield compare("`Value.Expand` reaching a callable", expand, "glue", glue, at_most=4)
 
 
 def surroundings() -> Iterator[Row]:

@@ -49,35 +49,12 @@ static PyObject *decode_tagged(PyObject *Py_UNUSED(module), PyObject *args) {
     return read_tagged((Span){tag, (size_t)tag_len}, (Span){text, (size_t)text_len});
 }
 
-static PyObject *split_envelope(PyObject *Py_UNUSED(module), PyObject *meta) {
-    Py_buffer view;
-    if (PyObject_GetBuffer(meta, &view, PyBUF_SIMPLE) < 0) return NULL;
-    Envelope read;
-    uint8_t *names;
-    PyObject *parts = NULL;
-    const char *fault = envelope_read((Span){view.buf, (size_t)view.len}, &read, &names);
-    if (!fault) {
-        parts = Py_BuildValue("Ks#z#y#", (unsigned long long)read.id, read.type.ptr, (Py_ssize_t)read.type.len,
-                              read.session.ptr, (Py_ssize_t)read.session.len, read.payload.ptr,
-                              (Py_ssize_t)read.payload.len);
-        if (!parts && PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)) fault = "its meta is not well-formed UTF-8";
-    }
-    if (fault) {
-        PyErr_Clear();
-        raise_at(imports.FrameError, "ERR_TYPED_FRAME_UNDECODABLE", PyUnicode_FromString(fault), NULL);
-    }
-    free(names);
-    PyBuffer_Release(&view);
-    return parts;
-}
-
 static PyMethodDef functions[] = {
     {"decode", decode, METH_O, NULL},
     {"encode", (PyCFunction)(void (*)(void))encode, METH_FASTCALL, NULL},
     {"rename", (PyCFunction)(void (*)(void))rename_records, METH_FASTCALL, NULL},
     {"plain_loader", plain_loader, METH_VARARGS, NULL},
     {"decode_tagged", decode_tagged, METH_VARARGS, NULL},
-    {"split_envelope", split_envelope, METH_O, NULL},
     {0},
 };
 

@@ -75,9 +75,12 @@ static bool check(Writer *writer, const Node *node, PyObject *value, bool deep) 
                                          : REFUSE("expected a bare, whole number");
     case ITEMS:
         if (!PyList_CheckExact(value)) return REFUSE("expected a list");
-        for (Py_ssize_t i = 0; i < PyList_GET_SIZE(value); i++)
-            if (!check(writer, node->children, PyList_GET_ITEM(value, i), deep))
+        for (Py_ssize_t i = 0; i < PyList_GET_SIZE(value); i++) {
+            if (!check(writer, node->children, item = PyList_GET_ITEM(value, i), deep))
                 return writer_step(writer, PyErr_Occurred() ? NULL : PyLong_FromSsize_t(i));
+            if (node->children->kind != WHOLE) continue;
+            if (!(item = PyLong_FromDouble(PyFloat_AS_DOUBLE(item))) || PyList_SetItem(value, i, item) < 0) return false;
+        }
         return (double)PyList_GET_SIZE(value) >= node->least || REFUSE("expected a list that is not empty");
     case ENTRIES:
     case RECORD:

@@ -12,3 +12,4 @@ cpdef invoke(Call call, dict body, lent)
 cpdef call_function(Call call, dict body, lent)
 cdef _start_now(Call call, entry, argument, lent)
 cdef _run_on_loan(Call call, entry, argument, loan)
+cdef bint _admit(Call call, Instance instance) except -1

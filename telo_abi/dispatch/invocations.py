@@ -32,9 +32,7 @@ def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
     call.owns_streams = True
     if call.session.unclaimed:
         _answer_for_streams(call, inputs)
-    if instance.observer is not None:
-        call.arrived = time.monotonic()
-    if not call.admit(instance):
+    if not _admit(call, instance):
         return call.turn_away()
     calls = call.calls
     if len(calls.by_id) > MAX_INVOCATIONS + len(calls.not_invocations):
@@ -49,9 +47,7 @@ def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
 
 def provide(call: Call, body: Body, lent: Lent) -> bytes | None:
     instance = call.session.instance(body["instance"])
-    if instance.observer is not None:
-        call.arrived = time.monotonic()
-    if not call.admit(instance):
+    if not _admit(call, instance):
         return call.turn_away()
     entry = instance.entries.get("provide")
     if entry is None:
@@ -72,9 +68,7 @@ def call_function(call: Call, body: Body, lent: Lent) -> bytes | None:
     instance = call.session.instance(body["instance"])
     if call.session.unclaimed:
         _answer_for_streams(call, body["args"])
-    if instance.observer is not None:
-        call.arrived = time.monotonic()
-    if not call.admit(instance):
+    if not _admit(call, instance):
         return call.turn_away()
     entry = instance.entries.get("call")
     if entry is None:
@@ -84,6 +78,12 @@ def call_function(call: Call, body: Body, lent: Lent) -> bytes | None:
         return call.run(entry.run, body["args"])
     call.enqueue(instance.urgent, entry.run, body["args"])
     return None
+
+
+def _admit(call: Call, instance: Instance) -> bool:
+    if instance.observer is not None:
+        call.arrived = time.monotonic()
+    return call.admit(instance)
 
 
 def _answer_for_streams(call: Call, value: Any) -> None:

@@ -24,9 +24,6 @@ def plain_loader(
 def decode_tagged(tag: bytes, text: bytes, /) -> Any:
     """Raises LookupError for an unknown tag, and ValueError for a bad payload."""
 
-def split_envelope(meta: _Bytes, /) -> tuple[int, str, str | None, bytes]:
-    """Return id, type, session and the payload's own bytes, unchanged."""
-
 @final
 class Shape:
     """A compiled `telo_abi.protocol.shapes.Description`. A mismatch raises `ShapeError`."""

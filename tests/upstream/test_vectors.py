@@ -10,7 +10,7 @@ from telo_abi.cli import main
 from telo_abi.conformance import exchanges
 from telo_abi.conformance.rows import failures_of
 from telo_abi.protocol.framing import head_of
-from telo_abi.values._codec import split_envelope
+from telo_abi.values._codec import decode, encode
 from tests.upstream.vectors import FOLDER, read
 
 
@@ -59,5 +59,7 @@ def test_a_sequence_that_the_dispatcher_does_not_follow_fails(row, line, old, ne
     entry = sequence["frames"][line]
     assert old in entry["meta"]
     entry["meta"], data = entry["meta"].replace(old, new), bytes.fromhex(entry.get("data", ""))
-    entry["frame"] = (head_of(*split_envelope(entry["meta"].encode()), len(data)) + data).hex()
+    meta = decode(entry["meta"].encode())
+    envelope = int(meta["id"]), meta["type"], meta["session"], encode(meta["payload"])
+    entry["frame"] = (head_of(*envelope, len(data)) + data).hex()
     assert len(failures_of(exchanges.SEQUENCES["sequences"], [sequence])) == 1

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from telo_abi import Duration, Map, Timestamp, UInt
-from telo_abi.values._codec import decode, encode
+from telo_abi.protocol.shapes import Items, Whole, record
+from telo_abi.values._codec import Shape, decode, encode
 from telo_abi.values.errors import FrameError
 from tests.values import reference
 from tests.values.cases import FAULTS, FRAMES, VALUES
@@ -104,3 +105,10 @@ def test_an_escape_is_found_wherever_it_is():
     for length in (*range(1, 36), 200):
         texts = ["a" * at + '"' + "a" * (length - at - 1) for at in range(length)]
         assert encode(texts) == reference.write(texts).encode()
+
+
+def test_whole_numbers_in_a_list_are_read_as_ints_and_written_bare():
+    shape = Shape(record(ports=Items(Whole())))
+    read = shape.decode(b'{"ports":[80,443]}')
+    assert [type(each) for each in read["ports"]] == [int, int]
+    assert shape.encode(read) == b'{"ports":[80,443]}'

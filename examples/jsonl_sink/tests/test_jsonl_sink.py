@@ -32,7 +32,8 @@ def test_another_resources_logs_become_lines(kernel, path):
     with kernel.start(File, path=str(path)):
         kernel.start(chatty).invoke()
     first, second = read(path)
-    assert (first["message"], first["attributes"]) == ("took an order", {"order": 7})
+    assert (first["message"], first["attributes"]["order"]) == ("took an order", 7)
+    assert first["attributes"]["code.function.name"] == "chatty"
     assert (second["message"], second["resource"]["name"]) == ("running low", "chatty")
     kernel.assert_clean()
 
