@@ -7,6 +7,9 @@ C_SOURCES := $(wildcard csrc/*/*.c csrc/*/*.h csrc/*/*.py include/*.h)
 COMPILED := $(wildcard telo_abi/*/*.pxd)
 KERNEL := csrc/kernel/kernel.c csrc/kernel/library.c csrc/common/json.c
 
+# The tests start hundreds of interpreters, and each would compile the same modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo test libraries lint conformance clean
 .DEFAULT_GOAL := setup
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 
 import pytest
 from click.testing import CliRunner
@@ -9,8 +10,6 @@ from click.testing import CliRunner
 from telo_abi.cli import main
 from telo_abi.conformance import exchanges
 from telo_abi.conformance.rows import failures_of
-from telo_abi.protocol.framing import head_of
-from telo_abi.values._codec import decode, encode
 from tests.upstream.vectors import FOLDER, read
 
 
@@ -59,7 +58,7 @@ def test_a_sequence_that_the_dispatcher_does_not_follow_fails(row, line, old, ne
     entry = sequence["frames"][line]
     assert old in entry["meta"]
     entry["meta"], data = entry["meta"].replace(old, new), bytes.fromhex(entry.get("data", ""))
-    meta = decode(entry["meta"].encode())
-    envelope = int(meta["id"]), meta["type"], meta["session"], encode(meta["payload"])
-    entry["frame"] = (head_of(*envelope, len(data)) + data).hex()
+    meta, frame_class = entry["meta"].encode(), bytes.fromhex(entry["frame"])[4]
+    header = struct.pack(">IBI", 5 + len(meta) + len(data), frame_class, len(meta))
+    entry["frame"] = (header + meta + data).hex()
     assert len(failures_of(exchanges.SEQUENCES["sequences"], [sequence])) == 1
