@@ -3,6 +3,8 @@
 uv resolves. The list is in the standard form, pylock.toml, which keeps each package's origin.
 """
 
+import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,7 @@ _EXPORTERS = {
     "pdm.lock": ("pdm", "pdm export --prod -o requirements.txt"),
     "Pipfile.lock": ("pipenv", "pipenv requirements > requirements.txt"),
 }
+_INCLUDED = re.compile(r"(?m)^\W*?(?:-[rc]|--requirement|--constraint)[ \t=]*(.+?)(?:\s#.*)?\s*$")
 
 
 @dataclass
@@ -67,13 +70,27 @@ def resolve(project: Project, given: Path | None, root: Path, installer: Install
     if file is None:
         files = [stated] if needed or is_dynamic else []
         return Lock(_compile(files, folder, project, installer) if files else [])
-    # uv reads UTF-16 too, which is how PowerShell saves `pip freeze`.
-    if b"--hash" in file.read_bytes().replace(b"\0", b""):
+    if _may_state_hashes(file):
         packages = _compile([file], file.parent, project, installer)
         return Lock(packages, None if given else file, hashed=file)
     # Without the project, a name that it gives another origin would be taken from the index.
     both = has_origins or (given is None and bool(needed))
     return Lock(_compile([file, stated] if both else [file], file.parent, project, installer))
+
+
+def _may_state_hashes(file: Path) -> bool:
+    """Whether it or a file that it includes does. `uv pip compile` would drop them unchecked."""
+    files = [file.resolve()]
+    for each in files:
+        if not each.is_file():
+            return True  # A URL, say, which only uv reads.
+        # uv reads UTF-16 too, which is how PowerShell saves `pip freeze`.
+        text = os.fsdecode(each.read_bytes().replace(b"\0", b""))
+        if "--hash" in text:
+            return True
+        names = (os.path.expandvars(it.strip("\"'")) for it in _INCLUDED.findall(text))
+        files += {(each.parent / name).resolve() for name in names}.difference(files)
+    return False
 
 
 def _as_a_project(script: Project, installer: Installer) -> Path:

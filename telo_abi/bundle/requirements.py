@@ -27,10 +27,15 @@ def install_locked(project: Project, lock: Lock, lib: Path, installer: Installer
     if lock.hashed:
         folders = [each["name"] for each in lock.packages if "directory" in each]
         folders += [project.table["name"]] if "name" in project.table else []
-        words += ["--no-deps", "--excludes", installer.listing([OURS, *folders])]
-        installer.install(_INSTALLING, lib, *words, "-r", lock.hashed, folder=lock.hashed.parent)
-        return
-    installer.install_pinned(_INSTALLING, lib, packages, *words)
+        pins = [f"{it['name']}=={it['version']}" for it in packages if "version" in it]
+        listed: list[str | Path] = ["--no-deps", "-r", lock.hashed, "-c", installer.listing(pins)]
+        listed += ["--excludes", installer.listing([OURS, *folders])]
+        installer.install(_INSTALLING, lib, *words, *listed, folder=lock.hashed.parent)
+        # A file that has hashes for only some lines need not list what the others require.
+        installed = records.distributions(lib)
+        packages = [each for each in packages if each["name"] not in installed]
+    if packages:
+        installer.install_pinned(_INSTALLING, lib, packages, *words)
 
 
 def _ours(extras: set[str], markers: dict[str, str]) -> list[Requirement]:
