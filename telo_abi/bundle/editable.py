@@ -8,16 +8,16 @@ from pathlib import Path
 
 from telo_abi.bundle.bridge import write_bridge
 from telo_abi.bundle.layout import ARTIFACT, PACKAGE, BundleError, replacing, write_loader
-from telo_abi.bundle.reading import controllers_of
+from telo_abi.bundle.reading import controllers_of, exports_of
 from telo_abi.bundle.symbols import export_entries
 from telo_abi.carriers.settings import PYTHON, Settings
 
 
 def write_editable(source: Path, target: Path, abi: str = "telo-6") -> Path:
     try:
-        controllers = controllers_of(source)
+        controllers, exports = controllers_of(source), exports_of(source)
     except BundleError:
-        controllers = []  # The source may be mended before it is loaded.
+        controllers = exports = []  # The source may be mended before it is loaded.
     sites = [*site.getsitepackages(), site.getusersitepackages()]
     # These two are needed even if they came by PYTHONPATH, which a kernel's Python ignores.
     specs = map(find_spec, ("_cffi_backend", "_telo_abi"))
@@ -35,5 +35,5 @@ def write_editable(source: Path, target: Path, abi: str = "telo-6") -> Path:
     with replacing(target) as folder:
         write_loader(folder, settings)
         export_entries(folder / ARTIFACT, controllers)
-        write_bridge(folder, controllers)
+        write_bridge(folder, exports)
     return target / ARTIFACT

@@ -84,30 +84,49 @@ def _top_level(node: ast.AST) -> Iterator[ast.AST]:
             yield from _top_level(child)
 
 
-def _marked_in(file: Path, importers: tuple[Path, ...] = ()) -> list[str]:
-    """The names that the file marks, or imports from a neighbour that marks them."""
+def _names_in(file: Path, importers: tuple[Path, ...] = ()) -> dict[str, bool]:
+    """Each name that may be a controller, here or from a neighbour, and if it plainly is one."""
     origins = _origins(tree := _parse(file))
-    names: list[str] = []
+    names: dict[str, bool] = {}
+
+    def note(name: str, is_marked: bool) -> None:
+        names[name] = names.get(name, False) or is_marked
+
     for node in _top_level(tree):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            if any(_dotted(each, origins)[-1] in _MARKS for each in node.decorator_list):
-                names.append(node.name)
-        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
+            for each in node.decorator_list:
+                note(node.name, _dotted(each, origins)[-1] in _MARKS)
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             called = _dotted(node.value, origins)
-            if called[0] == "telo_abi" and called[-1] in _MARKS:
-                names += [each.id for each in node.targets if isinstance(each, ast.Name)]
+            is_marked = called[0] == "telo_abi" and called[-1] in (*_MARKS, "definition")
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                for part in ast.walk(target):
+                    if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store):
+                        note(part.id, is_marked and isinstance(node.value, ast.Call))
         elif isinstance(node, ast.ImportFrom) and node.module:
+            names |= {it.asname or it.name: False for it in node.names if it.name != "*"} | names
             start = file.parents[node.level - 1] if node.level else (*importers, file)[0].parent
             stem = start.joinpath(*node.module.split("."))
             for other in filter(Path.is_file, (Path(f"{stem}.py"), stem / "__init__.py")):
                 seen = (*importers, file)
-                theirs = [] if other in seen else _marked_in(other, seen)
-                for each in node.names:
-                    imported = [each.asname or each.name] if each.name in theirs else []
-                    names += theirs if each.name == "*" else imported
-    return sorted(set(names))
+                for name, is_marked in ({} if other in seen else _names_in(other, seen)).items():
+                    for alias in node.names:
+                        if alias.name in (name, "*"):
+                            note(alias.asname or name, is_marked)
+    return names
 
 
 def controllers_of(source: Path) -> list[str]:
+    """Those that a project lists, or that a single file marks in plain sight."""
     catalog = load_source(source)
-    return catalog.names() if source.is_dir() else _marked_in(source)
+    if source.is_dir():
+        return catalog.names()
+    return sorted(name for name, is_marked in _names_in(source).items() if is_marked)
+
+
+def exports_of(source: Path) -> list[str]:
+    """Every name that may be a controller, since only running a file shows what a factory made.
+
+    An export that is none costs nothing, and is refused by name if a manifest asks for it.
+    """
+    return controllers_of(source) if source.is_dir() else sorted(_names_in(source))

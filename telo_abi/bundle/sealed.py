@@ -15,7 +15,7 @@ from telo_abi.bundle.installer import Installer, announce
 from telo_abi.bundle.layout import BundleError, replacing, write_loader
 from telo_abi.bundle.needs import Needs, audit
 from telo_abi.bundle.project import Project
-from telo_abi.bundle.reading import controllers_of
+from telo_abi.bundle.reading import controllers_of, exports_of
 from telo_abi.bundle.runtime import add_runtime
 from telo_abi.bundle.symbols import export_entries
 from telo_abi.bundle.targets import Target, this_machine
@@ -75,7 +75,7 @@ def seal(recipe: Recipe, target: Target, output: Path) -> Made:
         loaders = add_runtime(bundle / "lib", installer)
         write_loader(bundle, settings, loaders, target.artifact)
         export_entries(bundle / target.artifact, made.controllers)
-        write_bridge(bundle, made.controllers)
+        write_bridge(bundle, exports_of(recipe.source))
         made.needs = audit(bundle, target, project.setting("system-libraries"))
         programs.relocate_scripts(bundle, settings)
         for info in [*bundle.glob("lib/*.dist-info"), *_own_metadata(bundle)]:
