@@ -19,6 +19,7 @@ from telo_abi.values.records import camel
 _MAY_THROW = ("Telo.Invocable", "Telo.Runnable", "Telo.Callable")
 _REF = "x-telo-ref"
 _ABOUT_THE_FIELD = ("description", "title", "default", "writeOnly", "x-", f"{GUESS}x-")
+_BEYOND_A_STAND_IN = {"const", "pattern", "format", "not", "$ref", "multipleOf", "minProperties"}
 
 
 def as_kind(name: str) -> str:
@@ -70,7 +71,7 @@ class Controller:
                 taken, result = signature.element_forms()
             # A kernel gives an empty map where there are no inputs, and nothing for no result.
             for key, schema in (
-                ("inputType", schema_of(taken, "inputs", slots)),
+                ("inputType", _for_mapped_inputs(schema_of(taken, "inputs", slots))),
                 ("outputType", schema_of(result, "result", slots)),
             ):
                 derived[key] = {} if schema == {"type": "null"} else schema
@@ -135,6 +136,32 @@ def _for_expressions(node: Schema) -> Schema:
     if types == "integer" and type(node.get("exclusiveMinimum")) is int and "minimum" not in node:
         node["minimum"] = node.pop("exclusiveMinimum") + 1
     return node
+
+
+def _for_mapped_inputs(root: Schema) -> Schema:
+    """`telo check` 0.81 makes up a map or a list where an input is an expression, and then finds
+    fault with the members that it made up. It makes none for a `type` that is written as a list."""
+
+    def refuses_stand_in(node: Any) -> bool:
+        if not isinstance(node, dict):
+            return isinstance(node, list)  # A tuple's members, which it fills with nulls.
+        if node.keys() & {"default", "enum"}:
+            return False
+        types = node.get("type")
+        return (
+            bool(node.keys() & _BEYOND_A_STAND_IN)
+            or (isinstance(types, list) and "null" not in types)
+            or any(map(refuses_stand_in, node.get("anyOf", ())))
+        )
+
+    def change(node: Schema) -> Schema:
+        members = [node.get("properties", {}).get(name) for name in node.get("required", ())]
+        members += [node.get("items")] if node.get("minItems") else []
+        if node.get("type") in ("object", "array") and any(map(refuses_stand_in, members)):
+            return node | {"type": [node["type"]]}
+        return node
+
+    return keywords.with_parts(root, lambda part: keywords.everywhere(part, change))
 
 
 def _inert_prose(node: Schema) -> Schema:
