@@ -36,6 +36,7 @@ typedef struct Carrier {
 typedef struct {
     int slots; /* how many slots, of either table, it is inside */
     bool refusing;
+    bool sends_answers; /* It runs no handler, since other calls' answers would wait behind that. */
     struct Delivery *delivery;
     uintptr_t stack_low, stack_high;
 } Thread;

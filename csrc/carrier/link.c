@@ -138,6 +138,7 @@ static PyObject *send_queued(PyObject *link, PyObject *Py_UNUSED(unused)) {
     uint8_t small[512];
     TeloBuf out = {small, 0, 0};
     Py_BEGIN_ALLOW_THREADS
+    this_thread.sends_answers = true;
     for (Answer *answer, *next; status == TELO_OK && (answer = take_answers(carrier));)
         for (; answer; next = answer->next, free(answer), answer = next) {
             if (status != TELO_OK) continue;
@@ -145,6 +146,7 @@ static PyObject *send_queued(PyObject *link, PyObject *Py_UNUSED(unused)) {
             out = (TeloBuf){small, 0, 0};
             status = call_host(carrier, RESPOND, &answer->message, 0, &out, sizeof small);
         }
+    this_thread.sends_answers = false;
     /* After a fault the carrier is terminal, and nothing more may reach the host. */
     pthread_mutex_lock(&carrier->answers_lock);
     for (Answer *left; (left = carrier->first_answer); free(left)) carrier->first_answer = left->next;

@@ -135,7 +135,8 @@ static inline int32_t receive(Carrier *carrier, Receiver receiver, const TeloMes
     if (unreachable) return fail(out, EXITED, unreachable);
     if (!carrier->cause) {
         Thread *thread = &this_thread;
-        Delivery delivery = {carrier, receiver, message, lent && has_room_for_handlers(thread), out, TELO_ERR};
+        lent = lent && !thread->sends_answers && has_room_for_handlers(thread);
+        Delivery delivery = {carrier, receiver, message, lent, out, TELO_ERR};
         bool holding = !carrier->sigpipe_ignored && !thread->slots && sigpipe_hold();
         /* Entering Python may run a finaliser that calls a slot, before `deliver` has read ours. */
         Delivery *outer = thread->delivery;

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import sys
 import threading
+import time
 from decimal import Decimal
 
 import telo_abi as telo
@@ -15,6 +16,17 @@ def echo(inputs):
 @telo.controller
 def thread():
     return threading.current_thread().name
+
+
+_crowd = asyncio.Barrier(20)
+
+
+@telo.controller
+async def crowd():
+    """Twenty calls end in one turn of the loop, which leaves their answers to a sending thread."""
+    await _crowd.wait()
+    time.sleep(0.002)
+    return "telo-answers" in [each.name for each in threading.enumerate()]
 
 
 def _misbehave(how):

@@ -51,9 +51,26 @@ static int32_t serve(int slot, const TeloMessage *message, uint32_t flags, TeloB
     return status;
 }
 
+/* An invocation to make, on a lent thread, from inside each `respond` whose id is below 100. Its id is 1000 more. */
+static struct {
+    const TeloController *table;
+    void *self;
+    TeloBuf payload;
+} sequel;
+
+static void follow(const TeloMessage *answer) {
+    if (answer->id >= 100 || !sequel.table) return;
+    TeloMessage message = *answer;
+    TeloBuf out = {0};
+    message.id += 1000, message.payload = sequel.payload;
+    if (sequel.table->request(sequel.self, &message, TELO_MAY_BLOCK, &out) == TELO_OK)
+        report("respond", message.id, 0, (TeloBuf[]){message.type, message.session, out}, 3);
+    sequel.table->free(out);
+}
+
 static int32_t on_request(void *ctx, const TeloMessage *m, uint32_t flags, TeloBuf *out) { return (void)ctx, serve(0, m, flags, out); }
 static int32_t on_notify(void *ctx, const TeloMessage *m, TeloBuf *out) { return (void)ctx, serve(1, m, 0, out); }
-static int32_t on_respond(void *ctx, const TeloMessage *m, TeloBuf *out) { return (void)ctx, serve(2, m, 0, out); }
+static int32_t on_respond(void *ctx, const TeloMessage *m, TeloBuf *out) { return (void)ctx, follow(m), serve(2, m, 0, out); }
 static void on_refuse(void *ctx, const uint8_t *text, size_t len) { report("refuse", (uintptr_t)ctx, 0, &(TeloBuf){(uint8_t *)text, len, 0}, 1); }
 static void on_release(void *ctx) { report("release", (uintptr_t)ctx, 0, NULL, 0); }
 static void on_free(TeloBuf buffer) {
@@ -95,6 +112,8 @@ int main(int argc, char **argv) {
             uint64_t slot = number(), wanted = number();
             answers[slot] = bytes();
             statuses[slot] = (int32_t)wanted;
+        } else if (strcmp(command, "follow") == 0) {
+            sequel.payload = bytes(), sequel.self = self, sequel.table = table;
         } else if (strcmp(command, "close") == 0) {
             status = table->close(self, (uint32_t)number(), &out);
         } else {

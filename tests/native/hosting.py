@@ -81,6 +81,9 @@ class Host:
     def answer_with(self, slot, status, payload=None):
         self.do("answer", SLOTS.index(slot), status, _word(payload))
 
+    def follow_answers_with(self, payload):
+        self.do("follow", _word(payload))
+
     def send(self, slot, type, payload, *, id=None, session="s1", flags=0, chunk=None):
         id = next(self.ids) if id is None else id
         return self.do(slot, id, flags, *map(_word, (type, session, payload, chunk)))

@@ -30,6 +30,17 @@ def test_a_handler_runs_on_the_callers_thread_only_when_it_is_lent(host):
     assert answer.body == {"ok": {"result": "telo-worker"}}
 
 
+def test_no_handler_runs_on_the_thread_that_other_answers_wait_for(host):
+    host.create("crowd")
+    host.create("thread")
+    host.follow_answers_with(invocation("thread"))
+    ids = range(2, 42, 2)
+    for id in ids:
+        host.send("request", "Controller.Invoke", invocation("crowd"), id=id)
+    assert any(host.take("respond", id).body["ok"]["result"] for id in ids)
+    assert {host.take("respond", 1000 + id).body["ok"]["result"] for id in ids} == {"telo-worker"}
+
+
 def test_the_kernel_answers_inline_and_gets_its_buffer_back(host):
     host.create("read_env")
     host.answer_with("request", OK, {"ok": {"value": "/home/ada"}})
