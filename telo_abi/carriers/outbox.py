@@ -33,27 +33,49 @@ class Outbox:
         # Only its holder writes, or takes from the backlog, so frames never mix. A holder writes
         # the backlog first and looks at it again after letting go, so none is left behind.
         self._writing = threading.Lock()
+        # The threads that may be holding it. The collector can run an author's finaliser on one,
+        # and what that logs must not wait for the lock.
+        self._writers: set[int] = set()
 
     def send(self, head: bytes, chunk: Chunk | None) -> None:
         """Return once the frame, and all before it, is written or can never be."""
-        with self._writing:
+        if (thread := threading.get_ident()) in self._writers:
+            self.backlog.append(head + chunk if chunk else head)
+            return self.flush()
+        self._writers.add(thread)
+        try:
+            with self._writing:
+                if self.backlog:
+                    self._write_backlog(_WAITING)
+                if chunk:
+                    self._write_with_chunk(head, chunk)
+                else:
+                    self._write(head, _WAITING)
             if self.backlog:
-                self._write_backlog(_WAITING)
-            if chunk:
-                self._write_with_chunk(head, chunk)
-            else:
-                self._write(head, _WAITING)
-        if self.backlog:
-            self.flush()
+                self.flush()
+        finally:
+            self._writers.discard(thread)
 
     def flush(self) -> None:
         """Have the backlog written, without waiting."""
         while self.backlog and self._writing.acquire(False):
             if not self._write_backlog(_NOT_WAITING):
                 self.congested = True
-                threading.Thread(target=self._catch_up, name="telo-writer", daemon=True).start()
+                try:
+                    threading.Thread(
+                        target=self._take_over, name="telo-writer", daemon=True
+                    ).start()
+                except RuntimeError:  # No thread to be had, and the lock must still be let go.
+                    self._catch_up()
                 return
             self._writing.release()
+
+    def _take_over(self) -> None:
+        self._writers.add(thread := threading.get_ident())
+        try:
+            self._catch_up()
+        finally:
+            self._writers.discard(thread)
 
     def _catch_up(self) -> None:
         """Started holding the lock."""
