@@ -90,7 +90,9 @@ def test_each_platform_gets_a_folder_and_a_candidate(cli, tmp_path):
         "darwin-arm64": "os=darwin&arch=arm64",
         "darwin-amd64": "os=darwin&arch=amd64",
     }
-    lines = done.stderr[done.stderr.index("controllers:") :].replace("In the", "# In the")
+    # The empty manifest disagrees with the code, and that warning follows the lines to copy.
+    report = done.stderr.partition("Warning: telo.yaml and the code disagree")[0]
+    lines = report[report.index("controllers:") :].replace("In the", "# In the")
     assert yaml.safe_load(lines) == {
         "controllers": [
             f"pkg:telo/local/js?path=./native/{name}/controller.mjs&{axes}"

@@ -18,6 +18,8 @@ def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     compiler = f"{ZIG} cc -target x86_64-linux-gnu.2.28"
     env = {**os.environ, "CC": compiler, "LDSHARED": f"{compiler} -shared", "CFLAGS": "-O2"}
+    # Unoptimised, zig adds checks that need a library of its own.
+    env["HOT_PATH_CFLAGS"] = env.get("HOT_PATH_CFLAGS", "") + " -fno-sanitize=undefined"
     run(sys.executable, "-m", "build", "-o", folder / "raw", ROOT, env=env, timeout=600)
     (wheel,), (sdist,) = folder.glob("raw/*.whl"), folder.glob("raw/*.tar.gz")
     repair = ["repair", "--plat", "manylinux_2_28_x86_64", "-w", folder / "repaired", wheel]

@@ -68,7 +68,7 @@ def test_a_numpy_bundle_outlives_its_build(dist, tmp_path, c_kernel, host3):
     assert outcomes[-2] == {"ok": [3.5, f"{tmp_path}/telo-3/lib/numpy/__init__.py"]}
 
 
-def test_the_repaired_loaders_name_no_python_and_export_one_symbol(dist, tmp_path):
+def test_the_repaired_loaders_name_no_python_and_export_only_their_entries(dist, tmp_path):
     assert "manylinux_2_28" in dist["wheel"].name
     with zipfile.ZipFile(dist["wheel"]) as wheel:
         wheel.extractall(tmp_path)
@@ -76,6 +76,9 @@ def test_the_repaired_loaders_name_no_python_and_export_one_symbol(dist, tmp_pat
     assert (native / "telo_abi.h").read_bytes() == (ROOT / "include/telo_abi.h").read_bytes()
     for name in ("loader-telo-6", "loader-telo-3", "telo-abi-relay"):
         assert "libpython" not in run("readelf", "-d", native / name).stdout
-    for name in ("loader-telo-6", "loader-telo-3"):
+    # Bundling renames a telo-3 loader's spare entries after the controllers.
+    for name, spares in (("loader-telo-6", 0), ("loader-telo-3", 64)):
         symbols = run("nm", "-Dj", "--defined-only", native / name, env=os.environ).stdout
-        assert symbols.split() == ["telo_controller__default"]
+        default, *others = symbols.split()
+        assert default == "telo_controller__default"
+        assert [each[:22] for each in others] == ["telo_controller__spare"] * spares
