@@ -31,6 +31,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class _RegionScope(Scope):
+    """A plain class, since a long chain of compiled ones would be freed by recursing in C."""
+
+    __slots__ = ()
+
+
 class Region(Generic[T]):
     """`async with` in a task, and `with` in a thread."""
 
@@ -58,7 +64,7 @@ class Region(Generic[T]):
     def _enter_scope(self, context: Body, inbound: Body | None = None) -> Scope:
         instance = self._instance
         self._outer = CURRENT.get()
-        self._scope = Scope(instance, context, live_scope(instance))
+        self._scope = _RegionScope(instance, context, live_scope(instance))
         CURRENT.set(self._scope)
         if instance.observer is not None:
             self._leave_observed = instance.observer.enter(context, inbound)

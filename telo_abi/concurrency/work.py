@@ -116,8 +116,10 @@ class Work(Scope):
         try:
             return self._run_as_current(function, argument)
         finally:
-            # They hold this work, and a cycle would wait for the collector.
-            self.variables = None
+            # They hold this work, and a cycle would wait for the collector. Once a coroutine has
+            # been handed to the loop, they are that thread's to replace.
+            if self.awaiting is None:
+                self.variables = None
 
     def run_with_these_variables(self, function: Function, argument: Any) -> bytes | None:
         outer = CURRENT.set(self)
