@@ -86,6 +86,7 @@ def hot_path() -> list[Extension]:
 setup(
     ext_modules=[
         *hot_path(),
+        Extension("telo_abi.concurrency._arrivals", ["csrc/arrivals/arrivals.c"]),
         Extension(
             "telo_abi.values._codec",
             [*sorted(glob("csrc/codec/*.c")), JSON, ENVELOPE],

@@ -3,19 +3,28 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import selectors
 import socket
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from telo_abi.concurrency._arrivals import Arrivals
 from telo_abi.concurrency.tokens import Token
 from telo_abi.concurrency.waiting import LOOP_THREADS, Waiter
 from telo_abi.concurrency.workers import StartThread
 from telo_abi.errors import Cancelled
+
+# Work is arriving densely if the loop sleeps for less than this.
+_DENSE_SECONDS = 100e-6
+# It then watches this long for more before it sleeps. A gap ends a burst; after a lone arrival it
+# is only as long as the poster needs to let go of the GIL.
+_PATIENCE_NS, _BURST_GAP_NS, _LONE_GAP_NS = 80_000, 10_000, 2_000
 
 Ready = list[tuple[selectors.SelectorKey, int]]
 
@@ -34,6 +43,8 @@ class EventLoop:
         selector = _Selector()
         selector.around = self._begin_turn
         self.loop = asyncio.SelectorEventLoop(selector)
+        # On the loop's thread. The caller keeps the task, since a loop holds it weakly.
+        self.start_task = functools.partial(asyncio.Task, loop=self.loop, name="telo")
         self.thread: int | None = None
         self.idle = True
         self._waiters: set[Waiter] = set()
@@ -45,6 +56,9 @@ class EventLoop:
         self._after_turn: list[Callable[[], object]] = []
         # Called on the loop's thread. Unlike `post`, it costs no further turn.
         self.after_this_turn = self._after_turn.append
+        self._arrivals = Arrivals()
+        self._dense = False
+        self._last_burst = 0
         self._turns = 0
         self._woken = False
         self._stopping = False
@@ -111,6 +125,7 @@ class EventLoop:
     def post(self, callback: Callable[..., object], *args: Any) -> None:
         """Call back on the loop's thread, waking it once for a whole batch."""
         self._posted.append((callback, args))
+        self._arrivals.note()
         # `_begin_turn` sets these before it looks, so what is appended here is never missed.
         if self.idle and not self._woken:
             self._woken = True
@@ -127,24 +142,25 @@ class EventLoop:
             callback()
         self._after_turn.clear()
         posted = self._posted
+        if self._dense and timeout != 0:
+            gap = _BURST_GAP_NS if self._last_burst > 1 else _LONE_GAP_NS
+            self._arrivals.wait_out_burst(gap if posted else _PATIENCE_NS, gap)
         self._woken, self.idle = False, True
+        began = time.monotonic()
         ready = select(0 if posted else timeout)
         self.idle = False
+        if timeout != 0:
+            self._dense = bool(posted) and time.monotonic() - began < _DENSE_SECONDS
         self._turns += 1
         self._on_busy()
-        for _ in range(len(posted)):
+        self._last_burst = len(posted)
+        for _ in range(self._last_burst):
             job, args = posted.popleft()
             try:
                 job(*args)
             except Exception as error:
                 self.loop.call_exception_handler({"message": repr(job), "exception": error})
         return ready
-
-    def start_task(
-        self, coroutine: Coroutine[Any, Any, None], variables: contextvars.Context
-    ) -> "asyncio.Task[None]":
-        """On the loop's thread. The caller keeps the task, since a loop holds it weakly."""
-        return asyncio.Task(coroutine, loop=self.loop, context=variables, name="telo")
 
     def has_more_to_do(self) -> bool:
         """Whether several more steps are ready in this turn."""

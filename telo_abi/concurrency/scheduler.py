@@ -1,5 +1,6 @@
 """Every thread of one carrier instance: the workers, the event loop and the timer."""
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -64,7 +65,7 @@ class Scheduler:
         if ended:
             self.all_threads_ended.settle()
 
-    @property
+    @functools.cached_property
     def loop(self) -> "EventLoop":
         """The event loop, which starts now if this is its first use."""
         if self.started_loop is None:

@@ -171,7 +171,9 @@ class Work(Scope):
     def _start_task(self, function: Function, argument: Any, variables: Context) -> None:
         loop = self.owner.scheduler.loop
         self.variables = variables
-        self.task = loop.start_task(awaiting(self.run_in_this_task, function, argument), variables)
+        self.task = loop.start_task(
+            awaiting(self.run_in_this_task, function, argument), context=variables
+        )
         if self.affinity is not None:
             self.affinity.task = self.task
 
