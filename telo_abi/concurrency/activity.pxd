@@ -1,5 +1,6 @@
 cdef class Activity:
-    cdef public dict running, abandoned, exempt
+    cdef public list shards
+    cdef public dict abandoned, exempt
     cdef public bint closed, watched
     cdef public object reason
     cdef object _later, _warn

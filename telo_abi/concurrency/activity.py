@@ -1,5 +1,6 @@
 """What is running for one resource, and how that ends: stop admitting, end the work, then undo."""
 
+import sys
 from collections.abc import Callable
 from typing import Protocol
 
@@ -10,6 +11,9 @@ from telo_abi.concurrency.workers import Job
 GRACE_SECONDS = 1.0
 # How long it is waited for in all.
 BOUND_SECONDS = 5.0
+
+# Without a GIL, threads queue for a shared dictionary's lock, so each table of calls is split.
+SHARDS = 31 if "t" in sys.abiflags else 1
 
 Condition = Callable[[], bool]
 # Runs a job after some seconds, off the caller's thread, and returns what withdraws it.
@@ -35,9 +39,10 @@ class Activity:
     """
 
     def __init__(self, label: str, later: Later, warn: Callable[[str], None]) -> None:
-        # Calls and streams, which end before the inverses run.
-        self.running: dict[Running, bool] = {}
-        # Those of them that were answered early. Whoever takes one out of `running` answers it.
+        # Calls and streams, which end before the inverses run. A call is in its thread's shard.
+        # What it starts is in the last, which is read last, so one of the two is always seen.
+        self.shards: list[dict[Running, bool]] = [{} for _ in range(SHARDS)]
+        # Those of them that were answered early. Whoever takes one out of its shard answers it.
         self.abandoned: dict[Running, bool] = {}
         # What a stop leaves alone: detached work, inverses, and the requests that unwind.
         self.exempt: dict[Running, bool] = {}
@@ -52,10 +57,21 @@ class Activity:
         self._watchers: list[tuple[Condition, Job]] = []
 
     def everything(self) -> list[Running]:
-        return list({**self.running.copy(), **self.abandoned.copy(), **self.exempt.copy()})
+        return list({**self.unfinished(), **self.exempt.copy()})
+
+    def _unanswered(self) -> dict[Running, bool]:
+        return {work: True for shard in self.shards for work in shard.copy()}
+
+    def unfinished(self) -> dict[Running, bool]:
+        """All that a stop waits for."""
+        return {**self._unanswered(), **self.abandoned.copy()}
+
+    def is_alone(self) -> bool:
+        """Whether the caller's is the only call or stream."""
+        return sum(map(len, self.shards)) == 1
 
     def is_idle(self) -> bool:
-        return not (self.running or self.abandoned or self.exempt)
+        return not (self._is_busy() or self.exempt)
 
     def claim_early(self, work: Running) -> bool:
         """True if the caller is now the one to answer it. It counts as running until it ends."""
@@ -63,7 +79,7 @@ class Activity:
             if work in self.abandoned:
                 return False
             self.abandoned[work] = True
-            claimed = self.running.pop(work, False)
+            claimed = any(shard.pop(work, False) for shard in self.shards)
             if not claimed:
                 self.abandoned.pop(work, False)
         if not claimed:
@@ -111,7 +127,7 @@ class Activity:
             return lambda: self._stops == stop and step()
 
         steps: list[tuple[float, Job]] = []
-        if self.running or self.abandoned:
+        if self._is_busy():
             steps = [(0, self.turn_away), (GRACE_SECONDS, self._cancel), (BOUND_SECONDS, self._end)]
         withdrawals = [self._later(seconds, unless_over(step)) for seconds, step in steps]
 
@@ -120,10 +136,10 @@ class Activity:
                 withdraw()
             unless_over(self._mark_ended)()
 
-        self.when(lambda: self._stops != stop or not (steps and self._unfinished()), over)
+        self.when(lambda: self._stops != stop or not (steps and self._is_busy()), over)
 
-    def _unfinished(self) -> bool:
-        return bool(self.running or self.abandoned)
+    def _is_busy(self) -> bool:
+        return any(self.shards) or bool(self.abandoned)
 
     def _mark_ended(self) -> None:
         with STATE:
@@ -132,18 +148,18 @@ class Activity:
 
     def turn_away(self) -> None:
         """Answer what has not started."""
-        for work in self.running.copy():
+        for work in self._unanswered():
             if not work.started:
                 work.cancel(self.reason)
                 work.abandon()
 
     def _cancel(self) -> None:
-        for work in self.running.copy():
+        for work in self._unanswered():
             work.cancel(self.reason)
 
     def _end(self) -> None:
         try:
-            for work in {**self.running.copy(), **self.abandoned.copy()}:
+            for work in self.unfinished():
                 if work.started:
                     self._warn(
                         f"{work.locate()} did not end within {BOUND_SECONDS:g} s of the stop;"

@@ -16,6 +16,8 @@ cdef class Work(Scope):
     cdef _set_up_work(self, Owner owner, dict context, Scope parent)
     @cython.locals(activity=Activity, table=dict)
     cpdef enlist(self, bint exempt)
+    @cython.locals(shards=list, table=dict)
+    cpdef enlist_as_call(self)
     @cython.locals(activity=Activity)
     cpdef bint retire(self) except -1
     cpdef begin(self)

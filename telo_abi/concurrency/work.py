@@ -57,7 +57,14 @@ class Work(Scope):
     def enlist(self, exempt: bool) -> None:
         """Count as running for its resource. A stop waits for it, unless it is `exempt`."""
         activity = self.owner.activity
-        table = activity.exempt if exempt else activity.running
+        table = activity.exempt if exempt else activity.shards[-1]
+        self._table = table
+        table[self] = True
+
+    def enlist_as_call(self) -> None:
+        """`enlist`, in a table that other threads are unlikely to be using."""
+        shards = self.owner.activity.shards
+        table = shards[0] if len(shards) == 1 else shards[hash(get_ident()) % len(shards)]
         self._table = table
         table[self] = True
 

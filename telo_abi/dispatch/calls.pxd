@@ -13,11 +13,15 @@ cdef class Route:
 
 cdef class Calls:
     cdef public Exchange exchange
-    cdef public dict by_id
+    cdef list _shards
     cdef public set not_invocations
+
+    @cython.locals(shards=list)
+    cpdef dict table_for(self, id)
 
 cdef class Call(Work):
     cdef public Calls calls
+    cdef public dict table
     cdef public Route route
     cdef public Session session
     cdef public object id, convert_result, on_failure

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from telo_abi.concurrency.activity import SHARDS
 from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.scopes import Owner
 from telo_abi.concurrency.tokens import Token
@@ -41,9 +42,20 @@ class Calls:
 
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
-        self.by_id: dict[int, Call] = {}
+        self._shards: list[dict[int, Call]] = [{} for _ in range(SHARDS)]
         # The ids of those that do not count towards the limit on invocations.
         self.not_invocations: set[int] = set()
+
+    def table_for(self, id: int) -> "dict[int, Call]":
+        """Where the call with that id is, if there is one."""
+        shards = self._shards
+        return shards[0] if len(shards) == 1 else shards[hash(id) % len(shards)]
+
+    def every_call(self) -> "list[Call]":
+        return [call for shard in self._shards for call in shard.copy().values()]
+
+    def invocations(self) -> int:
+        return sum(map(len, self._shards)) - len(self.not_invocations)
 
 
 class Call(Work):
@@ -54,6 +66,7 @@ class Call(Work):
         self._set_up_work(owner, None, None)
         self.calls = calls
         self.id = id
+        self.table = calls.table_for(id)
         self.route = route
         self.session = session
         self.convert_result: Function | None = None
@@ -76,7 +89,7 @@ class Call(Work):
         """Count it as running for that resource. False if the resource is stopping."""
         self.owner = owner
         self.needs_admission = True
-        self.enlist(False)
+        self.enlist_as_call()
         return not owner.activity.closed
 
     def attach(self, owner: Owner) -> None:
@@ -117,7 +130,7 @@ class Call(Work):
 
     def _count_as_queued(self, queued: bool) -> None:
         with STATE:
-            queued = queued and not self.started and self.calls.by_id.get(self.id) is self
+            queued = queued and not self.started and self.table.get(self.id) is self
             change = queued - self._counted_as_queued
             self._counted_as_queued = queued
         if change and self.owner.observer is not None:
@@ -249,7 +262,7 @@ class Call(Work):
         calls = self.calls
         if not self.is_invocation:
             calls.not_invocations.discard(self.id)
-        del calls.by_id[self.id]
+        del self.table[self.id]
         if self.arrived and self.owner.observer is not None:
             self._count_as_queued(False)
             self.owner.observer.answered(time.monotonic() - self.arrived, code)

@@ -103,7 +103,7 @@ class Dispatcher:
             body = route.decode(payload)
             call = Call.__new__(Call)
             call.set_up(calls, id, route, within, self._owner)
-            if calls.by_id.setdefault(id, call) is not call:
+            if call.table.setdefault(id, call) is not call:
                 raise Violation("a request with that id is outstanding")
         except (Violation, FrameError) as fault:
             self.refuse(f"refused the request {id}, {type}: {fault}")
@@ -119,7 +119,7 @@ class Dispatcher:
                 else:
                     answer = handler(call, body, lent)
         except Violation as fault:
-            calls.by_id.pop(id, None)
+            call.table.pop(id, None)
             self.refuse(f"refused the request {id}, {type}: {fault}")
         except Exception as error:
             answer = call.fail(error)
@@ -159,7 +159,7 @@ class Dispatcher:
             raise Violation(f"that type is a {'notification' if is_request else 'request'}")
         if id & 1 or not 0 <= id <= MAX_ID:
             raise Violation("the kernel's ids are even, and at most 2^53-1")
-        if id in self.calls.by_id:
+        if id in self.calls.table_for(id):
             raise Violation("a request with that id is outstanding")
         if len(payload) > SURELY_FITS and not fits(id, type, session, payload):
             raise Violation("it does not fit a 16 MiB frame")

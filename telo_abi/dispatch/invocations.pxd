@@ -1,12 +1,12 @@
 cimport cython
 
-from telo_abi.dispatch.calls cimport Call, Calls
+from telo_abi.dispatch.calls cimport Call
 from telo_abi.dispatch.instances cimport Instance
 
-cdef Py_ssize_t MAX_INVOCATIONS
+cdef Py_ssize_t MAX_INVOCATIONS, _WELL_FILLED
 cdef dict LOOP_THREADS
 
-@cython.locals(calls=Calls, instance=Instance)
+@cython.locals(instance=Instance)
 cpdef invoke(Call call, dict body, lent)
 @cython.locals(instance=Instance)
 cpdef call_function(Call call, dict body, lent)

@@ -17,6 +17,7 @@ from telo_abi.loading.descriptions import Entry
 from telo_abi.protocol.link import Loan
 
 MAX_INVOCATIONS = 65_536
+_WELL_FILLED = 256
 
 Lent = bool | Loan
 
@@ -34,8 +35,8 @@ def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
         _answer_for_streams(call, inputs)
     if not _admit(call, instance):
         return call.turn_away()
-    calls = call.calls
-    if len(calls.by_id) > MAX_INVOCATIONS + len(calls.not_invocations):
+    # Counting reads every shard, so it waits until this one is well filled.
+    if len(call.table) > _WELL_FILLED and call.calls.invocations() > MAX_INVOCATIONS:
         return call.fail(Error(LIMIT, f"{MAX_INVOCATIONS:,} invocations are in flight already"))
     entry = instance.entries.get("invoke")
     if entry is None:
@@ -118,7 +119,7 @@ def _start_now(call: Call, entry: Entry, argument: Any, lent: Lent) -> bytes | N
         call.spawn(entry.run, argument)
     elif lent is True and not (LOOP_THREADS and get_ident() in LOOP_THREADS):
         return call.run(entry.run, argument)
-    elif not isinstance(lent, bool) and len(call.owner.activity.running) == 1 and lent.begin():
+    elif not isinstance(lent, bool) and call.owner.activity.is_alone() and lent.begin():
         # Only a resource's one call, so that slow ones do not each take a reader.
         return _run_on_loan(call, entry, argument, lent)
     else:

@@ -51,5 +51,6 @@ class Run:
         """Its session or the carrier has ended, so its exit will never be heard of."""
         self.lost = (code, message)
         for channel in self.outputs.values():
-            channel.end(self.lost)
+            # The child may outlive its parent's session, and what it sends then crosses our close.
+            channel.end(self.lost, tell=True)
         self.changed()

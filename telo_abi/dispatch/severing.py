@@ -108,8 +108,7 @@ class Severing:
 
     def _note_work_beneath_inverses(self) -> None:
         for instance in self._state.every_instance():
-            activity = instance.activity
-            for work in {**activity.running.copy(), **activity.abandoned.copy()}:
+            for work in instance.activity.unfinished():
                 if work.started and instance.effects.inverses:
                     self._overruns[work] = f"{work.locate()}, which the inverses did not wait for"
 

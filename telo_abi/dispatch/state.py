@@ -51,7 +51,7 @@ class CarrierState:
         return Session(id, self.exchange, functools.partial(self._sources_in_flight, id))
 
     def _sources_in_flight(self, session: str) -> Iterator[str]:
-        for call in self.calls.by_id.copy().values():
+        for call in self.calls.every_call():
             if call.session.id == session and call.context is not None:
                 yield call.context["cancellation"]["source"]
 
@@ -85,7 +85,7 @@ class CarrierState:
         """What is live, as plain data (law 11)."""
         sessions = list(self.sessions.copy().values())
         instances = [each for session in sessions for each in session.instances.copy().values()]
-        calls = set(self.calls.by_id.copy().values())
+        calls = set(self.calls.every_call())
         work = [each for it in self.scheduler.activities.copy() for each in it.everything()]
         return {
             "sessions": sum(not each.run or each.run.exit_code is None for each in sessions),

@@ -208,3 +208,17 @@ def test_law_8_a_call_that_is_being_read_as_the_carrier_ends_never_starts():
             )
         kernel._binding.sever(dispatcher.cause)
     assert (ran, dispatcher.probe()["calls"]) == ([], 0)
+
+
+def test_a_child_that_outlives_its_parents_session_is_no_violation(peer):
+    peer.create("s", "park_a_task", "p")
+    peer.invoke("s", "p", "credit")
+    asked = peer.take(lambda frame: frame.type == "Runtime.Run")
+    run = {"run": "r", "session": "child", "stdin": "in", "stdout": "out", "stderr": "err"}
+    peer.send(asked._replace(payload=encode({"ok": run})))
+    output = {"session": "child", "channelId": "out"}
+    peer.post("Channel.Open", "child", **output, purpose="runtime.stdout", credit=8)
+    peer.post("Cancellation.Signal", "s", session="s", source="c")
+    peer.ask("Session.Close", "s", session="s")
+    peer.post("Channel.Close", "child", **output)
+    assert peer.ask("Session.Open", "t", session="t") == {}
