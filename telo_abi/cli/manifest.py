@@ -88,7 +88,7 @@ def drift_warning(source: Path) -> str | None:
     if not done.stdout:
         cause = done.stderr.strip().rpartition("\n")[2]
         return f"telo.yaml was not compared with the code: {cause}"
-    return f"{done.stdout}Warning: telo.yaml and the code disagree; run `telo-py manifest`."
+    return f"Warning: telo.yaml and the code disagree; run `telo-py manifest`.\n{done.stdout}"
 
 
 @click.command(
