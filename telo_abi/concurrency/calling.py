@@ -42,8 +42,9 @@ def call_and_wait(owner: Owner, what: str, function: Callable[[], Any]) -> None:
     if not waiter.done:
         forbid_on_loop("waiting for an `async def` here", "a plain `def`")
         owner.scheduler.loop.wait_for(waiter)
-        if work.task is None and inspect.iscoroutine(work.awaiting):
-            work.awaiting.close()  # The loop had closed. Python would warn that we forgot it.
+        if not work.dead:  # The loop has closed, so nothing else will end it.
+            if work.task is None and inspect.iscoroutine(work.awaiting):
+                work.awaiting.close()  # Python would warn that we forgot it.
             work.retire()
     if waiter.error is not None:
         raise waiter.error
