@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from concurrent.futures import Future
+from contextlib import suppress
 
 import pytest
 
@@ -145,7 +146,8 @@ def test_law_8_severed_is_terminal_and_the_first_cause_wins(kernel, route, tmp_p
     until(lambda: slow.calls)
     sink.write({"message": "flushed"})
     link = kernel._binding.link
-    link.notify(2**40, "No.Such", "s1", b"{}", None)
+    with suppress(Severed):  # The refusal may arrive before the sending call has returned.
+        link.notify(2**40, "No.Such", "s1", b"{}", None)
     with pytest.raises(telo.Error) as raised:
         call.result()
     assert raised.value.code == (EXITED if route == "framed" else VIOLATION)
