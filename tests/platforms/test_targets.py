@@ -90,9 +90,8 @@ def test_each_platform_gets_a_folder_and_a_candidate(cli, tmp_path):
         "darwin-arm64": "os=darwin&arch=arm64",
         "darwin-amd64": "os=darwin&arch=amd64",
     }
-    # The empty manifest disagrees with the code, and that warning follows the lines to copy.
-    report = done.stderr.partition("Warning: telo.yaml and the code disagree")[0]
-    lines = report[report.index("controllers:") :].replace("In the", "# In the")
+    # The last, since a warning first shows how the empty manifest differs from the code.
+    lines = done.stderr[done.stderr.rindex("controllers:") :].replace("In the", "# In the")
     assert yaml.safe_load(lines) == {
         "controllers": [
             f"pkg:telo/local/js?path=./native/{name}/controller.mjs&{axes}"
