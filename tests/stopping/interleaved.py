@@ -25,7 +25,7 @@ batched = telo.batched(max_size=3, max_wait=0.002)
 @telo.controller
 def probe(inputs, ctx):
     carrier = ctx._instance.carrier
-    calls = [call.id for call in carrier.calls.every_call()]
+    calls = {call.id: call for call in carrier.calls.every_call()}
     return {
         "counts": carrier.probe(),
         "ids": [id for id, call in calls.items() if call.owner is not carrier.owner],
