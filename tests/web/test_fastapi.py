@@ -90,8 +90,9 @@ def test_a_failure_is_logged_and_tells_the_client_nothing(kernel, form):
             client.get("/events?fail=1")
         assert client.get("/user").status_code == 200
     errors = [record["error"] for record in kernel.logs if "error" in record]
-    assert [error["type"] for error in errors[:3]] == ["KeyError", "SystemExit", "KeyError"]
-    assert "in produce" in errors[2]["stack"]
+    # A client has its answer before the failure is logged, so the records come in any order.
+    failures = {(error["type"], "in produce" in error["stack"]) for error in errors}
+    assert failures >= {("KeyError", False), ("SystemExit", False), ("KeyError", True)}
 
 
 def test_a_background_task_outlives_its_response_but_not_the_lifespan(kernel, form):
