@@ -1,13 +1,13 @@
 """Names the resource and the line when the event loop is blocked."""
 
-import time
-
 from telo_abi.concurrency.places import is_being_debugged, line_of, stack_of
 from telo_abi.concurrency.scheduler import Scheduler
 from telo_abi.concurrency.scopes import CURRENT
 
 BLOCKED_SECONDS = 0.1
-_TICK = BLOCKED_SECONDS / 4
+# Ticks are counted, not seconds, so that no handler is blamed for a pause of the whole process.
+BLOCKED_TICKS = 4
+_TICK = BLOCKED_SECONDS / BLOCKED_TICKS
 _QUIET_TICKS = 8
 
 
@@ -19,7 +19,7 @@ class Watchdog:
         self._asleep = True
         self._quiet = 0
         self._step: object = None
-        self._since: float | None = None
+        self._ticks_of_step = 0
 
     def wake(self) -> None:
         """Called by the loop as it begins each turn."""
@@ -42,10 +42,9 @@ class Watchdog:
         self._scheduler.timers.call_later(_TICK, self._tick)
         step = loop and loop.step_under_way()
         # A busy loop is not a blocked one: it is the same step that has to be running.
-        if step != self._step:
-            self._step, self._since = step, time.monotonic()
-        elif loop and step and self._since and time.monotonic() - self._since > BLOCKED_SECONDS:
-            self._since = None
+        self._ticks_of_step = self._ticks_of_step + 1 if step == self._step else 0
+        self._step = step
+        if loop and step and self._ticks_of_step == BLOCKED_TICKS:
             variables = loop.running_context(stack_of(loop.thread))
             scope = None if variables is None else variables.get(CURRENT)
             line = not is_being_debugged(loop.thread) and line_of(loop.thread)

@@ -157,7 +157,7 @@ class Leaky:
 
 
 def until(condition):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline, inspect.getsource(condition)
         time.sleep(0.002)

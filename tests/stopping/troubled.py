@@ -9,9 +9,12 @@ import logging
 import sqlite3
 import time
 import types
+from unittest.mock import patch
 
 import telo_abi as telo
+from telo_abi.concurrency import watchdog
 from telo_abi.streams import channels
+from tests.patient_watchdog import REAL_BLOCKED_TICKS
 from tests.stopping.busy import wait_at
 
 tenant = contextvars.ContextVar("tenant", default=None)
@@ -360,11 +363,12 @@ class Iterables:
 
 @telo.controller
 async def blocks_the_loop(inputs):
-    if inputs == "politely":
-        for _ in range(50):
-            await asyncio.sleep(0.005)
-    else:
-        time.sleep(inputs)  # the blocking line
+    with patch.object(watchdog, "BLOCKED_TICKS", REAL_BLOCKED_TICKS):
+        if inputs == "politely":
+            for _ in range(50):
+                await asyncio.sleep(0.005)
+        else:
+            time.sleep(inputs)  # the blocking line
     logging.getLogger(__name__).info("done")
 
 
