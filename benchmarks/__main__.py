@@ -1,22 +1,11 @@
 """`make bench` prints the table. Name groups, as in `python -m benchmarks calls`, to run those."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
-from benchmarks import bridge, codec, in_process, models, scaling, serving, sockets
+from benchmarks.groups import GROUPS, measure
 from benchmarks.rows import Row
-
-GROUPS = {
-    "calls": in_process.calls,
-    "framed": sockets.framed,
-    "bridge": bridge.bridge,
-    "models": models.models,
-    "codec": codec.codec,
-    "surroundings": in_process.surroundings,
-    "start": in_process.start_up,
-    "threads": in_process.free_threaded,
-    "scaling": scaling.scaling,
-    "serving": serving.serving,
-}
 
 
 def draw(rows: list[Row], path: str) -> None:
@@ -41,7 +30,10 @@ def draw(rows: list[Row], path: str) -> None:
 rows = []
 print("| Work | Ours | Peer | Ratio (quartiles) | Target | Met |\n|---|---|---|---|---|---|")
 for name in sys.argv[1:] or GROUPS:
-    for row in GROUPS[name]():
+    # A process each, or one group's imports would make the next one's collections slower.
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        measured = process.submit(measure, name).result()
+    for row in measured:
         rows.append(row)
         print("|", " | ".join([*row[:5], {True: "yes", False: "no", None: ""}[row.met]]), "|")
 if len(sys.argv) == 1:
