@@ -1,25 +1,57 @@
 """Telo controllers in plain Python. The names here and `telo_abi.testing` are the public API."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from telo_abi import codes
-from telo_abi.authoring.context import Context
-from telo_abi.authoring.effects import Effect
-from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
-from telo_abi.authoring.fields import Accessor, Expr, Module, Text
-from telo_abi.authoring.handler_sinks import sink
-from telo_abi.authoring.needs import Need
-from telo_abi.authoring.references import Ref
-from telo_abi.authoring.regions import CancellationSource, Span, Zone
-from telo_abi.authoring.schemas import Issue, Validator, Verdict
-from telo_abi.authoring.sinks import BatchSink
-from telo_abi.authoring.tokens import CancellationToken
 from telo_abi.effects.chains import Chain
 from telo_abi.errors import Cancelled, Error, Suspended
-from telo_abi.loading.declarations import Bindings, Keywords, Slot, definition
 from telo_abi.loading.decorators import batched, controller, function
 from telo_abi.protocol.version import VERSION
 from telo_abi.streams.stream import Stream
 from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url, register_type
 from telo_abi.web import asgi
+
+if TYPE_CHECKING:
+    from telo_abi.authoring.context import Context
+    from telo_abi.authoring.effects import Effect
+    from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
+    from telo_abi.authoring.fields import Accessor, Expr, Module, Text
+    from telo_abi.authoring.handler_sinks import sink
+    from telo_abi.authoring.needs import Need
+    from telo_abi.authoring.references import Ref
+    from telo_abi.authoring.regions import CancellationSource, Span, Zone
+    from telo_abi.authoring.schemas import Issue, Validator, Verdict
+    from telo_abi.authoring.sinks import BatchSink
+    from telo_abi.authoring.tokens import CancellationToken
+    from telo_abi.loading.declarations import Bindings, Keywords, Slot, definition
+else:
+    # Many controllers use none of those, and start sooner for not importing them.
+    _ON_FIRST_USE = {
+        "authoring.context": ["Context"],
+        "authoring.effects": ["Effect"],
+        "authoring.facilities": ["Analysis", "Child", "Diagnostic", "File", "Writer"],
+        "authoring.fields": ["Accessor", "Expr", "Module", "Text"],
+        "authoring.handler_sinks": ["sink"],
+        "authoring.needs": ["Need"],
+        "authoring.references": ["Ref"],
+        "authoring.regions": ["CancellationSource", "Span", "Zone"],
+        "authoring.schemas": ["Issue", "Validator", "Verdict"],
+        "authoring.sinks": ["BatchSink"],
+        "authoring.tokens": ["CancellationToken"],
+        "loading.declarations": ["Bindings", "Keywords", "Slot", "definition"],
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _ON_FIRST_USE.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = VERSION
 

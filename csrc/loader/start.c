@@ -31,10 +31,12 @@ static struct {
 
 /* The path is taken back so that a refused bundle leaves none; `attach_1` adds what it accepts.
  * The runtime that answers is the first that was opened, which may be release 0.1.0's: that alone has
- * `_check_versions`. */
+ * `_check_versions`. In an interpreter that has only just started, nearly all that is imported lasts, so the
+ * collector is spared looking at it. */
 static const char BOOTSTRAP[] =
-    "import os, sys\n"
+    "import gc, os, sys\n"
     "try:\n"
+    "    if fresh: gc.disable()\n"
     "    import _signal, threading\n"
     "    bundle = os.fsdecode(bundle)\n"
     "    sys.path.append(runtime := os.path.join(bundle, os.fsdecode(runtime)))\n"
@@ -50,7 +52,8 @@ static const char BOOTSTRAP[] =
     "    failure = getattr(error, 'account', None) or (\n"
     "        f'the runtime of the bundle {bundle} does not load in {sys.executable}:'\n"
     "        f' {type(error).__name__}: {error}. Make it again with `telo-py bundle`.')\n"
-    "    failure = failure.encode(errors='replace')\n";
+    "    failure = failure.encode(errors='replace')\n"
+    "if fresh: gc.freeze(); gc.enable()\n";
 
 static _Atomic(const TeloRuntime *) runtime;
 
@@ -121,9 +124,10 @@ static char *ensure_python(Process *process, const Config *config, bool *is_main
     return failure;
 }
 
-static char *run_bootstrap(const Config *config, bool guest) {
+static char *run_bootstrap(const Config *config, bool guest, bool fresh) {
     PyGILState_STATE state = py.PyGILState_Ensure();
-    PyObject *names = py.Py_BuildValue("{sysysi}", "bundle", bundle_folder(), "runtime", config->runtime, "guest", guest);
+    PyObject *names = py.Py_BuildValue("{sysysisi}", "bundle", bundle_folder(), "runtime", config->runtime, "guest", guest,
+                                       "fresh", fresh);
     PyObject *result = names ? py.PyRun_StringFlags(BOOTSTRAP, Py_file_input, names, names, NULL) : NULL;
     PyObject *address = result ? py.PyDict_GetItemString(names, "address") : NULL;
     PyObject *account = result ? py.PyDict_GetItemString(names, "failure") : NULL;
@@ -149,7 +153,7 @@ static char *start_behind_a_stand_in(Process *process, const Config *config, boo
     bool is_default = sigaction(SIGINT, NULL, &found) == 0 && found.sa_handler == SIG_DFL;
     if (is_default) sigaction(SIGINT, &stand_in, NULL);
     char *failure = ensure_python(process, config, is_main);
-    if (!failure) failure = run_bootstrap(config, !process->started);
+    if (!failure) failure = run_bootstrap(config, !process->started, *is_main);
     if (is_default && sigaction(SIGINT, NULL, &now) == 0 && now.sa_handler == die_by_default)
         sigaction(SIGINT, &found, NULL);
     return failure;

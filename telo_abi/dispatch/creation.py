@@ -86,7 +86,8 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
     contract = None
     if schema is not None and "invoke" in controller.methods:
         contract = contract_converter(schema, lambda id: Stream._from_telo(id, ""))
-    supplies = Supplies(instance.label, manifest, state.make_context(instance), contract)
+    context = functools.cache(functools.partial(state.make_context, instance))
+    supplies = Supplies(instance.label, manifest, context, contract)
     instance.object, entries, limits = controller.build(supplies)
     answer: Body = {"entryPoints": controller.entry_points(entries)}
     if "sink.write" in answer["entryPoints"]:

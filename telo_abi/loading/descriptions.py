@@ -59,13 +59,13 @@ class Supplies(NamedTuple):
 
     label: str
     manifest: Any
-    context: object
+    context: Callable[[], object]
     contract: Convert | None
 
     def to(self, signature: Signature) -> dict[str, Any]:
         keywords: dict[str, Any] = {}
         if "ctx" in signature.supplied:
-            keywords["ctx"] = self.context
+            keywords["ctx"] = self.context()
         if "config" in signature.supplied:
             keywords["config"] = self.config(signature.convert_config)
         return keywords

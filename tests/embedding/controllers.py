@@ -1,5 +1,6 @@
 """What the native hosts call. Each does one thing that has harmed some embedder."""
 
+import gc
 import os
 import sys
 import threading
@@ -51,6 +52,8 @@ def interpreter(inputs):
         "gil": getattr(sys, "_is_gil_enabled", lambda: True)(),
         "on_main_thread": threading.current_thread() is threading.main_thread(),
         "optimize": bool(sys.flags.optimize),
+        "collects": gc.isenabled(),
+        "imported": list(sys.modules),
     }
 
 

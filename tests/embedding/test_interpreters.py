@@ -24,12 +24,15 @@ def who(inputs):
     return util.NAME
 """
 PYTHON_HOST = """
-import ctypes, logging, signal, sys
+import ctypes, gc, logging, signal, sys
 sys.argv = [word.encode() for word in sys.argv[1:]]
 before = signal.getsignal(signal.SIGINT), logging.root.handlers[:], logging.root.level
+gc.disable()
+frozen = gc.get_freeze_count()
 host = ctypes.CDLL(sys.argv[0].decode())
 host.main(len(sys.argv), (ctypes.c_char_p * (len(sys.argv) + 1))(*sys.argv))
 assert before == (signal.getsignal(signal.SIGINT), logging.root.handlers, logging.root.level)
+assert not gc.isenabled() and gc.get_freeze_count() <= frozen
 """
 
 

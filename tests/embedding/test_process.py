@@ -38,6 +38,14 @@ def test_python_variables_are_ignored_and_no_handler_is_on_the_main_thread(steps
     assert result_of(answer)["on_main_thread"] is False
 
 
+def test_a_plain_handler_starts_without_what_it_does_not_use(steps, artifact):
+    (first,) = steps("open", artifact, *call("interpreter"))
+    _, then = steps("open", artifact, *call("emit"), *call("interpreter"))
+    assert {"asyncio", "telo_abi.authoring.context"}.isdisjoint(result_of(first)["imported"])
+    assert "telo_abi.authoring.context" in result_of(then)["imported"]
+    assert result_of(first)["collects"] is True
+
+
 def test_a_forked_child_gets_errors_and_the_parent_goes_on(steps, artifact):
     first, called, closed, opened, last = steps(
         *["open", artifact, *call("echo_async", "before")],
