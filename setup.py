@@ -89,7 +89,7 @@ setup(
         Extension("telo_abi.concurrency._arrivals", ["csrc/arrivals/arrivals.c"]),
         Extension(
             "telo_abi.values._codec",
-            [*sorted(glob("csrc/codec/*.c")), JSON, ENVELOPE],
+            [*sorted(glob("csrc/codec/*.c")), JSON],
             depends=glob("csrc/codec/*.h") + glob("csrc/common/*.h"),
             extra_compile_args=["-fvisibility=hidden"],
         ),

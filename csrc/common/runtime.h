@@ -21,6 +21,17 @@ typedef struct Telo3Host {
     void (*free)(TeloBuf buffer);
 } Telo3Host;
 
+/* And its controller's. */
+typedef struct {
+    uint32_t abi_version;
+    int32_t (*register_)(TeloBuf *err);
+    void *(*create)(const uint8_t *manifest, size_t len, const Telo3Host *host, TeloBuf *err);
+    int32_t (*invoke)(void *handle, const uint8_t *input, size_t len, const Telo3Host *host, TeloBuf *out);
+    int32_t (*snapshot)(void *handle, TeloBuf *out);
+    int32_t (*destroy)(void *handle, TeloBuf *err);
+    void (*free)(TeloBuf buffer);
+} Telo3Controller;
+
 typedef struct {
     void *(*open)(const char *bundle, const TeloHost *host, TeloBuf *out);
     int32_t (*request)(void *self, const TeloMessage *message, uint32_t flags, TeloBuf *out);

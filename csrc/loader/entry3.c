@@ -4,16 +4,6 @@
 #include "start.h"
 #undef telo_controller__default
 
-typedef struct {
-    uint32_t abi_version;
-    int32_t (*register_)(TeloBuf *err);
-    void *(*create)(const uint8_t *manifest, size_t len, const Telo3Host *host, TeloBuf *err);
-    int32_t (*invoke)(void *handle, const uint8_t *input, size_t len, const Telo3Host *host, TeloBuf *out);
-    int32_t (*snapshot)(void *handle, TeloBuf *out);
-    int32_t (*destroy)(void *handle, TeloBuf *err);
-    void (*free)(TeloBuf buffer);
-} Telo3Controller;
-
 static int32_t serve(const char *slot, uintptr_t *handle, Span input, const Telo3Host *host, TeloBuf *out) {
     char *failure = NULL;
     const TeloRuntime *runtime = attached() ? attached() : attach(&failure);

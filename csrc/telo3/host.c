@@ -17,27 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
-typedef struct {
-    uint8_t *ptr;
-    size_t len, cap;
-} Buf;
-
-typedef struct {
-    void *ctx;
-    int32_t (*resolve_type)(void *ctx, const uint8_t *name, size_t len, Buf *out);
-    bool (*is_cancelled)(void *ctx);
-    void (*free)(Buf);
-} Host;
-
-typedef struct {
-    uint32_t abi_version;
-    int32_t (*register_)(Buf *err);
-    void *(*create)(const uint8_t *manifest, size_t len, const Host *, Buf *err);
-    int32_t (*invoke)(void *handle, const uint8_t *input, size_t len, const Host *, Buf *out);
-    int32_t (*snapshot)(void *handle, Buf *out);
-    int32_t (*destroy)(void *handle, Buf *err);
-    void (*free)(Buf);
-} Controller;
+#include "../common/runtime.h"
 
 enum { REGISTER, CREATE, INVOKE, SNAPSHOT, DESTROY, CANCEL };
 
@@ -55,7 +35,7 @@ typedef struct Call {
     uint8_t text[];
 } Call;
 
-static const Controller *controller;
+static const Telo3Controller *controller;
 static int peer;
 static Call *calls;
 /* Guards `calls` and each `cancelled`: a call is freed only once it is off the list. */
@@ -78,10 +58,10 @@ static bool transfer(void *bytes, size_t len, bool sending) {
     return true;
 }
 
-static int32_t resolve_type(void *ctx, const uint8_t *name, size_t len, Buf *out) {
+static int32_t resolve_type(void *ctx, const uint8_t *name, size_t len, TeloBuf *out) {
     (void)ctx, (void)name, (void)len;
     char *why = strdup("the development kernel resolves no type for generation 3");
-    *out = why ? (Buf){(uint8_t *)why, strlen(why), strlen(why) + 1} : (Buf){0};
+    *out = why ? (TeloBuf){(uint8_t *)why, strlen(why), strlen(why) + 1} : (TeloBuf){0};
     return 1;
 }
 
@@ -92,13 +72,13 @@ static bool is_cancelled(void *call) {
     return cancelled;
 }
 
-static void free_ours(Buf buffer) { free(buffer.ptr); }
+static void free_ours(TeloBuf buffer) { free(buffer.ptr); }
 
 static void *serve(void *given) {
     Call *call = given;
-    Host host = {call, resolve_type, is_cancelled, free_ours};
+    Telo3Host host = {call, resolve_type, is_cancelled, free_ours};
     void *handle = (void *)(uintptr_t)call->head.handle;
-    Buf out = {0};
+    TeloBuf out = {0};
     bool failed;
     switch (call->head.what) {
     case REGISTER: failed = controller->register_(&out); break;
@@ -141,7 +121,7 @@ static void begin(Call *call) {
 int main(int argc, char **argv) {
     if (argc != 3 || fcntl(peer = atoi(argv[2]), F_SETFD, FD_CLOEXEC)) die("usage: telo3-host ARTIFACT FD");
     signal(SIGPIPE, SIG_IGN);
-    const Controller *(*entry)(void);
+    const Telo3Controller *(*entry)(void);
     void *library = dlopen(argv[1], RTLD_LAZY | RTLD_LOCAL);
     if (!library || !(*(void **)&entry = dlsym(library, "telo_controller__default"))) die(dlerror());
     if ((controller = entry())->abi_version != 3) die("that library is not of generation 3");

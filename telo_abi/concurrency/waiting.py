@@ -178,9 +178,13 @@ class Changes:
         self._waiters.append(waiter := Waiter())
         return waiter
 
-    def announce(self) -> None:
+    def take(self) -> list[Waiter]:
+        """For a caller that must settle them outside its lock."""
         waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
+        return waiters
+
+    def announce(self) -> None:
+        for waiter in self.take():
             waiter.settle()
 
 

@@ -146,7 +146,7 @@ class Work(Scope):
             if type(result) is CoroutineType:
                 # A decorator's plain wrapper around an `async def`.
                 self.awaiting = result
-                self.owner.scheduler.loop.post(self._start_task, _same, result, copy_context())
+                self.owner.scheduler.loop.post(self._start_task, as_it_is, result, copy_context())
             elif result is not PAUSED:
                 return self.succeed(result)
             return None
@@ -226,7 +226,8 @@ class Work(Scope):
             self._interrupter = None
 
 
-def _same(value: Any) -> Any:
+def as_it_is(value: Any) -> Any:
+    """The `Function` for a result that is there already."""
     return value
 
 
@@ -234,5 +235,5 @@ def call_it(function: Callable[[], Any]) -> Any:
     """The `Function` for one that takes nothing. Any awaitable that it returns is awaited."""
     result = function()
     if type(result) is not CoroutineType and inspect.isawaitable(result):
-        return awaiting(_same, result)
+        return awaiting(as_it_is, result)
     return result

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Set, Sized
 from typing import Any
 
 from telo_abi.concurrency.scopes import Owner, Scope
-from telo_abi.concurrency.work import PAUSED, Work
+from telo_abi.concurrency.work import PAUSED, Work, as_it_is
 from telo_abi.concurrency.workers import Job, Lane
 from telo_abi.dispatch.calls import Call
 from telo_abi.dispatch.limits import Limiter
@@ -197,11 +197,7 @@ class _RunningBatch(Work):
             if isinstance(result, BaseException):
                 call.report(call.fail(result))
             else:
-                call.run_and_report(_as_it_is, result)
+                call.run_and_report(as_it_is, result)
         # Their tokens point back here, and the inputs must not wait for a collection.
         self._members = {}
         self.retire()
-
-
-def _as_it_is(result: Any) -> Any:
-    return result

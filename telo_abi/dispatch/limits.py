@@ -24,7 +24,7 @@ class Limiter:
         self._label = label
         # Invariant: a call waits only while `concurrency` others hold a place.
         self._lock = threading.Lock()
-        self._holders: dict[Scope, None] = {}
+        self._holders: set[Scope] = set()
         self._waiting: OrderedDict[Call, Start] = OrderedDict()
 
     def start_clock(self, call: Call) -> None:
@@ -47,7 +47,7 @@ class Limiter:
         with self._lock:
             has_room = len(self._holders) < self.concurrency
             if has_room:
-                self._holders[call] = None
+                self._holders.add(call)
             else:
                 self.refuse_descendant(call)
                 if self.queue is not None and len(self._waiting) >= self.queue:
@@ -64,10 +64,13 @@ class Limiter:
 
     def _give_place_up(self, call: Call) -> None:
         with self._lock:
-            if self._holders.pop(call, True) or not self._waiting:
+            if call not in self._holders:
+                return
+            self._holders.remove(call)
+            if not self._waiting:
                 return
             following, start = self._waiting.popitem(last=False)
-            self._holders[following] = None
+            self._holders.add(following)
         start()
 
     def overflow(self) -> Error:

@@ -2,7 +2,7 @@
 
 from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.tokens import Token
-from telo_abi.concurrency.waiting import Waiter
+from telo_abi.concurrency.waiting import Changes
 from telo_abi.errors import Error, Violation
 from telo_abi.streams.channels import Channels, Inbound, Outbound
 
@@ -20,7 +20,7 @@ class Run:
         self.lost: tuple[str, str] | None = None
         self.stdin: Outbound | None = None
         self.outputs = {purpose: Inbound(channels) for purpose in ("stdout", "stderr")}
-        self._waiters: list[Waiter] = []
+        self._changes = Changes()
 
     def named(self, id: str) -> None:
         """Record its handle, which every later message must repeat."""
@@ -31,7 +31,7 @@ class Run:
     def changed(self) -> None:
         """Wake whoever is in `wait`."""
         with STATE:
-            waiters, self._waiters = self._waiters, []
+            waiters = self._changes.take()
         for waiter in waiters:
             waiter.settle()
 
@@ -43,8 +43,7 @@ class Run:
                     return
                 if self.lost is not None:
                     raise Error(*self.lost)
-                self._waiters = [waiter for waiter in self._waiters if not waiter.done]
-                self._waiters.append(waiter := Waiter())
+                waiter = self._changes.next()
             await waiter.wait(token)
 
     def lose(self, code: str, message: str) -> None:
