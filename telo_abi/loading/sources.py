@@ -40,10 +40,10 @@ class Catalog:
 
             fragment = unquote(fragment)
         wanted = fragment or kind.rpartition(".")[2]
-        # A kind is spelt `ToUpper`, and the function for it `to_upper`.
-        alike = [name for name in listed if _plain(name) == _plain(wanted)]
         if wanted in listed:
             return listed[wanted]()
+        # A kind is spelt `ToUpper`, and the function for it `to_upper`.
+        alike = [name for name in listed if _plain(name) == _plain(wanted)]
         if len(alike) == 1 and not fragment:
             return listed[alike[0]]()
         if len(listed) == 1 and fragment in ("", "default"):
@@ -63,8 +63,13 @@ def _plain(name: str) -> str:
 
 
 class _File(Catalog):
+    # Not a `cached_property`: before Python 3.12 its one lock would be held through every import.
+    _imported: dict[str, Any] | None = None
+
     def _module(self) -> dict[str, Any]:
-        return vars(space_of(os.path.dirname(self.path)).import_file(self.path))
+        if self._imported is None:
+            self._imported = vars(space_of(os.path.dirname(self.path)).import_file(self.path))
+        return self._imported
 
     def _listed(self) -> dict[str, Callable[[], Any]]:
         module = self._module()
