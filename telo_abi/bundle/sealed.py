@@ -129,11 +129,11 @@ def _compile(bundle: Path, installer: Installer, made: Made) -> None:
         return
     announce("Compiling the modules")
     command = [python, "-S", "-P", "-W", "ignore", "-m", "compileall", "-f"]
-    command += ["--invalidation-mode", "checked-hash"]
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
 
-    def compile_all(*words: str) -> subprocess.CompletedProcess[str]:
+    def compile_all(*words: str, mode: str = "checked-hash") -> subprocess.CompletedProcess[str]:
         variables = {**kept, "PYTHONHASHSEED": "0"}
+        words = ("--invalidation-mode", mode, *words)
         return subprocess.run(
             [*command, *words], cwd=bundle, env=variables, capture_output=True, errors="replace"
         )
@@ -141,5 +141,7 @@ def _compile(bundle: Path, installer: Installer, made: Made) -> None:
     # A dependency may ship files that are not meant to compile. The author's own must.
     others = ("lib", interpreter.FOLDER)
     compile_all("-qq", *(each for each in others if (bundle / each).exists()))
+    # Nobody edits our runtime in a bundle, and checking would read each of its files twice.
+    compile_all("-qq", "lib/telo_abi", mode="unchecked-hash")
     if (done := compile_all("-q", "source")).returncode:
         raise BundleError(f"the source is not valid Python:\n{done.stdout.strip()}")

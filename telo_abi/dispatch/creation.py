@@ -3,7 +3,6 @@
 import functools
 import logging
 
-from telo_abi.dispatch.batching import Batcher
 from telo_abi.dispatch.calls import Call
 from telo_abi.dispatch.instances import Instance
 from telo_abi.dispatch.limits import Limiter
@@ -110,6 +109,8 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
 
 def _limit(instance: Instance, limits: Limits, invoke: Entry | None) -> None:
     if invoke is not None and invoke.batch is not None:
+        from telo_abi.dispatch.batching import Batcher
+
         instance.parts[Limiter] = Batcher(instance, limits, invoke, invoke.batch)
     elif limits != Limits():
         if limits.queue is not None and limits.concurrency is None:

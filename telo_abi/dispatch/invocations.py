@@ -3,18 +3,20 @@
 import functools
 import time
 from threading import get_ident
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from telo_abi import codes
 from telo_abi.concurrency import workers
 from telo_abi.concurrency.waiting import LOOP_THREADS
-from telo_abi.dispatch.batching import Batcher
 from telo_abi.dispatch.calls import Call
 from telo_abi.dispatch.instances import Instance
 from telo_abi.dispatch.limits import Limiter
 from telo_abi.errors import INVALID, LIMIT, Body, Error
 from telo_abi.loading.descriptions import Entry
 from telo_abi.protocol.link import Loan
+
+if TYPE_CHECKING:
+    from telo_abi.dispatch.batching import Batcher
 
 MAX_INVOCATIONS = 65_536
 _WELL_FILLED = 256
@@ -99,8 +101,8 @@ def _start_within_limits(
     limiter = instance.part(Limiter)
     if limiter is not None:
         limiter.start_clock(call)
-        if isinstance(limiter, Batcher) and entry.batch is not None:
-            limiter.add(call, argument)
+        if entry.batch is not None:
+            cast("Batcher", limiter).add(call, argument)
             return None
         if not limiter.take_place(call, functools.partial(_start_later, call, entry, argument)):
             return None

@@ -4,14 +4,12 @@ import re
 from typing import Any
 
 from telo_abi.values import forms, leaves
-from telo_abi.values.constraints import constrained, constraints_in
 from telo_abi.values.constructing import record_loader, unchanged_type
 from telo_abi.values.forms import Form
 from telo_abi.values.leaves import keep, through
 from telo_abi.values.maps import Map
 from telo_abi.values.refusals import Load, Place, fail, mismatch
 from telo_abi.values.scalars import Secret, UInt
-from telo_abi.values.unions import union_loader
 
 
 def loader(form: Form) -> Load:
@@ -62,11 +60,16 @@ class _Compiler:
                 return self._model(form)
             case forms.Sensitive():
                 return _secret(self.compile(form.inner))
-            case forms.Noted() if constraints := list(constraints_in(form.notes)):
-                return constrained(self.compile(form.inner), constraints)
+            case forms.Noted():
+                from telo_abi.values.constraints import constrained, constraints_in
+
+                load, constraints = self.compile(form.inner), list(constraints_in(form.notes))
+                return constrained(load, constraints) if constraints else load
             case forms.Wrapper():
                 return self.compile(form.inner)
             case forms.Union():
+                from telo_abi.values.unions import union_loader
+
                 return union_loader(form, self.compile)
             case forms.Items():
                 load = _items(self.compile(form.item), unchanged_type(form.item))
