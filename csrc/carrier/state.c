@@ -3,6 +3,10 @@
 
 _Thread_local Thread this_thread;
 
+/* Invariant: no carrier's `refusers` falls between a waiter's look at it and its wait. Nothing is called under it. */
+static pthread_mutex_t refusals = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t refusal_ended = PTHREAD_COND_INITIALIZER;
+
 bool host_enter(Carrier *carrier) {
     long users = carrier->host_users;
     while (users && !atomic_compare_exchange_weak(&carrier->host_users, &users, users + 1)) {}
@@ -36,14 +40,21 @@ void telo_refuse(Carrier *carrier, const char *text, size_t len) {
         carrier->host.refuse(carrier->host.ctx, (const uint8_t *)text, len);
         this_thread.refusing = outer;
     }
+    pthread_mutex_lock(&refusals);
     carrier->refusers--;
+    pthread_cond_broadcast(&refusal_ended);
+    pthread_mutex_unlock(&refusals);
     host_leave(carrier);
 }
 
 const char *telo_cause(Carrier *carrier) {
     if (forked) return "{\"error\":{\"code\":\"" EXITED "\",\"message\":\"" FORKED "\"}}";
     const char *cause = carrier->cause;
-    while (carrier->refusers && !this_thread.refusing) nanosleep(&(struct timespec){0, 20000}, NULL);
+    if (carrier->refusers && !this_thread.refusing) {
+        pthread_mutex_lock(&refusals);
+        while (carrier->refusers) pthread_cond_wait(&refusal_ended, &refusals);
+        pthread_mutex_unlock(&refusals);
+    }
     return cause;
 }
 
