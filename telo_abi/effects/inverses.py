@@ -3,6 +3,7 @@
 import itertools
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,12 @@ def _thread_or_task() -> "int | asyncio.Task[Any]":
     import asyncio
 
     return asyncio.current_task() or threading.get_ident()
+
+
+def _is_mid_step(task: "asyncio.Task[Any]") -> bool:
+    import asyncio
+
+    return asyncio.current_task(task.get_loop()) is task
 
 
 class Inverse:
@@ -85,7 +92,7 @@ class Inverse:
         with STATE:
             first, self._requested = not self._requested and not self.started, True
         if first and self.affinity is None:
-            self._run_anywhere()
+            self._run_between_steps()
         elif first and self.affinity is not None:
             self._after(AFFINITY_SECONDS, self._stop_waiting_for_its_place)
             self.affinity.request(self)
@@ -103,6 +110,15 @@ class Inverse:
                 f" has been busy for {AFFINITY_SECONDS:g} s"
             )
             self._run_anywhere()
+
+    def _run_between_steps(self) -> None:
+        """A call is answered inside its task's last step, while its variables are still in use."""
+        task = self.entered_by
+        if isinstance(task, int) or not _is_mid_step(task):
+            return self._run_anywhere()
+        self._after(AFFINITY_SECONDS, self._stop_waiting_for_its_place)
+        with suppress(RuntimeError):  # If its loop has just closed, the timer is left.
+            task.get_loop().call_soon_threadsafe(self._run_anywhere, context=Context())
 
     def _run_anywhere(self) -> None:
         if self._is_async:

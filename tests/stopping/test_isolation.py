@@ -2,10 +2,13 @@
 
 import inspect
 import itertools
+import time
+from concurrent.futures import Future
 
 import pytest
 
 import telo_abi as telo
+from telo_abi.testing import Kernel
 from tests.stopping import busy, troubled
 from tests.stopping.stage import CANCELLED, PANIC, outcome, until
 
@@ -141,6 +144,21 @@ def test_a_context_manager_can_reset_its_variable(stage, controller, ending):
     with stage.start(controller) as resource:
         assert resource.invoke(ending) == (None if ending == "dispose" else "entered")
     assert stage.notes() == []
+
+
+def test_a_variable_is_reset_though_the_stop_overtakes_the_end_of_its_task():
+    def hold_the_task_up(_):
+        time.sleep(0.3)
+
+    with Kernel() as kernel, kernel.start(troubled.TaskResets) as resource:
+        gate = Future()
+        kernel.stub(lambda inputs: gate, name="gate")
+        call = resource.begin("gate")
+        # On the direct carrier, the task that answers a call also runs this.
+        call._outcome.add_done_callback(hold_the_task_up)
+        gate.set_result(None)
+        assert call.result() == "entered"
+    assert len(kernel.reverted) == 4
 
 
 OWN_CODES = {"code of None": "None", "empty code": "", "cyclic data": "ERR_OWN"}

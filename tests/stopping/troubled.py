@@ -100,6 +100,8 @@ class TaskResets:
     async def invoke(self, inputs, ctx):
         effect = await ctx.effect(_as_tenant())
         await (effect.dispose() if inputs == "dispose" else ctx.enter(_as_tenant_async()))
+        if inputs == "gate":
+            await ctx.invoke("Test.Stub", "gate")
         return tenant.get()
 
 
