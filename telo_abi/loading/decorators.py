@@ -91,8 +91,10 @@ def limits_of(target: object) -> Limits:
 
 def listing_of(target: object) -> Listing | None:
     """A subclass does not inherit its base's mark: nothing unlisted is reachable."""
-    own = getattr(target, "__dict__", None) if callable(target) else None
-    listing = own.get("_telo_listing") if own else None
+    try:
+        listing = vars(target).get("_telo_listing") if callable(target) else None
+    except Exception:  # Any of a module's names is asked, even a proxy such as Flask's `request`.
+        return None
     return listing if isinstance(listing, Listing) else None
 
 

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader, all_suffixes
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 # Guards the claiming of names. No author's code runs under it.
 _lock = threading.Lock()
@@ -31,7 +31,7 @@ _contested: set[str] = set()
 class Space:
     """The modules under some folders."""
 
-    def __init__(self, roots: tuple[str, ...]) -> None:
+    def __init__(self, roots: tuple[str, ...], first_is_the_code: bool) -> None:
         self.number = len(_spaces) + 1
         self.roots = roots
         self.renamed: dict[str, str] = {}
@@ -40,6 +40,11 @@ class Space:
             for name in _top_level_names(roots)
             if (spec := PathFinder.find_spec(name, list(roots))) is not None
         }
+        if first_is_the_code:
+            # A script beside `src` is not installed with the project, so it hides no dependency.
+            for name in found.keys() - _top_level_names(roots[:1]) - _authors.keys():
+                if _is_taken(name, found[name]):
+                    del found[name]
         for name, spec in found.items():
             if spec.origin is None:
                 # A bare folder's own list would be worked out again from `sys.path`.
@@ -47,16 +52,18 @@ class Space:
                 spec.submodule_search_locations = list(filter(os.path.isdir, folders))
             if _is_taken(name, spec):
                 self.renamed[name] = f"{name}__{self.number}"
-        for name, spec in found.items():
-            if spec.origin or name in self.renamed or _is_free(name):
-                _authors[self.renamed.get(name, name)] = self
+        ours = {
+            self.renamed.get(name, name): spec
+            for name, spec in found.items()
+            if spec.origin or name in self.renamed or _is_no_module(name)
+        }
+        _authors.update(dict.fromkeys(ours, self))
         if self.renamed:
             if not _contested:
                 _map_lookups_by_name()
             _contested.update(self.renamed)
-            for name, spec in found.items():
-                if spec.origin or name in self.renamed or _is_free(name):
-                    self._own(self.renamed.get(name, name), spec)
+            for name, spec in ours.items():
+                self._own(name, spec)
         # Last, so that an author's `json.py` never shadows the host's or another source's.
         sys.path.extend(root for root in roots if root not in sys.path)
 
@@ -94,12 +101,12 @@ class Space:
         return builtins.__import__(name, globals, locals, fromlist, level)
 
 
-def space_of(*roots: str) -> Space:
+def space_of(*roots: str, first_is_the_code: bool = False) -> Space:
     key = tuple(map(os.path.realpath, roots))
     with _lock:
         if key not in _spaces:
             importlib.invalidate_caches()
-            _spaces[key] = Space(key)
+            _spaces[key] = Space(key, first_is_the_code)
         return _spaces[key]
 
 
@@ -122,11 +129,17 @@ def _is_taken(name: str, ours: ModuleSpec) -> bool:
         return False
     if ours.origin is None and other.origin is not None:
         return False  # A bare folder never hides a real module, under `python` either.
+    if ours.origin is None and name not in _authors:
+        return False  # A namespace package, which a dependency may have a share of.
     return _places(other) != _places(ours)
 
 
-def _is_free(name: str) -> bool:
-    return name not in sys.modules and importlib.util.find_spec(name) is None
+def _is_no_module(name: str) -> bool:
+    """Whether nothing has that name, or only a namespace package."""
+    if name in sys.modules:
+        spec = getattr(sys.modules[name], "__spec__", None)
+        return spec is not None and spec.origin is None
+    return (spec := importlib.util.find_spec(name)) is None or spec.origin is None
 
 
 def _places(spec: ModuleSpec) -> set[str]:
@@ -192,6 +205,35 @@ class _MappingLoader(SourceFileLoader):
         super().exec_module(module)
 
 
+class _AliasLoader:
+    """A dependency's share of a renamed namespace package is the one that everybody else has."""
+
+    def __init__(self, real_name: str) -> None:
+        self._real_name = real_name
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """The default one, which is thrown away."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        builtins.__import__(self._real_name)
+        sys.modules[module.__name__] = sys.modules[self._real_name]
+
+
+def _alias_of(name: str, real_name: str) -> ModuleSpec | None:
+    parent = real_name.rpartition(".")[0]
+    builtins.__import__(parent)
+    spec = PathFinder.find_spec(real_name, getattr(sys.modules[parent], "__path__", []))
+    return None if spec is None else ModuleSpec(name, cast(Any, _AliasLoader(real_name)))
+
+
+def _is_inside(spec: ModuleSpec | None, package: ModuleSpec) -> bool:
+    if spec is None:
+        return False
+    folders = tuple(each + os.sep for each in package.submodule_search_locations or ())
+    places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
+    return any(place.startswith(folders) for place in places)
+
+
 class _Finder:
     @staticmethod
     def find_distributions(context: Any = None) -> Iterable[Any]:
@@ -212,6 +254,10 @@ class _Finder:
         spec: ModuleSpec | None
         if inner:
             spec = PathFinder.find_spec(name, path)
+            if found.origin is None and not _is_inside(spec, found):
+                return None if top == found.name else _alias_of(name, f"{found.name}.{inner}")
+        elif found.origin is None and top == found.name:
+            return None
         elif found.origin is None:
             spec = ModuleSpec(name, None, is_package=True)
             spec.submodule_search_locations = found.submodule_search_locations

@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from typing import Any, Protocol
 
 from telo_abi.loading.decorators import listing_of
@@ -97,8 +99,11 @@ class _Project(Catalog):
 
     def _load(self, name: str) -> Any:
         module, _, attributes = self._entry_points[name].replace(" ", "").partition(":")
-        roots = filter(os.path.isdir, [os.path.join(self.path, "src"), self.path])
-        found: Any = space_of(*roots).import_module(module)
+        src = os.path.join(self.path, "src")
+        tops = {re.split("[.:]", each)[0].strip() for each in self._entry_points.values()}
+        is_in_src = all(PathFinder.find_spec(top, [src]) for top in tops)
+        roots = filter(os.path.isdir, [src, self.path])
+        found: Any = space_of(*roots, first_is_the_code=is_in_src).import_module(module)
         for attribute in attributes.split("."):
             if not hasattr(found, attribute):
                 raise SourceError(f"the entry point {name!r}: {module} has no {attributes!r}")
@@ -123,7 +128,8 @@ def _read_entry_points(path: str) -> dict[str, str]:
     if not table or not isinstance(table, dict):
         raise SourceError(
             f'{path} lists no controller; add [project.entry-points."{_GROUP}"]'
-            ' with a line such as Greeter = "my_package:Greeter"'
+            ' with a line such as Greeter = "my_package:Greeter". A build tool\'s own table,'
+            " such as [tool.poetry.plugins], is not read"
         )
     for name, target in table.items():
         if not isinstance(target, str) or ":" not in target:
