@@ -1,5 +1,6 @@
 """From a form to the JSON Schema of the values that it takes, or gives."""
 
+import enum
 import json
 import re
 import typing
@@ -243,6 +244,8 @@ def _unless_empty(key: str, value: Any) -> Schema:
 
 
 def _choice(form: forms.Choice) -> Schema:
+    if isinstance(form.hint, type) and issubclass(form.hint, enum.Flag):
+        return {"type": "integer"}  # Its members can be combined.
     try:
         options = [as_json(option) for option, _ in form.options]
     except ValueError:

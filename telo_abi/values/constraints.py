@@ -1,5 +1,6 @@
 """The constraints of the `annotated-types` package, on a hint that no library converts."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -14,12 +15,19 @@ class Constraint(NamedTuple):
     bound: Any
 
 
+def _is_multiple(value: Any, bound: Any) -> bool:
+    """As doubles, 19.99 is not exactly a multiple of 0.01."""
+    if isinstance(value, float) and isinstance(bound, float):
+        return abs(math.remainder(value, bound)) <= 4 * math.ulp(value)
+    return bool(value % bound == 0)
+
+
 _TESTS: dict[str, tuple[Callable[[Any, Any], Any], str]] = {
     "gt": (operator.gt, "more than {}"),
     "ge": (operator.ge, "at least {}"),
     "lt": (operator.lt, "less than {}"),
     "le": (operator.le, "at most {}"),
-    "multiple_of": (lambda value, bound: value % bound == 0, "a multiple of {}"),
+    "multiple_of": (_is_multiple, "a multiple of {}"),
     "min_length": (lambda value, bound: len(value) >= bound, "a length of at least {}"),
     "max_length": (lambda value, bound: len(value) <= bound, "a length of at most {}"),
     "func": (lambda value, test: test(value), "a value that passes its predicate"),

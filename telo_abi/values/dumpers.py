@@ -43,7 +43,8 @@ def _adds(form: Form) -> bool:
         case forms.Record():
             return is_typed_dict(form.kind)
         case forms.Model():
-            return _serializes(form) or (not _is_class(form) and _is_needed(form.inner))
+            is_needed_inside = not _is_class(form) and _is_needed(form.inner)
+            return _serializes(form) or _narrows(form) or is_needed_inside
     return False
 
 
@@ -55,6 +56,11 @@ def _serializes(form: forms.Model) -> bool:
     """Only the hint knows how: it has pydantic's annotations, or is a type that is no model."""
     is_model = hasattr(form.hint, "__pydantic_validator__")
     return form.library == "pydantic" and not is_model and not isinstance(form.inner, forms.Union)
+
+
+def _narrows(form: forms.Model) -> bool:
+    """pydantic sends a subclass's instance with the hinted class's fields, if that has any."""
+    return isinstance(form.hint, type) and bool(getattr(form.hint, "__pydantic_fields__", None))
 
 
 def _is_needed(form: Form) -> bool:
@@ -90,6 +96,10 @@ class _Compiler:
                 from telo_abi.values.models.dumping import model_dumper
 
                 return model_dumper(form.hint)
+            case forms.Model() if _narrows(form):
+                from telo_abi.values.models.dumping import subclass_dumper
+
+                return subclass_dumper(form.hint)
             case forms.Wrapper():
                 return self._dump(form.inner)
             case forms.Items():
@@ -119,7 +129,7 @@ class _Compiler:
 def _likeness(form: Form, value: Any, depth: int = 3) -> float:
     """From 0, if the value is not of this form, to 2. It looks only a little way in."""
     if isinstance(form, forms.Model) and isinstance(form.hint, type):
-        return 2 * isinstance(value, form.hint)
+        return 2 if type(value) is form.hint else 1.5 * isinstance(value, form.hint)
     match form:
         case forms.Wrapper():
             return _likeness(form.inner, value, depth)
@@ -156,7 +166,7 @@ def _likeness(form: Form, value: Any, depth: int = 3) -> float:
     if not depth:
         return 2
     worst = min((_likeness(part, each, depth - 1) for part, each in inside), default=2)
-    return 2 if worst >= 1 else 0.25 + worst / 2
+    return worst if worst > 1 else 2 if worst == 1 else 0.25 + worst / 2
 
 
 def _as_it_is(value: Any) -> Any:

@@ -1,6 +1,8 @@
 """Loaders of the forms that hold no other form."""
 
+import enum
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from telo_abi.values import forms
@@ -90,6 +92,11 @@ def one_of(form: forms.Choice) -> Load:
         for option, result in form.options:
             if is_option(option, value):
                 return result
+        # An enum may know more values than its members': combined flags, or its `_missing_`'s.
+        if isinstance(form.hint, enum.EnumType) and type(value) in (str, int, float):
+            with suppress(ValueError, TypeError, LookupError, AttributeError):
+                is_whole = type(value) is float and value.is_integer()
+                return form.hint(int(value) if is_whole else value)
         fail(expected, place)
 
     return load

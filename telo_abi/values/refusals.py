@@ -18,6 +18,8 @@ from telo_abi.values.urls import Url
 Place = tuple[Any, object] | None
 Load = Callable[[Any, Place], Any]
 
+_LONG = 4
+
 NAMES: dict[type, str] = {
     str: "a string",
     bool: "true or false",
@@ -56,18 +58,27 @@ def mismatch(expected: str, value: Any, place: Place = None) -> NoReturn:
 
 
 def unquoted(message: str, value: Any) -> str:
-    """Someone else's message, without the value's texts.
+    """Someone else's message, without the value's texts and numbers.
 
-    A text that is the whole value goes wherever it stands alone. One inside the value goes only
-    from between quotes, since a message about a record may well use the same word.
+    A short one goes only from between quotes, or if it is the whole value's text, since the message
+    may well have its own use for "a" or 0.
     """
-    if isinstance(value, str) and value.strip():
-        message = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "...", message)
     waiting = [value]
     while waiting:
         each = waiting.pop()
-        if isinstance(each, str | bytes) and each:
-            message = message.replace(repr(each), "...").replace(f'"{each!s}"', "...")
-        elif isinstance(each, dict | list):
+        if isinstance(each, dict | list):
             waiting += each.values() if isinstance(each, dict) else each
+        elif isinstance(each, str | bytes) and each:
+            message = message.replace(repr(each), "...").replace(f'"{each!s}"', "...")
+            if isinstance(each, str) and each.strip() and (each is value or len(each) >= _LONG):
+                message = _without(each, message)
+        elif type(each) in (int, float, UInt):
+            for text in (str(each), str(each).removesuffix(".0")):
+                message = _without(text, message) if len(text) >= _LONG else message
     return message
+
+
+def _without(text: str, message: str) -> str:
+    if text not in message:
+        return message
+    return re.sub(rf"(?<!\w){re.escape(text)}(?!\w)", "...", message)

@@ -75,6 +75,10 @@ def _known(package: str) -> dict[type, Registration]:
         from telo_abi.values.libraries import sql_rows
 
         found = sql_rows.registrations()
+    elif package == "msgspec":
+        from telo_abi.values.libraries import raw_json
+
+        found = raw_json.registrations()
     else:
         found = []
     return {each.kind: each for each in found}

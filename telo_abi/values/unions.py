@@ -55,6 +55,7 @@ def _choosing(members: dict[Form, Load]) -> Load:
     if len(members) == 1:
         return next(iter(members.values()))
     tagged: list[tuple[str, dict[Any, Load]] | None] = []
+    shapes = [bare(member) for member in members]
 
     def load(value: Any, place: Place) -> Any:
         if type(value) is dict:
@@ -66,6 +67,9 @@ def _choosing(members: dict[Form, Load]) -> Load:
                     if is_option(option, value[key]):
                         return member(value, place)
                 fail("expected one of " + ", ".join(map(repr, tagged[0][1])), (place, key))
+            # Any of them would take it, but msgspec does not guess between structs with tags.
+            if tagged[0] is not None and all(getattr(shape, "tag", None) for shape in shapes):
+                fail(f"the field {tagged[0][0]!r} is missing", place)
         attempts = _ATTEMPTS.get()
         if type(value) is not dict and type(value) is not list:
             return _first_to_take(members, value, place, Judge())

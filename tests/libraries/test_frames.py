@@ -8,6 +8,7 @@ import polars
 import pyarrow
 import pytest
 import sqlalchemy
+import sqlmodel
 from sqlalchemy import orm
 
 import telo_abi as telo
@@ -120,3 +121,42 @@ def test_one_library_brings_in_no_other():
         "assert not {'pandas', 'pyarrow', 'sqlalchemy', 'pydantic', 'msgspec'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", source], check=True, timeout=100)
+
+
+@pytest.mark.parametrize("kind", [polars.DataFrame, pyarrow.Table])
+def test_a_nested_column_takes_its_type_from_every_row(kind):
+    rows = [
+        {"items": [{"sku": "a"}], "sizes": [1], "meta": None, "none": []},
+        {"items": [{"sku": "b", "off": 3.0}], "sizes": [2.5], "meta": {"x": [[1]]}, "none": None},
+    ]
+    expected = [rows[0] | {"items": [{"sku": "a", "off": None}], "sizes": [1.0]}, rows[1]]
+    assert send(load(kind, rows)) == expected
+    assert "fit no one type" in refusal(kind, [{"a": {"x": 1.0}}, {"a": {"x": "s"}}]).reason
+
+
+def test_a_time_inside_a_polars_column_keeps_its_nanoseconds():
+    rows = [{"event": {"at": AT, "waits": [FOR, None]}}, {"event": None}]
+    assert send(load(polars.DataFrame, rows)) == rows
+
+
+class HeroBase(sqlmodel.SQLModel):
+    real_name: str
+    age: int = sqlmodel.Field(default=0, ge=0)
+
+
+class Hero(HeroBase, table=True):
+    id: int | None = sqlmodel.Field(default=None, primary_key=True)
+
+
+def test_an_sqlmodel_row_is_validated_and_is_whole_after_a_commit():
+    assert refusal(Hero, {"realName": "a", "age": -3.0}).path == "/age"
+    assert "missing" in refusal(Hero, {}).reason
+    engine = sqlalchemy.create_engine("sqlite://")
+    Hero.metadata.create_all(engine)
+    with sqlmodel.Session(engine) as session:
+        session.add(hero := load(Hero, {"realName": "a", "age": 3.0}))
+        session.commit()
+        assert send(hero) == {"id": 1, "realName": "a", "age": 3}
+        session.commit()
+        assert send(hero, HeroBase) == {"realName": "a", "age": 3}
+    engine.dispose()

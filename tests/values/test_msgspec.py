@@ -184,3 +184,24 @@ def test_a_long_list_crosses_whole_and_is_left_as_it_was():
     assert refusal(Page[Order], {"allItems": [*items, {}]}).path == "/allItems/250"
     page.all_items[170].item_count = 2**64
     assert unsendable(page).path == "/allItems/170/itemCount"
+
+
+def test_structs_with_tags_are_not_told_apart_by_guessing():
+    class Read(msgspec.Struct, tag=True):
+        key: str
+
+    class Erase(msgspec.Struct, tag=True):
+        key: str
+
+    error = refusal(list[Erase | Read | None], [{"key": "a"}])
+    assert (error.reason, error.path) == ("the field 'type' is missing", "/0")
+    assert load(Read | None, {"key": "a"}) == Read("a")
+
+
+def test_raw_holds_a_part_of_the_value_as_json():
+    class Event(msgspec.Struct):
+        body: msgspec.Raw
+
+    event = load(Event, {"body": {"count": [1.0, 1.5]}})
+    assert bytes(event.body) == b'{"count":[1,1.5]}'
+    assert send(event) == {"body": {"count": [1, 1.5]}}

@@ -26,6 +26,7 @@ from typing import (
 )
 from uuid import UUID
 
+import annotated_types
 import attrs
 import pytest
 from annotated_types import Gt, Interval, Len
@@ -410,3 +411,28 @@ def test_a_flat_record_is_the_same_by_the_short_way_and_the_long(slots):
     for wrong in (2.5, True, float("inf")):
         assert refusal(Flat, {"name": "a", "maxRows": wrong}).path == "/maxRows"
     assert "missing" in refusal(Flat, {"maxRows": 1}).reason
+
+
+def test_an_enum_takes_the_values_that_it_knows_beyond_its_members():
+    class Access(enum.Flag):
+        READ = 1
+        WRITE = 2
+
+    class Colour(enum.Enum):
+        RED = "red"
+
+        @classmethod
+        def _missing_(cls, value):
+            return cls.__members__.get(value.upper())
+
+    assert load(Access, 3.0) == Access.READ | Access.WRITE
+    assert load(Colour, "Red") is Colour.RED
+    for hint, value in ((Access, 4.0), (Access, True), (Colour, "blue"), (Colour, 1.0)):
+        assert refusal(hint, value).reason.startswith("expected one of")
+
+
+def test_a_multiple_of_a_fraction_allows_for_rounding():
+    price = Annotated[float, annotated_types.MultipleOf(0.01)]
+    prices = [cents / 100 for cents in range(3000)]
+    assert load(list[price], prices) == prices
+    assert refusal(price, 19.995).reason == "expected a multiple of 0.01"

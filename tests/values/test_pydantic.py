@@ -297,3 +297,85 @@ def test_the_runtimes_classes_work_in_a_model(kernel):
 
     resource = kernel.start(relay, allSums=[{"a": kernel.expr(lambda: 1)}])
     assert resource.invoke({"theBody": telo.Stream(b"a")})["theBody"].sync.read() == b"A"
+
+
+class Public(BaseModel):
+    user_name: str
+
+
+class Stored(Public):
+    password_hash: str
+
+
+@dataclass
+class Reply:
+    user: Public | None
+
+
+def test_a_subclass_is_sent_as_the_class_that_the_hint_names():
+    stored, public = Stored(user_name="a", password_hash="h"), {"userName": "a"}
+    whole = public | {"passwordHash": "h"}
+    assert send(stored, Public) == public
+    assert send({"k": [stored]}, dict[str, list[Public]]) == {"k": [public]}
+    assert send(Reply(stored)) == {"user": public}
+    for hint in (None, Stored, Public | Stored, BaseModel, pydantic.SerializeAsAny[Public]):
+        assert send(stored, hint) == whole
+    assert send([stored], list[Public] | list[Stored]) == [whole]
+
+
+def test_a_wrap_serializer_sees_python_names_at_every_depth_and_times_as_text():
+    class Order(BaseModel):
+        all_users: list[Stored]
+        by_name: dict[str, int]
+        made_at: datetime
+        paid_at: datetime
+
+        @pydantic.field_serializer("all_users", mode="wrap")
+        def hide(self, users, handler) -> list[dict[str, Any]]:
+            return [each | {"password_hash": "*"} for each in handler(users)]
+
+        @pydantic.field_serializer("paid_at", mode="wrap", when_used="json")
+        def with_offset(self, moment, handler, info):
+            return handler(moment).replace("Z", "+00:00")
+
+        @pydantic.model_serializer(mode="wrap")
+        def shout(self, handler):
+            dumped = handler(self)
+            dumped["all_users"][0]["user_name"] += "!"
+            return dumped
+
+    moment, user = datetime(2020, 1, 1, tzinfo=UTC), Stored(user_name="a", password_hash="h")
+    assert send(Order(all_users=[user], by_name={"a_b": 1}, made_at=moment, paid_at=moment)) == {
+        "allUsers": [{"userName": "a!", "passwordHash": "*"}],
+        "byName": {"a_b": 1},
+        "madeAt": telo.Timestamp.from_datetime(moment),
+        "paidAt": "2020-01-01T00:00:00+00:00",
+    }
+
+
+def test_a_whole_number_that_is_coerced_to_text_has_no_fraction():
+    class Address(BaseModel, coerce_numbers_to_str=True):
+        codes: list[str]
+
+    assert load(Address, {"codes": [12345.0, 1.5]}).codes == ["12345", "1.5"]
+
+
+def test_a_second_spelling_is_not_kept_as_an_extra():
+    class Open(BaseModel, extra="allow"):
+        is_admin: bool = False
+
+    assert "the same field" in refusal(Open, {"isAdmin": False, "is_admin": "x"}).reason
+    assert load(Open, {"is_admin": True, "x": 1}).model_dump() == {"is_admin": True, "x": 1}
+
+
+def test_a_models_own_message_loses_the_texts_and_numbers_inside_the_value():
+    class Login(BaseModel):
+        password: str
+        pin: int
+
+        @pydantic.model_validator(mode="after")
+        def refuse(self):
+            raise ValueError(f"{self.password} and {self.pin} are weak")
+
+    reason = refusal(Login, {"password": "swordfish", "pin": 1234.0}).reason
+    assert reason == "Value error, ... and ... are weak"

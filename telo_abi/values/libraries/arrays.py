@@ -102,8 +102,19 @@ def _checked(value: list[Any], kind: type, place: Place) -> list[Any]:
     ]
 
 
+def _fits(value: Any, limits: Any) -> bool:
+    if type(value) is not list:
+        return bool(limits.min <= value <= limits.max)
+    if list in set(map(type, value)):
+        return all(_fits(each, limits) for each in value)
+    return not value or (limits.min <= min(value) and max(value) <= limits.max)
+
+
 def _make(value: Any, dtype: "numpy.dtype[Any]") -> Any:
     try:
+        # numpy 1 would let it wrap around.
+        if dtype.kind in "iu" and not _fits(value, numpy.iinfo(dtype)):
+            raise OverflowError
         with numpy.errstate(over="raise"):
             return numpy.array(value, dtype)
     except ArithmeticError:

@@ -1,5 +1,6 @@
 """polars. Its own lists hold datetimes, which would cut nanoseconds, so times go as integers."""
 
+from itertools import islice
 from typing import Any
 
 import polars
@@ -10,6 +11,13 @@ from telo_abi.values.registrations import Registration
 from telo_abi.values.times import Duration, Timestamp
 
 _NANOS = {"ms": 10**6, "us": 10**3, "ns": 1}
+_DTYPES: dict[Any, Any] = {
+    bool: polars.Boolean,
+    int: polars.Int64,
+    float: polars.Float64,
+    str: polars.String,
+    bytes: polars.Binary,
+}
 
 
 def registrations() -> list[Registration]:
@@ -27,24 +35,39 @@ def _refuse_lazy(frame: Any) -> None:
 
 
 def _load_column(name: str, values: list[Any]) -> Any:
-    kind = tables.only_type(values)
     try:
-        if kind is Timestamp or kind is Duration:
-            nanos = tables.nanoseconds(values)
-            unit: Any = "ns" if any(each and each % 1000 for each in nanos) else "us"
-            dtype = polars.Datetime(unit, "UTC") if kind is Timestamp else polars.Duration(unit)
-            counts = [each and each // _NANOS[unit] for each in nanos]
-            return polars.Series(name, counts, polars.Int64).cast(dtype)
-        if kind is None and any(each is not None for each in values):
-            raise TypeError
-        if kind is dict:
-            # A struct would take its fields from the first record alone.
-            return polars.from_dicts([{name: each} for each in values], infer_schema_length=None)[
-                name
-            ]
-        return polars.Series(name, values)
+        values, dtype = _with_dtype(name, values)
+        return polars.Series(name, values, _with_integers(dtype)).cast(dtype)
     except (TypeError, ValueError, OverflowError, polars.exceptions.PolarsError):
         fail(f"the values of the column {name!r} fit no one type")
+
+
+def _with_dtype(name: str, values: list[Any]) -> tuple[list[Any], Any]:
+    """polars would take a list's or a struct's type from the first, and make the rest fit it."""
+    values = tables.with_like_numbers(name, values)
+    kind = tables.only_type(values)
+    present = [each for each in values if each is not None]
+    if kind is list:
+        items, inner = _with_dtype(name, [item for each in present for item in each])
+        rest = iter(items)
+        return [each and list(islice(rest, len(each))) for each in values], polars.List(inner)
+    if kind is dict:
+        keys = dict.fromkeys(key for each in present for key in each)
+        typed = {key: _with_dtype(name, [(each or {}).get(key) for each in values]) for key in keys}
+        return [
+            None if each is None else {key: typed[key][0][index] for key in keys}
+            for index, each in enumerate(values)
+        ], polars.Struct({key: typed[key][1] for key in keys})
+    if kind is Timestamp or kind is Duration:
+        nanos = tables.nanoseconds(values)
+        unit: Any = "ns" if any(each and each % 1000 for each in nanos) else "us"
+        dtype = polars.Datetime(unit, "UTC") if kind is Timestamp else polars.Duration(unit)
+        return [each and each // _NANOS[unit] for each in nanos], dtype
+    if kind is int and max(present) >= 2**63:
+        return values, polars.UInt64
+    if present and kind not in _DTYPES:
+        raise TypeError
+    return values, _DTYPES[kind] if present else polars.Null
 
 
 def _load_frame(value: Any) -> Any:

@@ -62,10 +62,11 @@ def columns(value: Any) -> dict[str, list[Any]]:
     names = dict.fromkeys(key for record in value for key in record)
     if not all(type(name) is str for name in names):
         fail("expected strings as the names of columns")
-    return {name: _column(name, [record.get(name) for record in value]) for name in names}
+    return {name: with_like_numbers(name, [row.get(name) for row in value]) for name in names}
 
 
-def _column(name: str, values: list[Any]) -> list[Any]:
+def with_like_numbers(name: str, values: list[Any]) -> list[Any]:
+    """A column's values, with its numbers all floats or all plain ints."""
     kinds = set(map(type, values)) - {type(None)}
     if Url in kinds:
         fail(f"the column {name!r} holds a URL; send its text")

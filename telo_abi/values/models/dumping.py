@@ -22,12 +22,13 @@ from telo_abi.values.models.schemas import (
     fields_in,
     name_outputs,
 )
+from telo_abi.values.models.wrapping import Shown, as_sent, is_authors, marked, showing
 from telo_abi.values.records import camel, fields_of
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import Hintable, UInt
 from telo_abi.values.stand_ins import Sealed, in_order
 
-_PLAIN = {type(None), bool, int, float, str, bytes, UInt, Sealed}
+_PLAIN = {type(None), bool, int, float, str, bytes, UInt, Sealed, Shown}
 # Python mode leaves these as objects that the codec would refuse.
 _UNSETTLED = (
     *(
@@ -48,19 +49,44 @@ _ALWAYS = {"json": "always", "json-unless-none": "unless-none"}
 
 
 def model_dumper(hint: Any) -> Callable[[Any], Any]:
-    rewriter = _Serialization()
-    schema = rewriter.copy(core_schema_of(hint))
+    rewriter, theirs = _Serialization(camel), core_schema_of(hint)
+    schema = rewriter.copy(theirs)
+    if is_wrapped := rewriter.has_authors_wrap:
+        schema = _Serialization(marked).copy(theirs)
     with rewriter.building():
         serialize = SchemaSerializer(schema).to_python
 
     def dump(value: Any) -> Any:
         try:
             # A warning would quote the value.
-            return serialize(value, by_alias=True, warnings=False)
+            result = serialize(value, by_alias=True, warnings=False)
         except PydanticSerializationError as error:
             raise Unencodable(str(error)) from None
+        return as_sent(result) if is_wrapped else result
 
     return dump
+
+
+def subclass_dumper(kind: type) -> Callable[[Any], Any]:
+    """Sends a subclass's instance as a `kind`. Any other value is left to its own class."""
+    made: list[Callable[[Any], Any]] = []
+
+    def dump(value: Any) -> Any:
+        if type(value) is kind or not isinstance(value, kind):
+            return value
+        if not made:
+            made.append(model_dumper(kind))
+        return made[0](_refreshed(value))
+
+    return dump
+
+
+def _refreshed(model: Any) -> Any:
+    """A commit empties an SQLModel row until one of its columns is read, as pydantic never does."""
+    for column in getattr(getattr(type(model), "__mapper__", None), "column_attrs", ()):
+        if not column.deferred:
+            getattr(model, column.key)
+    return model
 
 
 def _settle(value: Any) -> Any:
@@ -128,9 +154,14 @@ def _settling(node: Node) -> Node:
 
 
 class _Serialization(Rewriter):
+    def __init__(self, spell: Callable[[str], str]) -> None:
+        super().__init__()
+        self._spell = spell
+        self.has_authors_wrap = False
+
     def rewrite(self, node: Node) -> Node:
         kind, stated = node["type"], node.get("serialization")
-        name_outputs(node)
+        name_outputs(node, self._spell)
         if stated is not None and "when_used" in stated:
             stated["when_used"] = _ALWAYS.get(stated["when_used"], stated["when_used"])
         if stated is not None and stated["type"] in ("to-string", "format"):
@@ -145,29 +176,32 @@ class _Serialization(Rewriter):
             return node | {"serialization": core.plain_serializer_function_ser_schema(_settle)}
         if kind == "dict" and node.get("keys_schema", {}).get("type") not in ("str", "int", "any"):
             return _settling(node)
-        if kind in ("model-fields", "typed-dict") and self._has_extras(node):
+        if kind in ("model-fields", "typed-dict") and self.keeps_extras(node):
             node.setdefault("extras_schema", self.rewrite({"type": "any"}))
             node["extra_behavior"] = "allow"
         if kind in ("model", "dataclass") and self.config.get("polymorphic_serialization"):
             return _polymorphic(
                 node | {"config": self.config | {"polymorphic_serialization": False}}
             )
+        if kind == "model" and hasattr(node["cls"], "__mapper__"):
+            refresh = core.wrap_serializer_function_ser_schema(lambda it, own: own(_refreshed(it)))
+            return node | {"serialization": refresh}
         return _settling(node) if kind in _UNSETTLED else node
-
-    def _has_extras(self, node: Node) -> bool:
-        return bool(node.get("extra_behavior", self.config.get("extra_fields_behavior")) == "allow")
 
     def _adapt(self, node: Node, stated: Node) -> None:
         function, takes_info = stated["function"], stated.get("info_arg", False)
         is_typed = stated.get("return_schema", {"type": "any"})["type"] != "any"
-        keys: dict[str, str] = {}
-        if stated["type"] == "function-wrap" and not stated.get("is_field_serializer"):
-            # A model's serializer sees the keys that it would see without us.
-            keys = _unname(node)
+        wraps = stated["type"] == "function-wrap" and is_authors(function)
+        self.has_authors_wrap |= wraps
+        # A model's serializer may also write one of its fields' keys itself.
+        keys = _marked_keys(node) if wraps else {}
 
-        def serializer(*arguments: Any) -> Any:
+        def serializer(*given: Any) -> Any:
+            arguments = list(given)
             if takes_info:
-                arguments = (*arguments[:-1], _AsJson(arguments[-1]))
+                arguments[-1] = _AsJson(arguments[-1])
+            if wraps:
+                arguments[-1 - takes_info] = showing(arguments[-1 - takes_info])
             result = function(*arguments)
             if keys and type(result) is dict:
                 result = {keys.get(key, key): each for key, each in result.items()}
@@ -177,21 +211,15 @@ class _Serialization(Rewriter):
         stated["function"] = serializer
 
 
-def _unname(node: Node) -> dict[str, str]:
-    """Takes our names off a class's fields, and gives them by Python name."""
+def _marked_keys(node: Node) -> dict[str, str]:
+    """Those of a class's fields that have no name of their own, by Python name."""
     if node["type"] not in ("model", "dataclass"):
         return {}
-    infos = getattr(node["cls"], "__pydantic_fields__", {})
-    keys = {}
-    for name, field in fields_in(node).items():
-        if getattr(infos.get(name), "serialization_alias", None) is None:
-            keys[name] = field.pop("serialization_alias", name)
+    keys = {name: field.get("serialization_alias") for name, field in fields_in(node).items()}
     while "computed_fields" not in node and "schema" in node:
         node = node["schema"]
-    for field in node.get("computed_fields", ()):
-        if field.get("alias") == camel(field["property_name"]):
-            keys[field["property_name"]] = field.pop("alias")
-    return keys
+    keys |= {each["property_name"]: each.get("alias") for each in node.get("computed_fields", ())}
+    return {name: marked(name) for name, key in keys.items() if key == marked(name)}
 
 
 def _polymorphic(node: Node) -> Node:

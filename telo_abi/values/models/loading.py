@@ -33,6 +33,7 @@ _FROM_JSON = (
     *("enum", "uuid", "decimal", "fraction", "complex", "bytes", "url", "multi-host-url"),
 )
 _TIMES = ("datetime", "timedelta", "date", "time")
+_FIELDS = ("model-fields", "typed-dict", "dataclass-args")
 _OURS = "telo_value"
 
 
@@ -103,7 +104,8 @@ class _Validation(Rewriter):
         self._python_names |= _python_names(node)
         if kind in _FROM_JSON and is_strict:
             node["strict"] = False
-        if kind == "decimal" or (kind == "int" and is_strict):
+        coerces = node.get("coerce_numbers_to_str", self.config.get("coerce_numbers_to_str"))
+        if kind == "decimal" or (kind == "int" and is_strict) or (kind == "str" and coerces):
             return _before(_whole, node)
         if kind in ("literal", "enum"):
             options = [
@@ -130,6 +132,10 @@ class _Validation(Rewriter):
         elif kind in ("function-before", "function-wrap") and (names := _python_names(node)):
             # The author's validator sees the keys that it would see without us.
             return _before(lambda value: _renamed(value, names), node)
+        elif kind == "model" and hasattr(node["cls"], "__mapper__"):
+            return _as_row(node)
+        elif kind in _FIELDS and self.keeps_extras(node) and (names := _python_names(node)):
+            return _before(lambda value: _spelt_once(value, names), node)
         elif kind == "model" and node.get("custom_init") and not node.get("root_model"):
             return _before(self._for_own_init(node), node)
         return node
@@ -197,6 +203,23 @@ class _Validation(Rewriter):
             return ready
 
         return prepare
+
+
+def _as_row(node: Node) -> Node:
+    """An SQLModel table's `__init__` validates nothing, so it is given what has been validated."""
+
+    def construct(checked: Any) -> Any:
+        return node["cls"](**{name: vars(checked)[name] for name in checked.model_fields_set})
+
+    return dict(core.no_info_after_validator_function(construct, node | {"custom_init": False}))
+
+
+def _spelt_once(value: Any, names: dict[str, str]) -> Any:
+    """The second spelling would be kept as an extra, unchecked, and hide the field in a dump."""
+    for key, name in names.items() if type(value) is dict else ():
+        if key in value and name in value:
+            raise ValueError(f"{key} and {name} are the same field; give one")
+    return value
 
 
 def _attempt(load: Load, value: Any, place: Place) -> Any:

@@ -5,7 +5,7 @@ serializer or JSON Schema from the copy, and the author's classes keep theirs.
 import contextlib
 import threading
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pydantic
@@ -110,6 +110,10 @@ class Rewriter:
             self._annotation = info.annotation
         return self.copy(field) if isinstance(field, dict) else field
 
+    def keeps_extras(self, node: Node) -> bool:
+        """Whether a node of fields keeps the keys that are none of them."""
+        return bool(node.get("extra_behavior", self.config.get("extra_fields_behavior")) == "allow")
+
     def hint_of(self, node: Node) -> Any:
         """An `is-instance` node has only the class, where `NDArray[float32]` said more."""
         waiting = [node.get("metadata", {}).get("telo_hint", self._annotation)]
@@ -150,10 +154,10 @@ def name_inputs(node: Node) -> None:
         node["discriminator"] = name if camel(name) == name else [[camel(name)], [name]]
 
 
-def name_outputs(node: Node) -> None:
+def name_outputs(node: Node, spell: Callable[[str], str] = camel) -> None:
     """Each field with no name of its own is written by its camelCase."""
     if "fields" in node and node["type"] not in (*_CLASSES, "named-tuple"):
         for name, field in fields_in(node).items():
-            field.setdefault("serialization_alias", camel(name))
+            field.setdefault("serialization_alias", spell(name))
         for field in node.get("computed_fields", ()):
-            field.setdefault("alias", camel(field["property_name"]))
+            field.setdefault("alias", spell(field["property_name"]))
