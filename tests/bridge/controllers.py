@@ -305,6 +305,7 @@ async def application(scope, receive, send):
     path = scope["path"].removeprefix(scope["root_path"])
     headers = [(b"set-cookie", b"a=1"), (b"set-cookie", b"b=2")]
     headers += [(b"x-root", scope["root_path"].encode()), (b"x-query", scope["query_string"])]
+    headers += [(b"content-length", b"3")] if path == "/too-long" else []
     if path != "/silent":
         await send({"type": "http.response.start", "status": 201, "headers": headers})
         await send({"type": "http.response.body", "body": b"", "more_body": True})
@@ -318,6 +319,8 @@ async def application(scope, receive, send):
             pass
         STATE["notes"].append(f"{path} disconnected")
         return
+    if path == "/too-long":
+        return await send({"type": "http.response.body", "body": b"abcdef"})
     more = path != "/unread"
     while more:
         message = await receive()

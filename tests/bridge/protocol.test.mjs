@@ -428,7 +428,11 @@ scenario("a stream that nobody holds any more stops its producer", async (kernel
 
 scenario("a mount streams both ways, and hears of a client that leaves", async (kernel) => {
   const routes = new Map();
-  const app = { all: (url, { onRequest }) => routes.set(url, onRequest), addHook() {} };
+  const app = {
+    supportedMethods: ["POST"],
+    route: ({ url, onRequest }) => routes.set(url, onRequest),
+    addHook() {},
+  };
   (await kernel.start("Web")).register(app, "/web/");
   deepEqual([...routes.keys()], ["/web", "/web/*"]);
   const server = createServer((raw, response) => {
@@ -455,8 +459,10 @@ scenario("a mount streams both ways, and hears of a client that leaves", async (
     leaving.destroy();
     await until(async () => (await kernel.notes()).includes(`${path} disconnected`));
   }
-  await rejects(async () => gather((await once(send("/web/cut").end(), "response"))[0]), {
-    code: "ECONNRESET",
-  });
+  for (const path of ["/web/cut", "/web/too-long"]) {
+    await rejects(async () => gather((await once(send(path).end(), "response"))[0]), {
+      code: "ECONNRESET",
+    });
+  }
   server.close();
 });

@@ -39,8 +39,17 @@ export function mount(app, prefix, instance, ctx) {
       fail(response, error, ctx);
     }
   };
+  /** @type {string[]} */
+  const methods = app.supportedMethods;
   for (const url of [...(rootPath ? [rootPath] : []), `${rootPath}/*`]) {
-    app.all(url, { onRequest, schema: { hide: true } }, () => {});
+    const route = { url, onRequest, schema: { hide: true }, handler() {} };
+    app.route({ ...route, method: methods.filter((method) => method !== "OPTIONS") });
+    try {
+      app.route({ ...route, method: "OPTIONS" });
+    } catch (/** @type {any} */ error) {
+      // With `cors`, the server has that route at its root, and answers it itself.
+      if (error.code !== "FST_ERR_DUPLICATED_ROUTE") throw error;
+    }
   }
   app.addHook("preClose", async () => {
     setTimeout(() => {
@@ -101,6 +110,8 @@ async function exchange(inputs, response, instance, ctx) {
     const chunks = (body = result.body[Symbol.asyncIterator]());
     if (response.destroyed) return;
     for (const [header, value] of result.headers) response.appendHeader(header, value);
+    // Bytes past the stated length would be read as the connection's next response.
+    response.strictContentLength = true;
     response.writeHead(Number(result.status));
     response.flushHeaders();
     for (let piece; !(piece = await chunks.next()).done; ) {

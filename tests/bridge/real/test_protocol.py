@@ -192,9 +192,15 @@ def test_a_disconnect_reaches_a_mounted_application(server, path):
     noted(server, f"{path} disconnected")
 
 
-def test_a_mount_that_fails_midway_cuts_the_response(server):
+def test_a_mount_at_the_root_stands_beside_cors(server):
+    response = server.send("/echo", method="GET").getresponse()
+    assert (response.status, response.headers["access-control-allow-origin"]) == (201, "*")
+
+
+@pytest.mark.parametrize("path", ["/web/cut", "/web/too-long"])
+def test_a_mount_that_fails_midway_cuts_the_response(server, path):
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
-        server.send("/web/cut", method="GET").getresponse().read()
+        server.send(path, method="GET").getresponse().read()
 
 
 def test_an_endless_response_does_not_stop_the_server_from_stopping(project):

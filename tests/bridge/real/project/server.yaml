@@ -49,7 +49,9 @@ host: 127.0.0.1
 port: !cel "ports.http"
 contentTypeParsers:
   - { contentType: application/octet-stream, stream: true }
+cors: { origin: "*" }
 mounts:
+  - { path: /, mount: !ref web }
   - { path: /api, mount: !ref api, logging: { level: warn } }
   - { path: /web, mount: !ref web }
 ---
