@@ -11,7 +11,7 @@ controllers:
   - "pkg:telo/local/js?path=./bundle/controller.mjs#Server"
 schema:
   type: object
-  required: [handler]
+  required: [handler, port]
   properties:
     port:
       minimum: 0

@@ -118,7 +118,8 @@ def command(source: Path, check: bool, bundle: Path | None, functions: bool) -> 
         click.echo(f"Note: {note}.", err=True)
     if check and difference:
         click.echo(difference)
-        raise click.ClickException(f"{update.path} and the code disagree; run `telo-py manifest`")
+        advice = "edit it" if update.after == update.before else "run `telo-py manifest`"
+        raise click.ClickException(f"{update.path} and the code disagree; {advice}")
     if difference and update.before:
         click.echo(difference)
     if update.after != update.before:

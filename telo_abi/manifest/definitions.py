@@ -15,6 +15,7 @@ from telo_abi.manifest.schemas import schema_of
 from telo_abi.values.annotations import Namespace
 from telo_abi.values.reading import read
 from telo_abi.values.records import camel
+from telo_abi.web.controller import AsgiResource
 
 _MAY_THROW = ("Telo.Invocable", "Telo.Runnable", "Telo.Callable")
 _REF = "x-telo-ref"
@@ -63,6 +64,10 @@ class Controller:
         methods = self._description.methods
         derived: dict[str, Any] = {"metadata": _inert_prose(description_of(self.target))}
         derived["schema"] = keywords.everywhere(self._config(slots), _inert_prose)
+        if capability == "Telo.Service" and AsgiResource in getattr(self.target, "__mro__", ()):
+            # With no port it would be a mount, which cannot be run.
+            required = derived["schema"].get("required", ())
+            derived["schema"]["required"] = list(dict.fromkeys([*required, "port"]))
         if capability == "Telo.Invocable" and "invoke" in methods:
             method = methods["invoke"]
             signature, result = method.signature, method.signature.result_form()
@@ -74,7 +79,7 @@ class Controller:
                 ("inputType", _for_mapped_inputs(schema_of(taken, "inputs", slots))),
                 ("outputType", schema_of(result, "result", slots)),
             ):
-                derived[key] = {} if schema == {"type": "null"} else schema
+                derived[key] = {} if schema == {"type": "null"} else _as_a_root(schema)
         if capability == "Telo.Callable" and "call" in methods:
             derived |= _function(methods["call"].signature)
         if self.declared.status is not None and capability in ("Telo.Service", "Telo.Runnable"):
@@ -99,6 +104,8 @@ class Controller:
             required = list(dict.fromkeys(schema.get("required", []) + each.get("required", [])))
             schema |= each | ({"required": required} if required else {})
         schema.pop("description", None)
+        if shared := _fields_of_members(schema):
+            schema["properties"] = shared | schema.get("properties", {})
         for name, field in schema.get("properties", {}).items():
             if name in ("kind", "metadata"):
                 raise ManifestError(f"the kernel keeps the key `{name}`; rename it in {self.name}")
@@ -119,6 +126,20 @@ class Controller:
             ' Annotated[telo.Need, telo.Slot("Module.Kind")]'
         )
         return {key: each for key, each in node.items() if key.lstrip(GUESS) != _REF}
+
+
+def _fields_of_members(union: Schema) -> dict[str, Schema]:
+    """The kernel allows an expression only in one of the root's own properties."""
+    stated: dict[str, list[Schema]] = {}
+    for member in union.get("anyOf", ()):
+        for name, field in member.get("properties", {}).items():
+            stated.setdefault(name, []).append(field)
+    return {
+        name: dict(first)
+        for name, (first, *others) in stated.items()
+        if all(each == first for each in others)
+        and not any(map(keywords.is_slot, keywords.nodes_of(first)))
+    }
 
 
 def _for_expressions(node: Schema) -> Schema:
@@ -162,6 +183,14 @@ def _for_mapped_inputs(root: Schema) -> Schema:
         return node
 
     return keywords.with_parts(root, lambda part: keywords.everywhere(part, change))
+
+
+def _as_a_root(schema: Schema) -> Schema:
+    """Telo 0.81 takes a schema with none of these keywords for a map of fields' schemas."""
+    if not schema or isinstance(schema.get("type"), str) or schema.keys() & {"anyOf", "$ref"}:
+        return schema
+    outer = {key: schema[key] for key in schema if key in ("description", "$defs", "x-telo-type")}
+    return {"anyOf": [{key: schema[key] for key in schema if key not in outer}]} | outer
 
 
 def _inert_prose(node: Schema) -> Schema:

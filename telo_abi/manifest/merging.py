@@ -86,6 +86,12 @@ class Merge:
         merged = dict(written) if isinstance(written, dict) else {}
         for key in self._outdated(merged, derived):
             merged.pop(key, None)
+        if (*path, "propertyNames", "not", "enum") in self._marked:
+            # Names that we refused, which are refused again below if they still should be.
+            names = merged.get("propertyNames", {})
+            merged["propertyNames"] = {key: names[key] for key in names if key != "not"}
+            if not merged["propertyNames"] and "propertyNames" not in derived:
+                del merged["propertyNames"]
         noted = {}
         for key, value in derived.items():
             old, inside = merged.get(key), (*path, key)

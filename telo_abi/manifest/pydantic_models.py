@@ -9,13 +9,16 @@ from telo_abi.manifest import keywords
 from telo_abi.manifest.keywords import DEFINED, Schema
 from telo_abi.values.forms import Form
 from telo_abi.values.models.schemas import (
+    FIELDS,
     Node,
     Rewriter,
     core_schema_of,
+    fields_in,
     name_inputs,
     name_outputs,
 )
 from telo_abi.values.reading import read
+from telo_abi.values.records import camel
 
 # pydantic follows every `$ref`, and sorts keys, so a schema of ours stays out of its sight.
 _OURS = "x-ours"
@@ -39,9 +42,19 @@ class _Naming(Rewriter):
         self._name = name_outputs if is_result else name_inputs
 
     def rewrite(self, node: Node) -> Node:
+        for name, field in fields_in(node).items() if node["type"] in FIELDS else ():
+            if self._has_other_names(name, field) and "default" in field["schema"]:
+                # Filled in by the kernel, it would hide a value that came under another name.
+                del field["schema"]["default"]
+                field["schema"]["default_factory"] = object
         if node["type"] != "tagged-union":
             self._name(node)
         return node | {"telo_hint": self.hint_of(node)} if node["type"] == "is-instance" else node
+
+    def _has_other_names(self, name: str, field: Node) -> bool:
+        alias = field.get("validation_alias")
+        by_name = self.config.get("populate_by_name") or self.config.get("validate_by_name")
+        return isinstance(alias, list) or bool(by_name and alias not in (None, name, camel(name)))
 
 
 class _Generator(GenerateJsonSchema):

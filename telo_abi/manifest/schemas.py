@@ -62,14 +62,29 @@ def schema_of(form: Form, role: Role, slots: Mapping[Any, Schema] | None = None)
     def is_kept(key: str, value: Any) -> bool:
         # Telo 0.81's validator strips the braces from a string that is one template, tagged or not.
         is_mangled = re.search(r'"\s*\$\{\{[^}]+\}\}\s*"', json.dumps(value, default=str))
+        if key == "multipleOf":
+            # The kernel divides exactly, and finds 0.3 no multiple of 0.1.
+            return bool(value == int(value))
         if key != "default":
             return not (is_mangled and key in ("enum", "const"))
         # A null filled in would hide from a model that the field was not set.
         return value is not None and (role == "config" or (role == "inputs" and not is_mangled))
 
-    return keywords.everywhere(
+    schema = keywords.everywhere(
         schema, lambda node: {k: v for k, v in node.items() if is_kept(k, v)}
     )
+    return keywords.everywhere(schema, _with_one_spelling) if role == "inputs" else schema
+
+
+def _with_one_spelling(node: Schema) -> Schema:
+    """The kernel would fill a default in beside a value that came under its `snake_case` name."""
+    fields = node.get("properties", {})
+    filled = [
+        key for key, field in fields.items() if isinstance(field, dict) and "default" in field
+    ]
+    names = [re.sub("(?<=.)[A-Z]", lambda it: f"_{it[0].lower()}", key) for key in filled]
+    refused = [name for name in names if name not in fields]
+    return node | {"propertyNames": {"not": {"enum": refused}}} | node if refused else node
 
 
 class _Writer:

@@ -49,7 +49,7 @@ class Status:
 
 
 @definition(status=Status)
-class _Resource:
+class AsgiResource:
     """One application, served on a port of its own or through `invoke`, never both."""
 
     _application: Application
@@ -108,7 +108,7 @@ def controller_for(app: Callable[..., Any], hint: Any, factory: bool, module: st
     else:
         _check(app)
 
-    async def init(self: _Resource, config: Any, ctx: Context) -> None:
+    async def init(self: AsgiResource, config: Any, ctx: Context) -> None:
         made = app
         if factory:
             supplies = {"config": config, "ctx": ctx}
@@ -118,7 +118,7 @@ def controller_for(app: Callable[..., Any], hint: Any, factory: bool, module: st
 
     if hint is not None and hint is not inspect.Parameter.empty:
         init.__annotations__ = {"config": hint}
-    return controller(type("Asgi", (_Resource,), {"init": init, "__module__": module}))
+    return controller(type("Asgi", (AsgiResource,), {"init": init, "__module__": module}))
 
 
 def _check(app: Any) -> None:

@@ -1,6 +1,7 @@
 """`telo-py manifest`, on the files that authors keep."""
 
 import itertools
+import re
 import sys
 
 import pytest
@@ -347,3 +348,24 @@ def test_a_manifest_for_a_native_kernel_gains_the_same_bundle_for_node(project):
     bridged = "pkg:telo/local/js?path=./out/controller.mjs#Search"
     assert project.settle(SHOP)["controllers"] == [native, bridged]
     assert project.library["exports"] == {"kinds": ["Search"]}
+
+
+def test_a_root_has_a_keyword_that_telo_knows_and_no_default_hides_a_value(project):
+    source = """
+import pydantic, telo_abi as telo
+
+class Page(pydantic.BaseModel):
+    limit: int = pydantic.Field(10, validation_alias=pydantic.AliasChoices("limit", "size"))
+    max_rows: int = 5
+
+@telo.controller
+def paged(inputs: Page) -> str | None: ...
+"""
+    project.settle(source)
+    _, definition = yaml.safe_load_all(project.manifest.read_text())
+    inputs, result = (definition[key]["schema"] for key in ("inputType", "outputType"))
+    assert result == {"anyOf": [{"type": ["string", "null"]}]}
+    assert [field.get("default") for field in inputs["properties"].values()] == [None, 5]
+    assert inputs["propertyNames"] == {"not": {"enum": ["max_rows"]}}
+    project.settle(source.replace("str | None", "str").replace("= 5", ""))
+    assert not re.search("anyOf|propertyNames", project.manifest.read_text())

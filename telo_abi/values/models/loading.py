@@ -12,6 +12,7 @@ from telo_abi.values import forms
 from telo_abi.values.errors import FrameError
 from telo_abi.values.maps import Map
 from telo_abi.values.models.schemas import (
+    FIELDS,
     Node,
     Rewriter,
     core_schema_of,
@@ -33,7 +34,6 @@ _FROM_JSON = (
     *("enum", "uuid", "decimal", "fraction", "complex", "bytes", "url", "multi-host-url"),
 )
 _TIMES = ("datetime", "timedelta", "date", "time")
-_FIELDS = ("model-fields", "typed-dict", "dataclass-args")
 _OURS = "telo_value"
 
 
@@ -134,7 +134,7 @@ class _Validation(Rewriter):
             return _before(lambda value: _renamed(value, names), node)
         elif kind == "model" and hasattr(node["cls"], "__mapper__"):
             return _as_row(node)
-        elif kind in _FIELDS and self.keeps_extras(node) and (names := _python_names(node)):
+        elif kind in FIELDS and self.keeps_extras(node) and (names := _python_names(node)):
             return _before(lambda value: _spelt_once(value, names), node)
         elif kind == "model" and node.get("custom_init") and not node.get("root_model"):
             return _before(self._for_own_init(node), node)

@@ -21,6 +21,7 @@ _NESTING = (
     *("lax_schema", "strict_schema", "json_schema", "python_schema", "return_schema"),
     "json_schema_input_schema",
 )
+FIELDS = ("model-fields", "typed-dict", "dataclass-args")
 _CLASSES = ("model", "dataclass")
 _AROUND_FIELDS = (*_CLASSES, "function-before", "function-after", "function-wrap")
 # Guards `__pydantic_complete__` on every class, while one is hidden.

@@ -64,3 +64,75 @@ def test_nested_models_pass_the_check_and_boot(tmp_path):
     assert "No issues" in telo("check", "telo.yaml", "app.yaml", cwd=tmp_path).stdout
     printed = telo("run", "app.yaml", cwd=tmp_path).stdout
     assert json.loads(printed) == ["bike from store", "${{ not.evaluated }}", "*" * 10, "1", "1"]
+
+
+ROOTS = """
+import datetime
+from dataclasses import dataclass
+from pydantic import AliasChoices, BaseModel, Field
+import telo_abi as telo
+
+class Page(BaseModel):
+    limit: int = Field(10, validation_alias=AliasChoices("limit", "pageSize"))
+    max_rows: int = 5
+    step: float = Field(0.3, multiple_of=0.1)
+
+@dataclass
+class Bucket:
+    bucket: str
+
+@dataclass
+class Folder:
+    path: str
+
+@telo.controller
+def paged(inputs: Page | None, config: Bucket | Folder) -> str | None:
+    return f"{inputs.limit} {inputs.max_rows} {config.bucket}"
+
+@telo.controller
+def raw(inputs) -> bytes:
+    return b"a"
+
+@telo.controller
+def when(inputs) -> datetime.datetime:
+    return datetime.datetime.now(datetime.UTC)
+
+@telo.controller
+def flow(inputs) -> telo.Stream:
+    return telo.Stream([b"a"])
+"""
+CALLING_ROOTS = """kind: Telo.Application
+metadata: {name: App, version: 0.1.0}
+imports:
+  Py: ./
+  Console: oci://ghcr.io/telorun/console@0.17.3
+targets:
+  - {name: paged, invoke: !ref paged, inputs: {pageSize: 99, SPELLING: 7}}
+  - {invoke: !ref raw}
+  - {invoke: !ref when}
+  - {invoke: !ref flow}
+  - {invoke: !ref Console.writeLine, inputs: {output: !cel steps.paged.result}}
+---
+{kind: Py.Paged, metadata: {name: paged}, bucket: !cel "'a' + 'b'"}
+---
+{kind: Py.Raw, metadata: {name: raw}}
+---
+{kind: Py.When, metadata: {name: when}}
+---
+{kind: Py.Flow, metadata: {name: flow}}
+"""
+
+
+@pytest.mark.skipif(not TELO, reason="TELO_CLI names no `telo` command")
+@pytest.mark.timeout(600)
+def test_any_hint_may_be_the_root_and_no_default_hides_a_value(tmp_path):
+    (tmp_path / "roots.py").write_text(ROOTS)
+    for name in ("maxRows", "max_rows"):
+        (tmp_path / f"{name}.yaml").write_text(CALLING_ROOTS.replace("SPELLING", name))
+        use_local_modules(tmp_path / f"{name}.yaml")
+    telo_py("manifest", "roots.py", cwd=tmp_path)
+    telo_py("bundle", "roots.py", "-o", "native/roots", "--editable", cwd=tmp_path)
+    assert "No issues" in telo("check", "telo.yaml", "maxRows.yaml", cwd=tmp_path).stdout
+    assert telo("run", "maxRows.yaml", cwd=tmp_path).stdout == "99 7 ab\n"
+    refused = telo("run", "max_rows.yaml", cwd=tmp_path, status=1)
+    assert "property name" in refused.stdout + refused.stderr
