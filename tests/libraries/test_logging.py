@@ -16,8 +16,19 @@ class ToLogging(logging.Handler):
         logging.getLogger(record.name).handle(record)
 
 
+RESERVED = {*vars(logging.makeLogRecord({})), "message", "asctime"} - {"exc_info", "stack_info"}
+
+
+def rename_reserved(logger, method, event):
+    return {f"{key}_" if key in RESERVED else key: value for key, value in event.items()}
+
+
 structlog.configure(
-    processors=[structlog.contextvars.merge_contextvars, structlog.stdlib.render_to_log_kwargs],
+    processors=[
+        structlog.contextvars.merge_contextvars,
+        rename_reserved,
+        structlog.stdlib.render_to_log_kwargs,
+    ],
     logger_factory=structlog.stdlib.LoggerFactory(),
     wrapper_class=structlog.stdlib.BoundLogger,
 )
@@ -33,7 +44,7 @@ def with_structlog(inputs):
     try:
         raise KeyError("thé")
     except KeyError:
-        log.exception("lost it", token=telo.Secret("hunter2"))
+        log.exception("lost it", token=telo.Secret("hunter2"), name="Ada")
 
 
 @telo.controller
@@ -59,6 +70,7 @@ def test_structlog(kernel):
     first, second = kernel.logs
     check(first, resource, "with_structlog")
     assert first["attributes"].items() >= {"order": 7, "user": "ada", "token": "[redacted]"}.items()
+    assert first["attributes"]["name_"] == "Ada"
     assert "user" not in second["attributes"]
 
 
