@@ -41,6 +41,11 @@ def line_of(thread: int | None, waiting: Any = None) -> str:
     return ""
 
 
+def is_any_thread_being_debugged() -> bool:
+    """Whether the author is at a debugger's prompt."""
+    return "bdb" in sys.modules and any(map(is_being_debugged, sys._current_frames()))
+
+
 def is_being_debugged(thread: int | None) -> bool:
     """Whether it is stopped at a debugger's prompt."""
     return any(frame.f_globals.get("__name__") in ("bdb", "pdb") for frame in stack_of(thread))

@@ -5,13 +5,17 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 
-from telo_abi.concurrency.scopes import Scope
+from telo_abi.concurrency.places import is_any_thread_being_debugged
+from telo_abi.concurrency.scopes import Owner, Scope
 from telo_abi.dispatch.calls import Call
 from telo_abi.errors import LIMIT, TIMEOUT, Error
 from telo_abi.loading.decorators import Limits
 
 # Starts a call that has waited, on a worker or in a task.
 Start = Callable[[], object]
+
+# After this long, streams that keep every place are named.
+STREAMS_SECONDS = 10.0
 
 
 class Limiter:
@@ -24,8 +28,9 @@ class Limiter:
         self._label = label
         # Invariant: a call waits only while `concurrency` others hold a place.
         self._lock = threading.Lock()
-        self._holders: set[Scope] = set()
+        self._holders: set[Call] = set()
         self._waiting: OrderedDict[Call, Start] = OrderedDict()
+        self._may_watch_streams = self.timeout is None
 
     def start_clock(self, call: Call) -> None:
         """Have the call time out, counting from now."""
@@ -34,7 +39,7 @@ class Limiter:
             call.on_end(call.owner.scheduler.later(self.timeout, expire))
 
     def _expire(self, call: Call) -> None:
-        if call.verdict is None and not call.dead:
+        if call.verdict is None and not call.dead and not is_any_thread_being_debugged():
             account = f"a call of {self._label} passed its timeout of {self.timeout:g} s"
             call.verdict = Error(TIMEOUT, account)
             call.cancel("it passed its timeout")
@@ -50,6 +55,7 @@ class Limiter:
                 self._holders.add(call)
             else:
                 self.refuse_descendant(call)
+                self._watch_streams(call.owner)
                 if self.queue is not None and len(self._waiting) >= self.queue:
                     raise self.overflow()
                 self._waiting[call] = start
@@ -57,6 +63,23 @@ class Limiter:
         if not has_room:
             call.wait_in(functools.partial(self._withdraw, call))
         return has_room
+
+    def _watch_streams(self, owner: Owner) -> None:
+        """A kernel need not close a stream that nobody reads, and its place is then never free."""
+
+        def look(holders: set[Call]) -> None:
+            with self._lock:
+                if holders != self._holders or any(it.table.get(it.id) is it for it in holders):
+                    self._may_watch_streams = True
+                    return self._watch_streams(owner) if self._waiting else None
+            owner.report(
+                f"{self._label} has had no place for a call for {STREAMS_SECONDS:g} s, since"
+                " streams that it returned are still open; read or close each, or set `timeout`"
+            )
+
+        if self._may_watch_streams:
+            self._may_watch_streams = False
+            owner.scheduler.later(STREAMS_SECONDS, functools.partial(look, self._holders.copy()))
 
     def _withdraw(self, call: Call) -> bool:
         with self._lock:
@@ -80,7 +103,7 @@ class Limiter:
 
     def holders(self) -> list[Scope]:
         """The scopes that hold its places, if there is none to spare."""
-        holders = list(self._holders.copy())
+        holders: list[Scope] = list(self._holders.copy())
         return holders if self.concurrency is not None and len(holders) >= self.concurrency else []
 
     def refuse_dispatch_from(self, scope: Scope) -> None:

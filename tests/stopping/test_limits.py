@@ -5,9 +5,11 @@ import itertools
 import pytest
 
 import telo_abi as telo
+from telo_abi.dispatch import limits
+from telo_abi.testing import Kernel
 from telo_abi.testing.services import SERVICES
 from tests.stopping import busy, troubled
-from tests.stopping.stage import CANCELLED, LIMIT, TIMEOUT, in_background, outcome, until
+from tests.stopping.stage import CANCELLED, LIMIT, TIMEOUT, Stage, in_background, outcome, until
 
 pytestmark = pytest.mark.parametrize("controller", [busy.Threads, busy.Tasks])
 
@@ -108,6 +110,21 @@ def test_a_stream_keeps_its_calls_place(stage, controller, ending):
         stream.close()
         until(lambda: not stage.probe()["background"])
     assert resource.invoke({"id": "next"}) == "next"
+
+
+def test_streams_that_keep_every_place_are_named(controller, monkeypatch):
+    monkeypatch.setattr(limits, "STREAMS_SECONDS", 0.05)
+    with Kernel() as kernel:
+        stage = Stage(kernel)
+        resource = stage.start(controller, concurrency=1)
+        stream = resource.invoke({"id": "stream", "stream": True, "gate": "later"})
+        waiting = resource.begin({"id": "next"})
+        stage.wait_for(resource.kind)
+        stream.close()
+        assert waiting.result() == "next"
+        (warning,) = stage.notes(resource.kind)
+        assert "streams that it returned are still open" in warning
+        stage.clear()
 
 
 def test_a_stream_keeps_its_calls_clock(stage, controller):

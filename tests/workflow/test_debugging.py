@@ -116,6 +116,12 @@ async def pauses_a_task(inputs):
     breakpoint()
     return {"answer": answer}
 
+@telo.controller(timeout=2)
+def pauses_in_time(inputs):
+    answer = 6 * 7
+    breakpoint()
+    return {"answer": answer}
+
 @telo.controller
 def hangs(inputs):
     time.sleep(2)
@@ -162,4 +168,13 @@ def test_a_breakpoint_under_run(tmp_path, carrier, name):
         assert "43" in terminal.at_prompt("c")
         terminal.expect('"answer": 42')
         assert "blocked the event loop" not in terminal.shown
+        assert terminal.process.wait(30) == 0
+
+
+def test_a_controllers_own_timeout_does_not_expire_at_a_prompt(tmp_path):
+    (tmp_path / "c.py").write_text("import pdb" + PAUSING.replace("import pytest", ""))
+    with Terminal(*TELO_PY, "run", "c.py", "pauses_in_time", cwd=tmp_path) as terminal:
+        terminal.at_prompt("p time.sleep(3)")
+        terminal.at_prompt("c")
+        terminal.expect('"answer": 42')
         assert terminal.process.wait(30) == 0
