@@ -44,13 +44,14 @@ def _dotted(node: ast.expr, origins: dict[str, str]) -> list[str]:
     return origins.get(node.id, node.id).split(".") if isinstance(node, ast.Name) else [""]
 
 
-def _imported_by(file: Path) -> Iterator[str]:
+def _imported_by(file: Path) -> Iterator[tuple[str, bool]]:
+    """Each name, and whether files are read from it, so that it need hold no code."""
     origins = _origins(tree := _parse(file))
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            yield from ((alias.name, False) for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
+            yield node.module, False
         elif isinstance(node, ast.Call):
             name = _dotted(node, origins)
             if name[0] in ("importlib", "pkgutil") and name[-1] in _IMPORTERS:
@@ -60,7 +61,7 @@ def _imported_by(file: Path) -> Iterator[str]:
                         each.values[0] if isinstance(each, ast.JoinedStr) and each.values else each
                     )
                     if isinstance(start, ast.Constant) and isinstance(start.value, str):
-                        yield start.value
+                        yield start.value, "resources" in name and each not in node.args[1:]
 
 
 def with_neighbours(file: Path) -> list[Path]:
@@ -68,11 +69,14 @@ def with_neighbours(file: Path) -> list[Path]:
     found = [file]
     for path in found:
         for each in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
-            names = {name.replace(":", ".").partition(".")[0] for name in _imported_by(each)}
-            for name in sorted(filter(str.isidentifier, names - {"telo_abi"})):
+            for dotted, is_read in sorted(set(_imported_by(each))):
+                name = dotted.replace(":", ".").partition(".")[0]
+                if not name.isidentifier() or name == "telo_abi":
+                    continue
                 for beside in (file.parent / f"{name}.py", file.parent / name):
-                    is_code = beside.is_file() if beside.suffix else any(beside.rglob("*.py"))
-                    if is_code and beside not in found:
+                    inside = "*" if is_read else "*.py"
+                    is_there = beside.is_file() if beside.suffix else any(beside.rglob(inside))
+                    if is_there and beside not in found:
                         found.append(beside)
     return found
 

@@ -17,6 +17,7 @@ from telo_abi.carriers.settings import PYTHON, Settings
 
 # How `telo-py bundle` begins a Python script, which the shell and Python can both read.
 SCRIPT_START = b"#!/bin/sh\n''':'\n"
+_LAYOUT = 2
 _PTH = f"lib/python{PYTHON}/site-packages/bundles.pth"
 
 # What children need of the bundles so far: folders of packages, of own code and of programs.
@@ -66,9 +67,10 @@ def _share_with_children(bundle: str, place: str, settings: Settings, sites: lis
     for folder in filter(os.path.isdir, (os.path.join(each, "bin") for each in sites)):
         for name in sorted(os.listdir(folder)):
             _commands.setdefault(name, os.path.join(folder, name))
-    inputs = (PYTHON, _interpreter, _sites, _roots, _commands)
-    programs = os.path.join(cached(bundle, inputs, _write_environment, _PTH), "bin")
-    sys.executable = os.path.join(programs, "python")
+    inputs = (_LAYOUT, PYTHON, _interpreter, _sites, _roots, _commands)
+    folder = cached(bundle, inputs, _write_environment, _PTH)
+    sys.executable = f"{folder}/bin/python"
+    programs = f"{folder}/by-name:{folder}/bin"
     # Python's own copy alone, which is what `subprocess` and `shutil.which` search.
     vars(os.environ)["_data"][b"PATH"] = os.fsencode(f"{programs}:{_search_path}")
 
@@ -108,6 +110,9 @@ def _write_environment(draft: str, final: str) -> None:
     interpreters = ("python", "python3", f"python{PYTHON}")
     for name in interpreters:
         os.symlink(real, os.path.join(draft, "bin", name))
+        # Started by its bare name, Python would look for itself on the host's PATH.
+        command = f"exec {_quoted(f'{final}/bin/{name}')}"
+        _write(draft, f"by-name/{name}", f'#!/bin/sh\n{command} "$@"\n', 0o755)
     for name, path in _commands.items():
         if name in interpreters:
             continue

@@ -13,9 +13,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader, all_suffixes
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any, cast
+
+from telo_abi.loading.folders import hide, modules_in, overlap, places_of, shares_of
 
 # Guards the claiming of names. No author's code runs under it.
 _lock = threading.Lock()
@@ -35,21 +37,13 @@ class Space:
         self.number = len(_spaces) + 1
         self.roots = roots
         self.renamed: dict[str, str] = {}
-        found = {
-            name: spec
-            for name in _top_level_names(roots)
-            if (spec := PathFinder.find_spec(name, list(roots))) is not None
-        }
+        found = modules_in(roots)
         if first_is_the_code:
             # A script beside `src` is not installed with the project, so it hides no dependency.
-            for name in found.keys() - _top_level_names(roots[:1]) - _authors.keys():
+            for name in found.keys() - modules_in(roots[:1]).keys() - _authors.keys():
                 if _is_taken(name, found[name]):
                     del found[name]
         for name, spec in found.items():
-            if spec.origin is None:
-                # A bare folder's own list would be worked out again from `sys.path`.
-                folders = (os.path.join(root, name) for root in roots)
-                spec.submodule_search_locations = list(filter(os.path.isdir, folders))
             if _is_taken(name, spec):
                 self.renamed[name] = f"{name}__{self.number}"
         ours = {
@@ -64,6 +58,8 @@ class Space:
             _contested.update(self.renamed)
             for name, spec in ours.items():
                 self._own(name, spec)
+            for root in roots:
+                hide(self.renamed, root)
         # Last, so that an author's `json.py` never shadows the host's or another source's.
         sys.path.extend(root for root in roots if root not in sys.path)
 
@@ -110,16 +106,6 @@ def space_of(*roots: str, first_is_the_code: bool = False) -> Space:
         return _spaces[key]
 
 
-def _top_level_names(roots: tuple[str, ...]) -> set[str]:
-    suffixes = tuple(all_suffixes())
-    return {
-        entry.name.partition(".")[0]
-        for root in roots
-        for entry in list(os.scandir(root))
-        if entry.name.endswith(suffixes) or (entry.name.isidentifier() and entry.is_dir())
-    } - {"", "__pycache__"}
-
-
 def _is_taken(name: str, ours: ModuleSpec) -> bool:
     try:
         other = importlib.util.find_spec(name)
@@ -127,11 +113,10 @@ def _is_taken(name: str, ours: ModuleSpec) -> bool:
         return ours.origin is not None  # A module with no spec, such as `__main__`.
     if other is None:
         return False
-    if ours.origin is None and other.origin is not None:
-        return False  # A bare folder never hides a real module, under `python` either.
     if ours.origin is None and name not in _authors:
-        return False  # A namespace package, which a dependency may have a share of.
-    return _places(other) != _places(ours)
+        # As under `python`, a bare folder hides no real module, and joins a dependency's namespace.
+        return other.origin is None and overlap(ours, other)
+    return places_of(other) != places_of(ours)
 
 
 def _is_no_module(name: str) -> bool:
@@ -142,11 +127,6 @@ def _is_no_module(name: str) -> bool:
     return (spec := importlib.util.find_spec(name)) is None or spec.origin is None
 
 
-def _places(spec: ModuleSpec) -> set[str]:
-    places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
-    return set(map(os.path.realpath, places))
-
-
 def _calling_source() -> tuple[Space | None, bool]:
     """The source whose code is nearest on the stack, and whether no library stands between."""
     frame: FrameType | None = sys._getframe()
@@ -154,7 +134,9 @@ def _calling_source() -> tuple[Space | None, bool]:
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
         top = module.partition(".")[0]
-        if top in _authors:
+        # A dependency's share of a namespace package has the same top-level name.
+        file = str(frame.f_globals.get("__file__"))
+        if top in _authors and file.startswith(_authors[top].roots):
             return _authors[top], directly
         if top == "telo_abi" and module != __name__:
             break  # Above the runtime is only whoever dispatched to this source.
@@ -229,8 +211,8 @@ def _alias_of(name: str, real_name: str) -> ModuleSpec | None:
 def _is_inside(spec: ModuleSpec | None, package: ModuleSpec) -> bool:
     if spec is None:
         return False
-    folders = tuple(each + os.sep for each in package.submodule_search_locations or ())
-    places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
+    folders = tuple(each + os.sep for each in shares_of(package))
+    places = [spec.origin] if spec.origin else shares_of(spec)
     return any(place.startswith(folders) for place in places)
 
 

@@ -57,6 +57,7 @@ PROGRAMS = """
         [os.path.join(scripts, "tabulate"), "--help"],
         [os.path.join(os.path.dirname(sys.executable), "shop-tool")],
         [sys.executable, "-I", "-c", "import shop, tabulate; print('both')"],
+        ["python3", "-c", "import shop, tabulate; print('both')"],
     ]
     return [subprocess.check_output(each, text=True).split()[0].lower() for each in commands]
 """
@@ -157,7 +158,7 @@ def test_programs_run_after_publishing(cli, c_kernel, writable):
         kernel = shutil.copy(c_kernel, folder)
         before = contents(bundle)
         said = result_of(kernel, bundle, **options)
-        assert said == ["ruff"] * 3 + ["usage:"] * 2 + ["tool", "both"]
+        assert said == ["ruff"] * 3 + ["usage:"] * 2 + ["tool", "both", "both"]
         assert (contents(bundle) != before) is writable
 
 

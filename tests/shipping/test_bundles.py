@@ -148,18 +148,18 @@ import importlib as lib, telo_abi as t
 from importlib.resources import files as found_in
 from marked import version as renamed, plain
 lib.import_module("one"), lib.import_module(name="two.inner"), __import__("three")
-lib.import_module(f"four.{name}"), found_in("five"), print("unused")
+lib.import_module(f"four.{name}"), found_in("five"), found_in("six"), print("unused")
 made = t.controller(plain)
 web = t.asgi(plain)
 if True:
     @t.function
     async def own(): ...
 """
-    brought = ["one.py", "two/inner.py", "three.py", "four/a.py", "five/__init__.py"]
+    brought = ["one.py", "two/inner.py", "three.py", "four/a.py", "five/__init__.py", "six/a.txt"]
     files = {"main.py": main, "marked.py": CONTROLLER, "unused.py": ""}
     write_files(tmp_path, dict.fromkeys(brought, "") | files)
     names = {each.stem for each in with_neighbours(tmp_path / "main.py")}
-    assert names == {"main", "marked", "one", "two", "three", "four", "five"}
+    assert names == {"main", "marked", "one", "two", "three", "four", "five", "six"}
     assert controllers_of(tmp_path / "main.py") == ["made", "own", "renamed", "web"]
 
 

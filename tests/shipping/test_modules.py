@@ -42,6 +42,30 @@ def test_a_namespace_package_is_shared_with_a_dependency(tmp_path, also_clashing
     assert results(tmp_path, files, "a", "b") == [["a", "a", ["a", "b"]], ["b", "b", ["a", "b"]]]
 
 
+def test_folders_with_no_init_stay_apart(tmp_path):
+    work = (
+        "import importlib.resources, pkgutil, plugins, utils.text\n"
+        "def work():\n"
+        "    files = sorted(it.name for it in importlib.resources.files('plugins').iterdir())\n"
+        "    modules = [it.name for it in pkgutil.iter_modules(plugins.__path__)]\n"
+        "    return [files, modules, utils.text.OF]"
+    )
+    files = {"site/utils/text.py": "OF = 'a dependency'"}
+    for name in "ab":
+        files |= {f"{name}/pyproject.toml": PROJECT.format("app"), f"{name}/app.py": work}
+        files |= {f"{name}/plugins/{name}.py": "", f"{name}/utils/text.py": f"OF = {name!r}"}
+    assert results(tmp_path, files, "a", "b") == [[[f"{it}.py"], [it], it] for it in "ab"]
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_one_sources_module_and_anothers_folder_stay_apart(tmp_path, order):
+    files = {f"{name}/pyproject.toml": PROJECT.format(f"app_{name}") for name in "ab"}
+    files |= {"a/utils.py": "OF = 'a'", "a/app_a.py": "def work(): import utils; return utils.OF"}
+    files["b/utils/text.py"] = "OF = 'b'"
+    files["b/app_b.py"] = "def work(): from utils import text; return text.OF"
+    assert results(tmp_path, files, *order) == list(order)
+
+
 def test_a_script_beside_src_hides_no_dependency(tmp_path):
     files = {
         "site/dotenv.py": "IS = 'installed'",
