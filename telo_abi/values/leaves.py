@@ -61,7 +61,8 @@ def through(first: Load, make: Callable[[Any], Any]) -> Load:
         except FrameError as error:
             raise FrameError(error.code, error.reason, pointer_to(place) + error.path) from None
         except (TypeError, ValueError, ArithmeticError, LookupError) as error:
-            fail(unquoted(str(error), value) or type(error).__name__, place)
+            reason = unquoted(str(error), value)
+            fail(reason if reason.strip(".") else type(error).__name__, place)
 
     return load
 

@@ -110,6 +110,8 @@ class _Reader:
             return _union(hint, [self.read(each, names) for each in arguments])
         if origin in _SCALARS:
             return forms.Scalar(origin)
+        if origin is tuple and any(map(_is_unpacked, arguments)):
+            return forms.Unknown(hint, f"{hint!r} unpacks a tuple; use a list or a dataclass")
         if origin is tuple and hint not in (tuple, typing.Tuple) and ... not in arguments:  # noqa: UP006
             return forms.Positions(hint, [self.read(each, names) for each in arguments])
         if origin in _COLLECTIONS:
@@ -190,6 +192,10 @@ class _Reader:
         noted = forms.Noted(hint, inner, notes)
         library = next(filter(None, map(_library_of_note, notes)), None)
         return noted if library is None else forms.Model(hint, noted, library)
+
+
+def _is_unpacked(hint: Any) -> bool:
+    return bool(getattr(hint, "__unpacked__", False)) or typing.get_origin(hint) is typing.Unpack
 
 
 def _is_open(hint: Any, names: Namespace) -> bool:

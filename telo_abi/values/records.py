@@ -4,7 +4,8 @@ No library is imported here: if a class comes from one, it has been imported alr
 """
 
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from telo_abi.values.annotations import annotated, own_annotations
@@ -16,6 +17,13 @@ def camel(name: str) -> str:
     stem = name.lstrip("_")
     first, *rest = stem.split("_")
     return name[: len(name) - len(stem)] + first + "".join(w[:1].upper() + w[1:] for w in rest)
+
+
+def clashing_names(names: Iterable[str]) -> set[str]:
+    """Those that keep their spelling, since `line_1` and `line1` would become one key."""
+    keys = {name: camel(name) for name in names}
+    counts = Counter(keys.values())
+    return {name for name, key in keys.items() if counts[key] > 1}
 
 
 def is_typed_dict(kind: type) -> bool:
@@ -36,6 +44,12 @@ def library_of(kind: type) -> Library | None:
 
 def fields_of(kind: Any) -> list[Field] | None:
     """None if the class declares no fields."""
+    fields = _declared_fields(kind)
+    clashing = clashing_names(it.name for it in fields or () if it.key == camel(it.name))
+    return fields and [it._replace(key=it.name) if it.name in clashing else it for it in fields]
+
+
+def _declared_fields(kind: Any) -> list[Field] | None:
     if library_of(kind) == "pydantic":
         return _pydantic_fields(kind)
     if library_of(kind) == "msgspec":
@@ -111,13 +125,20 @@ def _attrs_fields(kind: Any) -> list[Field]:
     return found
 
 
+def _struct_default(msgspec: Any, default: Any) -> Callable[[], Any] | None:
+    if default is msgspec.NODEFAULT:
+        return None
+    is_factory = (type(default).__module__, type(default).__name__) == ("msgspec._core", "Factory")
+    return default.factory if is_factory else Constant(default)
+
+
 def _struct_fields(kind: Any) -> list[Field]:
     """`parameter` is the name that msgspec reads it by."""
     msgspec = sys.modules["msgspec"]
     names = kind.__struct_fields__
     defaults = [msgspec.NODEFAULT] * (len(names) - len(kind.__struct_defaults__))
     return [
-        _field(kind, name, None)._replace(
+        _field(kind, name, _struct_default(msgspec, default))._replace(
             key=camel(name) if encoded == name else encoded,
             required=default is msgspec.NODEFAULT,
             parameter=encoded,

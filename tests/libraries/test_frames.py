@@ -6,6 +6,7 @@ from decimal import Decimal
 import pandas
 import polars
 import pyarrow
+import pydantic
 import pytest
 import sqlalchemy
 import sqlmodel
@@ -147,6 +148,13 @@ class HeroBase(sqlmodel.SQLModel):
 class Hero(HeroBase, table=True):
     id: int | None = sqlmodel.Field(default=None, primary_key=True)
 
+    def model_post_init(self, context):
+        self.real_name = self.real_name.lower()
+
+
+class Team(pydantic.BaseModel):
+    leader: HeroBase
+
 
 def test_an_sqlmodel_row_is_validated_and_is_whole_after_a_commit():
     assert refusal(Hero, {"realName": "a", "age": -3.0}).path == "/age"
@@ -154,9 +162,11 @@ def test_an_sqlmodel_row_is_validated_and_is_whole_after_a_commit():
     engine = sqlalchemy.create_engine("sqlite://")
     Hero.metadata.create_all(engine)
     with sqlmodel.Session(engine) as session:
-        session.add(hero := load(Hero, {"realName": "a", "age": 3.0}))
+        session.add(hero := load(Hero, {"realName": "A", "age": 3.0}))
         session.commit()
         assert send(hero) == {"id": 1, "realName": "a", "age": 3}
         session.commit()
         assert send(hero, HeroBase) == {"realName": "a", "age": 3}
+        session.commit()
+        assert send(Team(leader=hero)) == {"leader": {"realName": "a", "age": 3}}
     engine.dispose()

@@ -436,3 +436,8 @@ def test_a_multiple_of_a_fraction_allows_for_rounding():
     prices = [cents / 100 for cents in range(3000)]
     assert load(list[price], prices) == prices
     assert refusal(price, 19.995).reason == "expected a multiple of 0.01"
+
+
+def test_an_unpacked_tuple_is_refused_as_a_hint():
+    with pytest.raises(TypeError, match="unpacks a tuple"):
+        converter(tuple[int, *tuple[str, ...]])

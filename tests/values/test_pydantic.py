@@ -379,3 +379,44 @@ def test_a_models_own_message_loses_the_texts_and_numbers_inside_the_value():
 
     reason = refusal(Login, {"password": "swordfish", "pin": 1234.0}).reason
     assert reason == "Value error, ... and ... are weak"
+
+
+def test_a_generic_hint_narrows_what_it_holds():
+    class Listing(BaseModel, Generic[T]):
+        rows: list[T]
+
+    rows, public = [Stored(user_name="a", password_hash="h")], {"rows": [{"userName": "a"}]}
+    assert send(Listing(rows=rows), Listing[Public]) == public
+    assert send(Listing[Stored](rows=rows), Listing[Public]) == public
+    assert send(Listing[Public](rows=rows), Listing) == public
+
+
+def test_a_wrap_serializer_sees_inside_what_no_type_names():
+    class Envelope(BaseModel):
+        payload: Any
+        other: Annotated[Any, pydantic.WrapSerializer(lambda value, handler: handler(value))]
+
+        @pydantic.model_serializer(mode="wrap")
+        def scrub(self, handler):
+            dumped = handler(self)
+            del dumped["payload"][0]["password_hash"]
+            assert dumped["payload"][1]["user"]["user_name"] == "a"
+            return dumped
+
+    stored, public = Stored(user_name="a", password_hash="h"), {"userName": "a"}
+    assert send(Envelope(payload=[stored, Reply(stored)], other=stored)) == {
+        "payload": [public, {"user": public}],
+        "other": send(stored),
+    }
+
+
+@pytest.mark.parametrize("base", [BaseModel, msgspec.Struct, object])
+def test_fields_that_would_share_a_key_keep_their_names(base):
+    class Address(base):
+        line_1: str
+        line1: str
+        zip_code: str
+
+    kind = dataclass(Address) if base is object else Address
+    value = {"line_1": "a", "line1": "b", "zipCode": "c"}
+    assert send(load(kind, value)) == value

@@ -23,7 +23,7 @@ from telo_abi.values.models.schemas import (
     name_outputs,
 )
 from telo_abi.values.models.wrapping import Shown, as_sent, is_authors, marked, showing
-from telo_abi.values.records import camel, fields_of
+from telo_abi.values.records import camel, fields_of, library_of
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import Hintable, UInt
 from telo_abi.values.stand_ins import Sealed, in_order
@@ -49,36 +49,52 @@ _ALWAYS = {"json": "always", "json-unless-none": "unless-none"}
 
 
 def model_dumper(hint: Any) -> Callable[[Any], Any]:
-    rewriter, theirs = _Serialization(camel), core_schema_of(hint)
-    schema = rewriter.copy(theirs)
-    if is_wrapped := rewriter.has_authors_wrap:
-        schema = _Serialization(marked).copy(theirs)
-    with rewriter.building():
-        serialize = SchemaSerializer(schema).to_python
-
-    def dump(value: Any) -> Any:
-        try:
-            # A warning would quote the value.
-            result = serialize(value, by_alias=True, warnings=False)
-        except PydanticSerializationError as error:
-            raise Unencodable(str(error)) from None
-        return as_sent(result) if is_wrapped else result
-
-    return dump
+    """Raises TypeError if pydantic cannot build it."""
+    rewriter = _Serialization(camel)
+    dump = rewriter.dumper(hint)
+    if not rewriter.has_authors_wrap:
+        return dump
+    dump_marked = _Serialization(marked).dumper(hint)
+    return lambda value: as_sent(dump_marked(value))
 
 
-def subclass_dumper(kind: type) -> Callable[[Any], Any]:
+@functools.lru_cache(maxsize=1024)
+def _marked_dumper(kind: type) -> Callable[[Any], Any] | None:
+    if library_of(kind) != "pydantic" and not hasattr(kind, "__dataclass_fields__"):
+        return None
+    try:
+        return _Serialization(marked).dumper(kind)
+    except TypeError:
+        return None
+
+
+def _opened(sealed: Sealed) -> Any:
+    """A model that no field's type names, as pydantic would show it to a wrap serializer."""
+    dump = _marked_dumper(type(sealed.value))  # type: ignore[arg-type]
+    return sealed if dump is None else dump(sealed.value)
+
+
+def subclass_dumper(kind: Any) -> Callable[[Any], Any]:
     """Sends a subclass's instance as a `kind`. Any other value is left to its own class."""
     made: list[Callable[[Any], Any]] = []
+    generic = getattr(kind, "__pydantic_generic_metadata__", {})
+    base = generic.get("origin") or kind
 
     def dump(value: Any) -> Any:
-        if type(value) is kind or not isinstance(value, kind):
+        if type(value) is kind or not isinstance(value, base):
+            return value
+        # `Page[Item]` says more than a bare `Page` does.
+        if generic.get("parameters") and value.__pydantic_generic_metadata__["origin"] is base:
             return value
         if not made:
             made.append(model_dumper(kind))
-        return made[0](_refreshed(value))
+        return made[0](value)
 
     return dump
+
+
+def _may_be_a_row(node: Node) -> bool:
+    return node["type"] == "model" and hasattr(node["cls"], "__sqlmodel_relationships__")
 
 
 def _refreshed(model: Any) -> Any:
@@ -159,6 +175,20 @@ class _Serialization(Rewriter):
         self._spell = spell
         self.has_authors_wrap = False
 
+    def dumper(self, hint: Any) -> Callable[[Any], Any]:
+        schema = self.copy(core_schema_of(hint))
+        with self.building():
+            serialize = SchemaSerializer(schema).to_python
+
+        def dump(value: Any) -> Any:
+            try:
+                # A warning would quote the value.
+                return serialize(value, by_alias=True, warnings=False)
+            except PydanticSerializationError as error:
+                raise Unencodable(str(error)) from None
+
+        return dump
+
     def rewrite(self, node: Node) -> Node:
         kind, stated = node["type"], node.get("serialization")
         name_outputs(node, self._spell)
@@ -183,7 +213,7 @@ class _Serialization(Rewriter):
             return _polymorphic(
                 node | {"config": self.config | {"polymorphic_serialization": False}}
             )
-        if kind == "model" and hasattr(node["cls"], "__mapper__"):
+        if _may_be_a_row(node):
             refresh = core.wrap_serializer_function_ser_schema(lambda it, own: own(_refreshed(it)))
             return node | {"serialization": refresh}
         return _settling(node) if kind in _UNSETTLED else node
@@ -193,15 +223,20 @@ class _Serialization(Rewriter):
         is_typed = stated.get("return_schema", {"type": "any"})["type"] != "any"
         wraps = stated["type"] == "function-wrap" and is_authors(function)
         self.has_authors_wrap |= wraps
+        if wraps and node["type"] == "any":
+            stated.setdefault("schema", self.rewrite({"type": "any"}))
+        may_be_a_row = _may_be_a_row(node)
         # A model's serializer may also write one of its fields' keys itself.
         keys = _marked_keys(node) if wraps else {}
 
         def serializer(*given: Any) -> Any:
             arguments = list(given)
+            if may_be_a_row:
+                _refreshed(arguments[0])
             if takes_info:
                 arguments[-1] = _AsJson(arguments[-1])
             if wraps:
-                arguments[-1 - takes_info] = showing(arguments[-1 - takes_info])
+                arguments[-1 - takes_info] = showing(arguments[-1 - takes_info], _opened)
             result = function(*arguments)
             if keys and type(result) is dict:
                 result = {keys.get(key, key): each for key, each in result.items()}

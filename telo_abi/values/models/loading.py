@@ -211,7 +211,8 @@ def _as_row(node: Node) -> Node:
     def construct(checked: Any) -> Any:
         return node["cls"](**{name: vars(checked)[name] for name in checked.model_fields_set})
 
-    return dict(core.no_info_after_validator_function(construct, node | {"custom_init": False}))
+    bare = {key: each for key, each in node.items() if key not in ("custom_init", "post_init")}
+    return dict(core.no_info_after_validator_function(construct, bare))
 
 
 def _spelt_once(value: Any, names: dict[str, str]) -> Any:

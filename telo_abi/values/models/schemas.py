@@ -11,7 +11,7 @@ from typing import Any
 import pydantic
 
 from telo_abi.values.annotations import is_alias, substitute, variables_of
-from telo_abi.values.records import camel
+from telo_abi.values.records import camel, clashing_names
 
 Node = dict[str, Any]
 
@@ -146,8 +146,9 @@ def name_inputs(node: Node) -> None:
     if "config" in node:
         node["config"] = node["config"] | {"loc_by_alias": True, "validate_by_alias": True}
     if "fields" in node and node["type"] not in _CLASSES:
+        clashing = clashing_names(fields_in(node))
         for name, field in fields_in(node).items():
-            if "validation_alias" not in field and camel(name) != name:
+            if "validation_alias" not in field and camel(name) != name and name not in clashing:
                 field["validation_alias"] = [[camel(name)], [name]]
     elif node["type"] == "parameter" and camel(node["name"]) != node["name"]:
         node.setdefault("alias", [[camel(node["name"])], [node["name"]]])
@@ -158,7 +159,8 @@ def name_inputs(node: Node) -> None:
 def name_outputs(node: Node, spell: Callable[[str], str] = camel) -> None:
     """Each field with no name of its own is written by its camelCase."""
     if "fields" in node and node["type"] not in (*_CLASSES, "named-tuple"):
+        clashing = clashing_names(fields_in(node))
         for name, field in fields_in(node).items():
-            field.setdefault("serialization_alias", spell(name))
+            field.setdefault("serialization_alias", name if name in clashing else spell(name))
         for field in node.get("computed_fields", ()):
             field.setdefault("alias", spell(field["property_name"]))

@@ -12,6 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from telo_abi.values.records import camel
+from telo_abi.values.stand_ins import Sealed
 
 # No key of the data can begin with it.
 _MARK = os.urandom(8).hex()
@@ -62,9 +63,15 @@ def _send(value: Any) -> Any:
     return value.sent if type(value) is Shown else value
 
 
-def showing(handler: Callable[..., Any]) -> Callable[..., Any]:
+def showing(handler: Callable[..., Any], opened: Callable[[Sealed], Any]) -> Callable[..., Any]:
     """The handler to give the author's function."""
-    return lambda *arguments, **keywords: _changed(handler(*arguments, **keywords), _show)
+
+    def show(value: Any) -> Any:
+        if type(value) is Sealed and (inside := opened(value)) is not value:
+            return _changed(inside, show)
+        return _show(value)
+
+    return lambda *arguments, **keywords: _changed(handler(*arguments, **keywords), show)
 
 
 def as_sent(result: Any) -> Any:
