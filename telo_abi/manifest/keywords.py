@@ -3,13 +3,15 @@
 import enum
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from telo_abi.testing.schemas import issues_of
 from telo_abi.values.registry import registration_for
 from telo_abi.values.stand_ins import in_order
 
 Schema = dict[str, Any]
+# A configuration and inputs both arrive, but the kernel fills defaults into inputs alone.
+Role = Literal["config", "inputs", "result"]
 
 # Begins a keyword that the code does not settle, which gives way to what the author wrote.
 GUESS = "?"

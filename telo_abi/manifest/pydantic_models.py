@@ -6,7 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError
 
 from telo_abi.manifest import keywords
-from telo_abi.manifest.keywords import DEFINED, Schema
+from telo_abi.manifest.keywords import DEFINED, Role, Schema
 from telo_abi.values.forms import Form
 from telo_abi.values.models.schemas import (
     FIELDS,
@@ -37,14 +37,19 @@ class Writer(Protocol):
 
 
 class _Naming(Rewriter):
-    def __init__(self, is_result: bool) -> None:
+    def __init__(self, role: Role) -> None:
         super().__init__()
-        self._name = name_outputs if is_result else name_inputs
+        self._name = name_outputs if role == "result" else name_inputs
+        self._is_filled_in = role == "inputs"
 
     def rewrite(self, node: Node) -> Node:
-        for name, field in fields_in(node).items() if node["type"] in FIELDS else ():
-            if self._has_other_names(name, field) and "default" in field["schema"]:
-                # Filled in by the kernel, it would hide a value that came under another name.
+        for name, field in (
+            fields_in(node).items() if node["type"] in FIELDS and self._is_filled_in else ()
+        ):
+            # Filled in by the kernel, a default would hide a value that came under another name,
+            # or go through validators that pydantic spares it.
+            is_unfit = self._has_other_names(name, field) or _has_validator(field)
+            if is_unfit and "default" in field["schema"]:
                 del field["schema"]["default"]
                 field["schema"]["default_factory"] = object
         if node["type"] != "tagged-union":
@@ -55,6 +60,16 @@ class _Naming(Rewriter):
         alias = field.get("validation_alias")
         by_name = self.config.get("populate_by_name") or self.config.get("validate_by_name")
         return isinstance(alias, list) or bool(by_name and alias not in (None, name, camel(name)))
+
+
+def _has_validator(node: Any) -> bool:
+    if isinstance(node, list | tuple):
+        return any(map(_has_validator, node))
+    if not isinstance(node, dict) or node["type"] in ("model", "dataclass"):
+        return False
+    inside = [node.get(key) for key in ("schema", "items_schema", "values_schema")]
+    choices = node["choices"] if node["type"] == "union" else []
+    return node["type"].startswith("function-") or _has_validator([*inside, *choices])
 
 
 class _Generator(GenerateJsonSchema):
@@ -91,11 +106,11 @@ class _Generator(GenerateJsonSchema):
         return value
 
 
-def model_schema(hint: Any, is_result: bool, writer: Writer) -> Schema:
+def model_schema(hint: Any, role: Role, writer: Writer) -> Schema:
     """The models inside it are added to `writer.defined`."""
     generator = _Generator(writer)
-    core: Any = _Naming(is_result).copy(core_schema_of(hint))
-    root = generator.generate(core, "serialization" if is_result else "validation")
+    core: Any = _Naming(role).copy(core_schema_of(hint))
+    root = generator.generate(core, "serialization" if role == "result" else "validation")
     theirs = root.pop("$defs", {})
     names = {name: writer.define(name) for name in theirs}
 

@@ -6,7 +6,7 @@ import re
 import typing
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
 from telo_abi.authoring.fields import Accessor, Expr
 from telo_abi.authoring.needs import Need
@@ -14,16 +14,13 @@ from telo_abi.authoring.references import Ref
 from telo_abi.loading.declarations import Keywords
 from telo_abi.manifest import keywords
 from telo_abi.manifest.docstrings import description_of, field_docstrings
-from telo_abi.manifest.keywords import DEFINED, GUESS, Schema, as_json
+from telo_abi.manifest.keywords import DEFINED, GUESS, Role, Schema, as_json
 from telo_abi.streams.stream import Stream
 from telo_abi.values import Duration, Timestamp, UInt, Url, forms
 from telo_abi.values.constraints import constraints_in
 from telo_abi.values.forms import Field, Form, bare
 from telo_abi.values.loaders import has_integer_keys
 from telo_abi.values.records import Constant, is_typed_dict
-
-# A configuration and inputs both arrive, but the kernel fills defaults into inputs alone.
-Role = Literal["config", "inputs", "result"]
 
 _TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string"}
 _SCALARS: dict[Any, Schema] = {
@@ -73,24 +70,28 @@ def schema_of(form: Form, role: Role, slots: Mapping[Any, Schema] | None = None)
     schema = keywords.everywhere(
         schema, lambda node: {k: v for k, v in node.items() if is_kept(k, v)}
     )
-    return keywords.everywhere(schema, _with_one_spelling) if role == "inputs" else schema
+    return _with_one_spelling(schema, form) if role == "inputs" else schema
 
 
-def _with_one_spelling(node: Schema) -> Schema:
-    """The kernel would fill a default in beside a value that came under its `snake_case` name."""
-    fields = node.get("properties", {})
-    filled = [
-        key for key, field in fields.items() if isinstance(field, dict) and "default" in field
-    ]
-    names = [re.sub("(?<=.)[A-Z]", lambda it: f"_{it[0].lower()}", key) for key in filled]
-    refused = [name for name in names if name not in fields]
-    return node | {"propertyNames": {"not": {"enum": refused}}} | node if refused else node
+def _with_one_spelling(schema: Schema, form: Form) -> Schema:
+    """The kernel would fill a default in beside a value that came under its Python name."""
+    records = [each for each in forms.reachable(form) if isinstance(each, forms.Record)]
+    spellings = {(field.key, field.keys[-1]) for each in records for field, _ in each.fields}
+
+    def refusing(node: Schema) -> Schema:
+        fields = node.get("properties", {})
+        filled = [key for key, it in fields.items() if isinstance(it, dict) and "default" in it]
+        names = {name for key, name in spellings if key in filled and name not in fields}
+        return node | {"propertyNames": {"not": {"enum": sorted(names)}}} | node if names else node
+
+    return keywords.everywhere(schema, refusing)
 
 
 class _Writer:
     def __init__(self, role: Role, slots: Mapping[Any, Schema]) -> None:
         self.defined: dict[str, Schema] = {}
         self._names: dict[Form, str] = {}
+        self._role = role
         self._is_result = role == "result"
         self._slots = slots
         self._in_struct = False
@@ -121,7 +122,7 @@ class _Writer:
             case forms.Model(library="pydantic"):
                 from telo_abi.manifest.pydantic_models import model_schema
 
-                return model_schema(form.hint, self._is_result, self)
+                return model_schema(form.hint, self._role, self)
             case forms.Model(inner=forms.Noted()):
                 theirs = _ask_msgspec(form.hint)[0]
                 return self.write(form.inner) | _beside_shape(theirs)
@@ -230,9 +231,8 @@ class _Writer:
             return schema
         properties = schema["properties"]
         for field, each in ours:
-            theirs = properties.pop(field.parameter)
-            has_default = "default" in theirs and not isinstance(theirs["default"], dict)
-            properties[field.key] = each | ({"default": theirs["default"]} if has_default else {})
+            del properties[field.parameter]
+            properties[field.key] = each | _default(field)
         keys = {field.parameter: field.key for field, _ in ours}
         return schema | {"required": [keys.get(name, name) for name in schema["required"]]}
 

@@ -352,11 +352,19 @@ def test_a_manifest_for_a_native_kernel_gains_the_same_bundle_for_node(project):
 
 def test_a_root_has_a_keyword_that_telo_knows_and_no_default_hides_a_value(project):
     source = """
-import pydantic, telo_abi as telo
+from typing import Annotated
+import msgspec, pydantic, telo_abi as telo
 
-class Page(pydantic.BaseModel):
+class Raw(msgspec.Struct):
+    ending: bytes = b"ab"
+    most: int = 2**63 - 1
+    tags: list[str] = []
+
+class Page(pydantic.BaseModel, arbitrary_types_allowed=True):
     limit: int = pydantic.Field(10, validation_alias=pydantic.AliasChoices("limit", "size"))
-    max_rows: int = 5
+    line_1: int = 5
+    share: Annotated[float, pydantic.AfterValidator(lambda percent: percent / 100)] = 0.5
+    raw: Raw
 
 @telo.controller
 def paged(inputs: Page) -> str | None: ...
@@ -365,7 +373,9 @@ def paged(inputs: Page) -> str | None: ...
     _, definition = yaml.safe_load_all(project.manifest.read_text())
     inputs, result = (definition[key]["schema"] for key in ("inputType", "outputType"))
     assert result == {"anyOf": [{"type": ["string", "null"]}]}
-    assert [field.get("default") for field in inputs["properties"].values()] == [None, 5]
-    assert inputs["propertyNames"] == {"not": {"enum": ["max_rows"]}}
+    fields = inputs["properties"] | inputs["properties"]["raw"]["properties"]
+    defaults = {key: field["default"] for key, field in fields.items() if "default" in field}
+    assert defaults == {"line1": 5, "tags": []}
+    assert inputs["propertyNames"] == {"not": {"enum": ["line_1"]}}
     project.settle(source.replace("str | None", "str").replace("= 5", ""))
     assert not re.search("anyOf|propertyNames", project.manifest.read_text())
