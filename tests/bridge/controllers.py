@@ -303,7 +303,7 @@ async def application(scope, receive, send):
     if scope["type"] != "http":
         return
     path = scope["path"].removeprefix(scope["root_path"])
-    headers = [(b"set-cookie", b"a=1"), (b"set-cookie", b"b=2")]
+    headers = [(b"set-cookie", b"a=1"), (b"set-cookie", b"b=2"), (b"x-name", b"caf\xe9")]
     headers += [(b"x-root", scope["root_path"].encode()), (b"x-query", scope["query_string"])]
     headers += [(b"content-length", b"3")] if path == "/too-long" else []
     if path != "/silent":

@@ -449,6 +449,7 @@ scenario("a mount streams both ways, and hears of a client that leaves", async (
   upload.end("two");
   const { vary, "set-cookie": cookies, "x-root": root } = echoed.headers;
   deepEqual([echoed.statusCode, vary, cookies, root], [201, "origin", ["a=1", "b=2"], "/web"]);
+  equal(echoed.headers["x-name"], "caf\xe9");
   equal((await gather(echoed)).join(""), "onetwo");
 
   for (const path of ["/events", "/silent"]) {

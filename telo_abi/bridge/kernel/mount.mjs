@@ -113,6 +113,8 @@ async function exchange(inputs, response, instance, ctx) {
     // Bytes past the stated length would be read as the connection's next response.
     response.strictContentLength = true;
     response.writeHead(Number(result.status));
+    // Each character of a header stands for one byte, and flushing alone would write UTF-8.
+    response.write("", "latin1");
     response.flushHeaders();
     for (let piece; !(piece = await chunks.next()).done; ) {
       if (!response.write(piece.value)) await drained(response);
