@@ -15,6 +15,7 @@ from types import FrameType
 from typing import Any
 
 from telo_abi.concurrency._arrivals import Arrivals
+from telo_abi.concurrency.executors import ResourceExecutors
 from telo_abi.concurrency.tokens import Token
 from telo_abi.concurrency.waiting import LOOP_THREADS, Waiter
 from telo_abi.concurrency.workers import StartThread
@@ -39,10 +40,16 @@ class _Selector(selectors.DefaultSelector):
 class EventLoop:
     """What is posted runs as each turn begins, so a task that it makes steps in that same turn."""
 
-    def __init__(self, start_thread: StartThread, on_busy: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        start_thread: StartThread,
+        on_busy: Callable[[], None],
+        resources_end: Callable[[], Token | None],
+    ) -> None:
         selector = _Selector()
         selector.around = self._begin_turn
         self.loop = asyncio.SelectorEventLoop(selector)
+        self.loop.set_default_executor(ResourceExecutors(resources_end))
         # On the loop's thread. The caller keeps the task, since a loop holds it weakly.
         self.start_task = functools.partial(asyncio.Task, loop=self.loop, name="telo")
         self.thread: int | None = None

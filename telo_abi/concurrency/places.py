@@ -1,7 +1,9 @@
 """Where a thread or a coroutine is, in the author's code."""
 
+import functools
 import os
 import sys
+import time
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -13,7 +15,10 @@ _LIBRARIES = (*OUR_FILES, os.path.dirname(os.__file__) + os.sep, "<")
 
 def stack_of(thread: int | None) -> Iterator[FrameType]:
     """A thread's frames, innermost first."""
-    frame = sys._current_frames().get(thread or 0)
+    return _outwards(sys._current_frames().get(thread or 0))
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         # Without a GIL, walking the stack of a running thread can crash the interpreter.
@@ -41,11 +46,21 @@ def line_of(thread: int | None, waiting: Any = None) -> str:
     return ""
 
 
-def is_any_thread_being_debugged() -> bool:
-    """Whether the author is at a debugger's prompt."""
-    return "bdb" in sys.modules and any(map(is_being_debugged, sys._current_frames()))
-
-
 def is_being_debugged(thread: int | None) -> bool:
     """Whether it is stopped at a debugger's prompt."""
-    return any(frame.f_globals.get("__name__") in ("bdb", "pdb") for frame in stack_of(thread))
+    return any(map(_is_a_debuggers, stack_of(thread)))
+
+
+def is_any_thread_being_debugged() -> bool:
+    """As of a quarter of a second ago at most, since it looks at every stack."""
+    return "bdb" in sys.modules and _was_any_being_debugged(int(time.monotonic() * 4))
+
+
+@functools.lru_cache(maxsize=1)
+def _was_any_being_debugged(moment: int) -> bool:
+    stacks = map(_outwards, sys._current_frames().values())
+    return any(_is_a_debuggers(frame) for stack in stacks for frame in stack)
+
+
+def _is_a_debuggers(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") in ("bdb", "pdb")

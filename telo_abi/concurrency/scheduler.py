@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from telo_abi.concurrency.activity import Activity
 from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.timers import Timers
+from telo_abi.concurrency.tokens import Token
 from telo_abi.concurrency.waiting import Waiter
 from telo_abi.concurrency.workers import Job, Lane, StartThread, Workers
 from telo_abi.errors import Cancelled
@@ -35,6 +36,8 @@ class Scheduler:
         self.halted = False
         self.started_loop: EventLoop | None = None
         self.on_loop_busy: Callable[[], None] = lambda: None
+        # Gives the token that trips when the current resource is destroyed.
+        self.resources_end: Callable[[], Token | None] = lambda: None
         self.all_threads_ended = Waiter()
         self._start_thread = start_thread
         # Invariant: there is at most one loop, and `stop` sees it.
@@ -75,7 +78,9 @@ class Scheduler:
                 if self._stopped:
                     raise Cancelled("the controller has shut down")
                 if self.started_loop is None:
-                    self.started_loop = EventLoop(self.start_thread, self.on_loop_busy)
+                    self.started_loop = EventLoop(
+                        self.start_thread, self.on_loop_busy, self.resources_end
+                    )
         return self.started_loop
 
     def soon(self, job: Job) -> None:

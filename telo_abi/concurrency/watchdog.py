@@ -1,11 +1,12 @@
 """Names the resource and the line when the event loop is blocked."""
 
+import time
+
 from telo_abi.concurrency.places import is_being_debugged, line_of, stack_of
 from telo_abi.concurrency.scheduler import Scheduler
 from telo_abi.concurrency.scopes import CURRENT
 
 BLOCKED_SECONDS = 0.1
-# Ticks are counted, not seconds, so that no handler is blamed for a pause of the whole process.
 BLOCKED_TICKS = 4
 _TICK = BLOCKED_SECONDS / BLOCKED_TICKS
 _QUIET_TICKS = 8
@@ -19,7 +20,8 @@ class Watchdog:
         self._asleep = True
         self._quiet = 0
         self._step: object = None
-        self._ticks_of_step = 0
+        self._ticks_of_step = 0.0
+        self._clocks = (0.0, 0.0)
 
     def wake(self) -> None:
         """Called by the loop as it begins each turn."""
@@ -29,6 +31,12 @@ class Watchdog:
                 self._scheduler.timers.call_later(_TICK, self._tick)
             except RuntimeError:
                 self._asleep = True  # Diagnostics never fail the work that they watch.
+
+    def _ticks_since_last(self) -> float:
+        """A late tick counts for more if something computed meanwhile, holding the GIL, and not if
+        the whole process was paused."""
+        (wall, used), self._clocks = self._clocks, (time.monotonic(), time.process_time())
+        return max(1, min(self._clocks[0] - wall, self._clocks[1] - used) / _TICK)
 
     def _tick(self) -> None:
         loop = self._scheduler.started_loop
@@ -42,9 +50,9 @@ class Watchdog:
         self._scheduler.timers.call_later(_TICK, self._tick)
         step = loop and loop.step_under_way()
         # A busy loop is not a blocked one: it is the same step that has to be running.
-        self._ticks_of_step = self._ticks_of_step + 1 if step == self._step else 0
-        self._step = step
-        if loop and step and self._ticks_of_step == BLOCKED_TICKS:
+        before, ticks = self._ticks_of_step, self._ticks_since_last()
+        self._step, self._ticks_of_step = step, before + ticks if step == self._step else 0
+        if loop and step and before < BLOCKED_TICKS <= self._ticks_of_step:
             variables = loop.running_context(stack_of(loop.thread))
             scope = None if variables is None else variables.get(CURRENT)
             line = not is_being_debugged(loop.thread) and line_of(loop.thread)

@@ -69,7 +69,9 @@ class Limiter:
 
         def look(holders: set[Call]) -> None:
             with self._lock:
-                if holders != self._holders or any(it.table.get(it.id) is it for it in holders):
+                unanswered = any(it.table.get(it.id) is it for it in holders)
+                is_missed = bool(self._waiting) or self.queue == 0
+                if holders != self._holders or unanswered or not is_missed:
                     self._may_watch_streams = True
                     return self._watch_streams(owner) if self._waiting else None
             owner.report(

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 from telo_abi.concurrency.locks import STATE
 from telo_abi.concurrency.scheduler import Scheduler
-from telo_abi.concurrency.scopes import Owner
-from telo_abi.concurrency.tokens import Mirrors
+from telo_abi.concurrency.scopes import CURRENT, Owner
+from telo_abi.concurrency.tokens import Mirrors, Token
 from telo_abi.dispatch.calls import Call, Calls
 from telo_abi.dispatch.children import Children
 from telo_abi.dispatch.instances import ChildRequest, Instance
@@ -17,6 +17,11 @@ from telo_abi.exchange.client import Client
 from telo_abi.exchange.exchange import Exchange
 from telo_abi.loading.sources import Selector
 from telo_abi.logs.routing import CAPTURE
+
+
+def _resources_end() -> Token | None:
+    scope = CURRENT.get()
+    return None if scope is None else scope.owner.root.token
 
 
 class CarrierState:
@@ -44,6 +49,7 @@ class CarrierState:
         self.children = Children(self.sessions, self.new_session)
         # Owns the requests that are for no instance.
         self.owner = Owner("the carrier", scheduler, Mirrors(list))
+        scheduler.resources_end = _resources_end
         self._captured: dict[logging.Logger, bool] = {}
 
     def new_session(self, id: str) -> Session:

@@ -230,6 +230,24 @@ def test_the_watchdog_names_the_line_that_blocks_the_loop(stage):
     assert "'blocker' has blocked the event loop" in warning and f"troubled.py:{line};" in warning
 
 
+def test_the_watchdog_counts_the_time_that_it_was_kept_from_the_gil(stage):
+    resource = stage.start(troubled.blocks_the_loop, "blocker")
+    resource.invoke("holding the GIL")
+    stage.wait_for(resource.kind)
+    [warning] = stage.notes(resource.kind)
+    assert "has blocked the event loop" in warning
+
+
+def test_one_resources_calls_of_to_thread_hold_up_no_others(stage):
+    held, other = stage.start(troubled.offloads), stage.start(troubled.offloads)
+    calls = [held.begin("later") for _ in range(40)]
+    stage.wait_for("offloading", 40)
+    stage.open("now")
+    assert other.invoke("now") == "now"
+    stage.open("later")
+    assert {call.result() for call in calls} == {"later"}
+
+
 def test_a_job_that_is_run_again_and_again_does_not_keep_a_thread_for_each(stage):
     job, runner = stage.start(busy.Job), stage.start(busy.runs)
     for _ in range(149):

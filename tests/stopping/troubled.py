@@ -364,11 +364,22 @@ class Iterables:
 
 
 @telo.controller
+async def offloads(inputs, ctx):
+    ctx.log.info("offloading")
+    await asyncio.to_thread(wait_at, inputs)
+    return inputs
+
+
+@telo.controller
 async def blocks_the_loop(inputs):
     with patch.object(watchdog, "BLOCKED_TICKS", REAL_BLOCKED_TICKS):
         if inputs == "politely":
             for _ in range(50):
                 await asyncio.sleep(0.005)
+        elif inputs == "holding the GIL":
+            for _ in range(3):
+                sum(range(15_000_000))
+                time.sleep(0.005)
         else:
             time.sleep(inputs)  # the blocking line
     logging.getLogger(__name__).info("done")
