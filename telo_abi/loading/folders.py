@@ -24,7 +24,7 @@ class _NamespacePath(list[str]):
 def modules_in(folders: Iterable[str]) -> dict[str, ModuleSpec]:
     """What each name would import. A namespace package's spec has no origin."""
     found: dict[str, ModuleSpec] = {}
-    for folder in filter(os.path.isdir, folders):
+    for folder in (it for it in folders if os.path.isdir(it) and os.access(it, os.R_OK)):
         finder = FileFinder(folder, *_LOADERS)
         for name in _names_in(folder):
             spec, earlier = finder.find_spec(name), found.get(name)

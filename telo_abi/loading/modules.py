@@ -113,7 +113,8 @@ def _is_taken(name: str, ours: ModuleSpec) -> bool:
         return ours.origin is not None  # A module with no spec, such as `__main__`.
     if other is None:
         return False
-    if ours.origin is None and name not in _authors:
+    roots = _authors[name].roots if name in _authors else ()
+    if ours.origin is None and not any(place.startswith(roots) for place in places_of(other)):
         # As under `python`, a bare folder hides no real module, and joins a dependency's namespace.
         return other.origin is None and overlap(ours, other)
     return places_of(other) != places_of(ours)

@@ -43,18 +43,20 @@ class _Naming(Rewriter):
         self._is_filled_in = role == "inputs"
 
     def rewrite(self, node: Node) -> Node:
-        for name, field in (
-            fields_in(node).items() if node["type"] in FIELDS and self._is_filled_in else ()
-        ):
-            # Filled in by the kernel, a default would hide a value that came under another name,
-            # or go through validators that pydantic spares it.
-            is_unfit = self._has_other_names(name, field) or _has_validator(field)
-            if is_unfit and "default" in field["schema"]:
-                del field["schema"]["default"]
-                field["schema"]["default_factory"] = object
+        if self._is_filled_in and node["type"] in FIELDS:
+            for name, field in fields_in(node).items():
+                self._drop_unfit_default(name, field)
         if node["type"] != "tagged-union":
             self._name(node)
         return node | {"telo_hint": self.hint_of(node)} if node["type"] == "is-instance" else node
+
+    def _drop_unfit_default(self, name: str, field: Node) -> None:
+        """Filled in by the kernel, it would hide a value that came under another name, or go
+        through validators that pydantic spares it."""
+        is_unfit = self._has_other_names(name, field) or _has_validator(field)
+        if is_unfit and "default" in field["schema"]:
+            del field["schema"]["default"]
+            field["schema"]["default_factory"] = object
 
     def _has_other_names(self, name: str, field: Node) -> bool:
         alias = field.get("validation_alias")
