@@ -10,7 +10,7 @@ from typing import Any
 from telo_abi.values import forms
 from telo_abi.values.constructing import define
 from telo_abi.values.forms import Form
-from telo_abi.values.leaves import is_option
+from telo_abi.values.leaves import is_option, keep
 from telo_abi.values.records import is_typed_dict
 from telo_abi.values.stand_ins import in_order
 
@@ -84,7 +84,7 @@ class _Compiler:
     def _dump(self, form: Form) -> Dump:
         if form not in self._begun:
             self._begun[form] = []
-            self._begun[form].append(self._compile(form) if _is_needed(form) else _as_it_is)
+            self._begun[form].append(self._compile(form) if _is_needed(form) else keep)
         made = self._begun[form]
         return made[0] if made else lambda value: made[0](value)
 
@@ -115,7 +115,7 @@ class _Compiler:
                 return lambda value: lower(value) if type(value) is form.kind else value
             case forms.Union():
                 return self._union(form)
-        return _as_it_is
+        return keep
 
     def _union(self, form: forms.Union) -> Dump:
         members = [(member, self._dump(member)) for member in form.members]
@@ -167,10 +167,6 @@ def _likeness(form: Form, value: Any, depth: int = 3) -> float:
         return 2
     worst = min((_likeness(part, each, depth - 1) for part, each in inside), default=2)
     return worst if worst > 1 else 2 if worst == 1 else 0.25 + worst / 2
-
-
-def _as_it_is(value: Any) -> Any:
-    return value
 
 
 def _items(item: Dump) -> Dump:

@@ -18,6 +18,11 @@ def keep(value: Any, place: Place = None) -> Any:
     return value
 
 
+def whole(value: Any, place: Place = None) -> Any:
+    """A whole number in JSON or YAML arrives as a double. Any other value is left as it is."""
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
 def to_int(value: Any, place: Place = None) -> int:
     if type(value) is float:
         if value.is_integer():
@@ -96,8 +101,7 @@ def one_of(form: forms.Choice) -> Load:
         # An enum may know more values than its members': combined flags, or its `_missing_`'s.
         if isinstance(form.hint, enum.EnumType) and type(value) in (str, int, float):
             with suppress(ValueError, TypeError, LookupError, AttributeError):
-                is_whole = type(value) is float and value.is_integer()
-                return form.hint(int(value) if is_whole else value)
+                return form.hint(whole(value))
         fail(expected, place)
 
     return load

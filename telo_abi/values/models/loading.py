@@ -10,6 +10,7 @@ from pydantic_core import core_schema as core
 
 from telo_abi.values import forms
 from telo_abi.values.errors import FrameError
+from telo_abi.values.leaves import whole
 from telo_abi.values.maps import Map
 from telo_abi.values.models.schemas import (
     FIELDS,
@@ -81,11 +82,6 @@ def model_loader(hint: Any, loader: Loader) -> Load:
     return load_with_places if rewriter.needs_places else load
 
 
-def _whole(value: Any) -> Any:
-    """A whole number in JSON or YAML arrives as a double."""
-    return int(value) if type(value) is float and value.is_integer() else value
-
-
 def _before(function: Callable[[Any], Any], node: Node) -> Node:
     return dict(core.no_info_before_validator_function(function, node))
 
@@ -106,12 +102,12 @@ class _Validation(Rewriter):
             node["strict"] = False
         coerces = node.get("coerce_numbers_to_str", self.config.get("coerce_numbers_to_str"))
         if kind == "decimal" or (kind == "int" and is_strict) or (kind == "str" and coerces):
-            return _before(_whole, node)
+            return _before(whole, node)
         if kind in ("literal", "enum"):
             options = [
                 getattr(each, "value", each) for each in node.get("expected") or node["members"]
             ]
-            return _before(_whole, node) if any(type(each) is int for each in options) else node
+            return _before(whole, node) if any(type(each) is int for each in options) else node
         if kind in _TIMES:
             return _before(_time_reader(kind, is_strict), node | {"strict": False})
         if kind in ("url", "multi-host-url"):
@@ -249,7 +245,7 @@ def _exact_integers(choice: Any) -> Any:
     """Among a union's members, 1.0 is as good an int as JSON's 1 is."""
     if isinstance(choice, tuple):
         return (_exact_integers(choice[0]), *choice[1:])
-    return _before(_whole, choice) if choice["type"] == "int" else choice
+    return _before(whole, choice) if choice["type"] == "int" else choice
 
 
 def _time_reader(kind: Any, is_strict: bool) -> Callable[[Any], Any]:

@@ -13,6 +13,7 @@ from telo_abi.values import forms
 from telo_abi.values._codec import rename
 from telo_abi.values.fit import may_take
 from telo_abi.values.forms import Form, bare
+from telo_abi.values.leaves import whole
 from telo_abi.values.records import is_named_tuple
 from telo_abi.values.refusals import NAMES, Load, Place, fail, unquoted
 from telo_abi.values.time_text import DURATION, to_duration
@@ -56,11 +57,6 @@ def _in_batches(plan: dict[str, tuple[str, bool]], records: list[Any], hint: Any
     for start in range(0, len(records), _BATCH):
         structs += _convert(rename(plan, records[start : start + _BATCH]), many)
     return structs
-
-
-def _whole(value: Any, place: Place) -> Any:
-    """A whole number in JSON or YAML arrives as a double."""
-    return int(value) if type(value) is float and value.is_integer() else value
 
 
 def _time(value: Any, place: Place) -> Any:
@@ -146,13 +142,13 @@ class _Preparer:
             return self._loader_of(form)
         match form:
             case forms.Scalar() if form.hint is int:
-                return _whole
+                return whole
             case forms.Choice() if any(type(option) is int for option, _ in form.options):
-                return _whole
+                return whole
             case forms.Registered() if form.hint in (datetime, timedelta):
                 return _time
             case forms.Registered() if form.hint.__name__ == "Decimal":
-                return _whole
+                return whole
             case forms.Wrapper():
                 return self.compile(form.inner)
             case forms.Union():
@@ -192,8 +188,8 @@ class _Preparer:
     def _union(self, members: list[Form]) -> Load | None:
         made = {member: self.compile(member) for member in members}
         needed = set(made.values()) - {None}
-        if needed <= {_whole}:
-            return _whole if needed else None
+        if needed <= {whole}:
+            return whole if needed else None
         foreign = next((made[member] for member in members if _is_foreign(member)), None)
         hints = [member.hint for member in members]
         leaves = [
@@ -227,8 +223,8 @@ class _Preparer:
         plan, nested = {}, []
         for key, name, form in parts:
             load = self.compile(form)
-            plan[key] = plan[name] = (name, load is _whole)
-            nested += [(key, name, load)] if load is not None and load is not _whole else []
+            plan[key] = plan[name] = (name, load is whole)
+            nested += [(key, name, load)] if load is not None and load is not whole else []
         if not nested:
             self._flat[record] = plan
 
