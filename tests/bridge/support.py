@@ -6,7 +6,6 @@ import queue
 import shutil
 import subprocess
 import threading
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,14 +36,6 @@ def play(bundle, *arguments, status=0, **env):
     env = {**os.environ, "BUNDLE": str(bundle), **env}
     lines = run(NODE, APPLICATION, *arguments, env=env, status=status).stdout.splitlines()
     return [json.loads(line) for line in lines if line.startswith(("{", "["))]
-
-
-def until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return outcome
 
 
 def is_running(pid):

@@ -15,7 +15,8 @@ import pytest
 from telo_abi.bundle.editable import write_editable
 from telo_abi.bundle.layout import RELAY
 from tests.carriers.outputs import TROUBLES
-from tests.carriers.wire import SECONDS, Wire, until
+from tests.carriers.wire import SECONDS, Wire
+from tests.polling import until
 
 SOURCE = Path(__file__).with_name("troublemakers.py")
 IN_ORDER = ["newer", "older"]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.carriers.wire import Wire, until
+from tests.carriers.wire import Wire
+from tests.polling import until
 
 SOURCE = Path(__file__).with_name("borrowers.py")
 

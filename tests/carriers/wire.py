@@ -3,7 +3,6 @@
 import itertools
 import socket
 import subprocess
-import time
 from collections import deque
 
 from telo_abi.protocol.framing import FrameReader, head_of
@@ -12,14 +11,6 @@ from telo_abi.values._codec import decode, encode
 
 SECONDS = 30
 ROOT_CONTEXT = {"cancellation": {"source": "root"}}
-
-
-def until(condition):
-    deadline = time.monotonic() + SECONDS
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return outcome
 
 
 class Wire:

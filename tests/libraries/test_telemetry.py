@@ -14,8 +14,8 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 
 import telo_abi as telo
+from tests.polling import until
 from tests.running import run
-from tests.web.clients import eventually
 from tests.web.conftest import kernel, shared_kernel  # noqa: F401
 
 # ruff: noqa: F811
@@ -124,7 +124,7 @@ async def detaches(inputs, ctx):
 def test_detached_work_leaves_the_calls_trace(kernel):
     with kernel.start(detaches) as resource:
         trace_id = resource.invoke()
-        eventually(lambda: kernel.events)
+        until(lambda: kernel.events)
     assert trace_id not in str(kernel.events)
 
 
@@ -194,10 +194,10 @@ def test_calls_errors_durations_and_the_queue_are_measured(kernel):
     resource = kernel.create(narrow, name="measured_queue").start()
     with resource, kernel.start(collected) as reader, kernel.start(let_through) as opener:
         calls = [resource.begin() for _ in range(4)]
-        eventually(lambda: any(call.done() for call in calls))
+        until(lambda: any(call.done() for call in calls))
         assert reader.invoke(resource.name)["telo.queue.depth"] == 2
         opener.invoke(3)
-        eventually(lambda: all(call.done() for call in calls))
+        until(lambda: all(call.done() for call in calls))
         points = reader.invoke(resource.name)
     (served, seconds), (refused, _) = (
         points.pop(f"telo.call.duration{code}") for code in ("", " ERR_CONTROLLER_LIMIT")
@@ -217,7 +217,7 @@ def test_batches_are_measured_and_so_is_each_of_their_calls(kernel):
     resource = kernel.create(Triples, name="measured_batches").start()
     with resource, kernel.start(collected) as reader:
         calls = [resource.begin(number) for number in range(6)]
-        eventually(lambda: all(call.done() for call in calls))
+        until(lambda: all(call.done() for call in calls))
         points = reader.invoke(resource.name)
     assert points["telo.batch.size"] == [2, 6]
     assert (points["telo.calls"], points["telo.errors ERR_ODD"]) == (6, 3)

@@ -10,7 +10,8 @@ from websockets.sync.client import connect
 
 import telo_abi as telo
 from tests.libraries.django_site import Site
-from tests.web.clients import PREFIX, eventually, said, served
+from tests.polling import until
+from tests.web.clients import PREFIX, said, served
 from tests.web.conftest import kernel, shared_kernel  # noqa: F401
 
 app = FastAPI()
@@ -57,7 +58,7 @@ def test_djangos_events_stop_when_the_client_leaves(kernel, form):
     with served(kernel, Site, form) as client:
         with client.stream("GET", "/events") as response:
             assert next(response.iter_raw()) == b"data: first\n\n"
-        eventually(lambda: "the events stopped" in said(kernel))
+        until(lambda: "the events stopped" in said(kernel))
 
 
 def test_a_failing_django_view_fails_one_request(kernel, form):

@@ -4,7 +4,7 @@ Each step waits for the last, so the exchange is always the same.
 """
 
 import asyncio
-import inspect
+import functools
 import threading
 import time
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import pytest
 
 import telo_abi as telo
+from tests import polling
 
 NUMBER = {"type": "number"}
 SCHEMA = {
@@ -156,11 +157,7 @@ class Leaky:
         raise OSError("the disk is full")
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, inspect.getsource(condition)
-        time.sleep(0.002)
+until = functools.partial(polling.until, seconds=60)
 
 
 def _child(run):

@@ -1,21 +1,13 @@
 """A kernel, with the means to hold its controllers at gates and to read what they noted."""
 
-import inspect
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import telo_abi as telo
+from tests.polling import until
 from tests.stopping import busy
 
 CANCELLED, LIMIT = "ERR_INVOKE_CANCELLED", "ERR_CONTROLLER_LIMIT"
 PANIC, TIMEOUT = "ERR_CONTROLLER_PANIC", "ERR_CONTROLLER_TIMEOUT"
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, inspect.getsource(condition)
-        time.sleep(0.01)
 
 
 def outcome(call):

@@ -3,8 +3,9 @@
 import pytest
 
 import telo_abi as telo
+from tests.polling import until
 from tests.stopping import busy
-from tests.stopping.stage import CANCELLED, LIMIT, PANIC, TIMEOUT, outcome, until
+from tests.stopping.stage import CANCELLED, LIMIT, PANIC, TIMEOUT, outcome
 
 pytestmark = pytest.mark.parametrize("controller", [busy.ThreadBatches, busy.TaskBatches])
 

@@ -18,7 +18,8 @@ from hypothesis.stateful import (
 from telo_abi.conformance.peer import ROUTES, Peer
 from telo_abi.protocol.framing import Frame
 from telo_abi.values._codec import decode, encode
-from tests.stopping.stage import CANCELLED, LIMIT, TIMEOUT, live, until
+from tests.polling import until
+from tests.stopping.stage import CANCELLED, LIMIT, TIMEOUT, live
 
 SOURCE = Path(__file__).with_name("interleaved.py")
 KINDS = ["Threads", "Tasks", "ThreadBatches", "TaskBatches"]

@@ -9,8 +9,9 @@ import pytest
 
 import telo_abi as telo
 from telo_abi.testing import Kernel
+from tests.polling import until
 from tests.stopping import busy, troubled
-from tests.stopping.stage import CANCELLED, PANIC, outcome, until
+from tests.stopping.stage import CANCELLED, PANIC, outcome
 
 
 def test_stuck_resources_do_not_starve_another(stage):

@@ -8,8 +8,9 @@ import telo_abi as telo
 from telo_abi.dispatch import limits
 from telo_abi.testing import Kernel
 from telo_abi.testing.services import SERVICES
+from tests.polling import until
 from tests.stopping import busy, troubled
-from tests.stopping.stage import CANCELLED, LIMIT, TIMEOUT, Stage, in_background, outcome, until
+from tests.stopping.stage import CANCELLED, LIMIT, TIMEOUT, Stage, in_background, outcome
 
 pytestmark = pytest.mark.parametrize("controller", [busy.Threads, busy.Tasks])
 

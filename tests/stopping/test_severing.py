@@ -2,9 +2,10 @@
 
 import pytest
 
+from tests.polling import until
 from tests.protocol.routes import kernel_on
 from tests.stopping import busy
-from tests.stopping.stage import in_background, until
+from tests.stopping.stage import in_background
 
 IN_ORDER = ["newest", "middle", "oldest"]
 both = pytest.mark.parametrize("controller", [busy.Journal, busy.AsyncJournal])

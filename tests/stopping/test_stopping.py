@@ -5,8 +5,9 @@ import sys
 import pytest
 
 import telo_abi as telo
+from tests.polling import until
 from tests.stopping import busy, troubled
-from tests.stopping.stage import CANCELLED, in_background, outcome, until
+from tests.stopping.stage import CANCELLED, in_background, outcome
 
 both = pytest.mark.parametrize("controller", [busy.Threads, busy.Tasks])
 UNDONE = ["undo newer", "undo older"]

@@ -1,6 +1,5 @@
 """One HTTP client for an application, whether it listens on a port or is mounted."""
 
-import time
 from contextlib import contextmanager
 
 import httpx
@@ -61,10 +60,3 @@ def served(kernel, controller, form, **config):
 
 def said(kernel):
     return [record["message"] for record in kernel.logs]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)

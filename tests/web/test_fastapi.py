@@ -11,7 +11,8 @@ from fastapi import FastAPI
 from opentelemetry import propagate
 
 import telo_abi as telo
-from tests.web.clients import PREFIX, eventually, said, served
+from tests.polling import until
+from tests.web.clients import PREFIX, said, served
 from tests.web.shop import Shop
 
 
@@ -53,7 +54,7 @@ def test_an_upload_is_read_as_it_arrives(kernel, form):
 
     def pieces():
         yield piece
-        eventually(lambda: "read a piece" in said(kernel))
+        until(lambda: "read a piece" in said(kernel))
         yield piece
 
     with served(kernel, Shop, form) as client:
@@ -64,20 +65,20 @@ def test_an_upload_is_read_as_it_arrives(kernel, form):
 def test_an_upload_that_is_cut_off_does_not_read_as_whole(kernel, form):
     def pieces():
         yield b"half"
-        eventually(lambda: "read a piece" in said(kernel))
+        until(lambda: "read a piece" in said(kernel))
         raise ConnectionResetError
 
     with served(kernel, Shop, form) as client:
         with pytest.raises((httpx.TransportError, OSError, telo.Error)):
             client.post("/upload", content=pieces())
-        eventually(lambda: "the upload was cut off" in said(kernel))
+        until(lambda: "the upload was cut off" in said(kernel))
 
 
 def test_events_arrive_one_by_one_and_stop_when_the_client_leaves(kernel, form):
     with served(kernel, Shop, form) as client:
         with client.stream("GET", "/events") as response:
             assert next(response.iter_raw()) == b"data: first\n\n"
-        eventually(lambda: "the events stopped" in said(kernel))
+        until(lambda: "the events stopped" in said(kernel))
     assert [record for record in kernel.logs if record["severity"] > 9] == []
 
 
@@ -151,7 +152,7 @@ def test_a_service_stops_listening_and_then_drains(kernel, drain, status):
         request = pool.submit(client.get, "/ask")
         assert backend.reached.wait(30)
         stopping = pool.submit(client.resource.stop)
-        eventually(lambda: not listening(client.resource))
+        until(lambda: not listening(client.resource))
         if drain:
             assert "shut down" not in said(kernel)
             backend.answer.set_result("stock")
@@ -170,11 +171,11 @@ def test_a_busy_port_fails_that_resource_alone(kernel):
 def test_a_cancelled_invocation_reaches_a_mount_as_a_disconnect(kernel):
     with kernel.start(Shop) as mount:
         call = mount.begin({"method": "GET", "url": "/poll"})
-        eventually(lambda: "polling" in said(kernel))
+        until(lambda: "polling" in said(kernel))
         call.cancel("client-disconnect")
         with pytest.raises(telo.Error, match="ERR_INVOKE_CANCELLED"):
             call.result()
-        eventually(lambda: "the client left" in said(kernel))
+        until(lambda: "the client left" in said(kernel))
 
 
 app = FastAPI()

@@ -14,7 +14,8 @@ import pytest
 from telo_abi.bundle.sealed import write_sealed
 from tests.bridge.controllers import MEBIBYTE
 from tests.bridge.real.support import serving, telo, use_local_modules
-from tests.bridge.support import CONTROLLERS, is_running, until
+from tests.bridge.support import CONTROLLERS, is_running
+from tests.polling import until
 from tests.running import run
 
 INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE"

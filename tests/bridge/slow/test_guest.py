@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from tests.bridge.support import APPLICATION, NODE, give_sdk, is_running, play, running, until
+from tests.bridge.support import APPLICATION, NODE, give_sdk, is_running, play, running
+from tests.polling import until
 
 UNWOUND = [f"{name}: undo {frame}" for name in ("second", "first") for frame in ("run", "init")]
 
