@@ -4,7 +4,7 @@ VECTORS ?= ../shared/telo-6
 BIN := $(VENV)/bin
 C_FLAGS := -O2 -g -Wall -Wextra -pthread -Iinclude -Icsrc/kernel $(CFLAGS)
 C_SOURCES := $(wildcard csrc/*/*.c csrc/*/*.h csrc/*/*.py include/*.h)
-COMPILED := $(wildcard telo_abi/*/*.pxd)
+COMPILED := $(wildcard telo_abi/*/*/*.pxd)
 KERNEL := csrc/kernel/kernel.c csrc/kernel/library.c csrc/common/json.c
 
 # The tests start hundreds of interpreters, and each would compile the same modules again.
@@ -42,7 +42,7 @@ test: setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q -n 2
 
 libraries: setup $(VENV)/group-dev $(VENV)/group-libraries $(VENV)/group-lint
-	$(BIN)/python -m pytest -q -n 2 tests/libraries
+	$(BIN)/python -m pytest -q -n 2 tests/authoring/libraries
 
 lint: setup $(VENV)/group-dev $(VENV)/group-lint $(VENV)/group-bench
 	$(BIN)/ruff check .
@@ -53,9 +53,9 @@ lint: setup $(VENV)/group-dev $(VENV)/group-lint $(VENV)/group-bench
 
 conformance: setup $(VENV)/group-dev
 	$(BIN)/telo-py conform "$(VECTORS)"
-	TELO_VECTORS="$(VECTORS)" $(BIN)/python -m pytest -q tests/upstream
+	TELO_VECTORS="$(VECTORS)" $(BIN)/python -m pytest -q tests/protocol/upstream
 
 clean:
-	rm -rf build dist wheelhouse $(VENV) telo_abi/_native *.egg-info *.so telo_abi/*/*.so
+	rm -rf build dist wheelhouse $(VENV) telo_abi/_native *.egg-info *.so telo_abi/*/*.so telo_abi/*/*/*.so
 
 include mk/tools.mk $(filter-out mk/tools.mk,$(wildcard mk/*.mk))

@@ -60,7 +60,7 @@ class BuildNative(build_ext):
 
 def hot_path() -> list[Extension]:
     """Each module with a .pxd beside it is compiled, from the same source that mypy checks."""
-    stems = sorted(path.removesuffix(".pxd") for path in glob("telo_abi/*/*.pxd"))
+    stems = sorted(path.removesuffix(".pxd") for path in glob("telo_abi/*/*/*.pxd"))
     # Warnings about generated C are not ours to mend.
     flags = ["-O2", "-g0", *os.environ.get("CFLAGS", "").split(), "-w"]
     # A build that is only tested takes a third of the time with -O0 here.
@@ -86,7 +86,7 @@ def hot_path() -> list[Extension]:
 setup(
     ext_modules=[
         *hot_path(),
-        Extension("telo_abi.concurrency._arrivals", ["csrc/arrivals/arrivals.c"]),
+        Extension("telo_abi.runtime.concurrency._arrivals", ["csrc/arrivals/arrivals.c"]),
         Extension(
             "telo_abi.values._codec",
             [*sorted(glob("csrc/codec/*.c")), JSON],

@@ -23,7 +23,7 @@ SOURCE = Path(__file__).with_name("controllers.py")
 
 
 def bundle(name: str, *options: Any, python: Any = sys.executable) -> str:
-    command = [python, "-P", "-m", "telo_abi.cli", "bundle", *options, "-o", BUILD / name]
+    command = [python, "-P", "-m", "telo_abi.tools.cli", "bundle", *options, "-o", BUILD / name]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
 

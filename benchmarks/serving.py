@@ -139,7 +139,15 @@ def _overload(client: _Callers) -> Iterator[Row]:
 def serving() -> Iterator[Row]:
     ours, theirs = socket.socketpair()
     source = str(Path(__file__).with_name("served.py"))
-    command = [sys.executable, "-m", "telo_abi.cli", "host", source, "--fd", str(theirs.fileno())]
+    command = [
+        sys.executable,
+        "-m",
+        "telo_abi.tools.cli",
+        "host",
+        source,
+        "--fd",
+        str(theirs.fileno()),
+    ]
     with subprocess.Popen(command, pass_fds=[theirs.fileno()]), ours:
         theirs.close()
         client = _Callers(ours)

@@ -100,7 +100,7 @@ def _per_chunk(transfer: Callable[[], object]) -> Measure:
 def framed() -> Iterator[Row]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        _child("telo_abi.cli", "host", SOURCE, "--fd") as sock,
+        _child("telo_abi.tools.cli", "host", SOURCE, "--fd") as sock,
         _child(__name__, "streams", f"unix:{folder}/grpc") as bare,
         _child(__name__, "echo") as echoing,
         grpc.insecure_channel(f"unix:{folder}/grpc") as channel,

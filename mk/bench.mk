@@ -11,7 +11,7 @@ SOAK_DIVISOR ?= 1
 
 soak: setup
 	mkdir -p build/bench
-	$(CC) $(C_FLAGS) -D_GNU_SOURCE= -Itests/embedding/hosts benchmarks/soak.c tests/embedding/hosts/host.c \
+	$(CC) $(C_FLAGS) -D_GNU_SOURCE= -Itests/embedding/hosts benchmarks/soak.c tests/interpreter/hosts/host.c \
 	    $(KERNEL) -ldl -o build/bench/soak
 	timeout 1800 build/bench/soak \
 	    "$$($(BIN)/telo-py bundle benchmarks/controllers.py -o build/bench/soaked --editable)" $(SOAK_DIVISOR)

@@ -3,7 +3,7 @@ CROSS_PYTHON := 3.13
 OWN_PYTHON := $(shell $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -Sc 'import sys; print(*sys.version_info[:2], sep=".")')
 PACKAGES_movable-$(OWN_PYTHON) := python=$(OWN_PYTHON) 'cffi>=2'
 CROSS_PACKAGES := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross
-AARCH64_TESTS ?= tests/values tests/native tests/embedding
+AARCH64_TESTS ?= tests/values tests/carriers/abi tests/interpreter
 AARCH64 := $(abspath build/aarch64)
 EMULATED := QEMU_LD_PREFIX=$(AARCH64)/system qemu-aarch64 $(AARCH64)/env/bin/python
 FOR_AARCH64 := $(BIN)/uv pip install --quiet --python $(BIN)/python --only-binary :all: \
@@ -14,15 +14,15 @@ FOR_AARCH64 := $(BIN)/uv pip install --quiet --python $(BIN)/python --only-binar
 
 # Builds release 0.1.0 from the history, so it needs a full clone.
 projects: setup $(VENV)/group-dev
-	$(BIN)/python -m pytest -q -n 2 --timeout 600 tests/projects
+	$(BIN)/python -m pytest -q -n 2 --timeout 600 tests/tools/projects
 
 platforms: aarch64-wheel $(VENV)/group-dev $(TOOLS)/$(CROSS_PYTHON)/ready $(TOOLS)/movable-$(OWN_PYTHON)/ready
-	TELO_TOOLS=$(TOOLS) $(BIN)/python -m pytest -q -n 2 --timeout 600 tests/platforms
+	TELO_TOOLS=$(TOOLS) $(BIN)/python -m pytest -q -n 2 --timeout 600 tests/tools/platforms
 
 # The native-host and codec tests, with the tests' own Python emulated too. It is not in CI.
 aarch64: aarch64-wheel
 	$(FOR_AARCH64) --group core $(AARCH64)/wheels/*.whl
-	cp tests/platforms/emulating.py $(AARCH64)/env/lib/python$(CROSS_PYTHON)/site-packages/sitecustomize.py
+	cp tests/tools/platforms/emulating.py $(AARCH64)/env/lib/python$(CROSS_PYTHON)/site-packages/sitecustomize.py
 	cd $(AARCH64)/tree && rm -rf telo_abi && CC=aarch64-linux-gnu-gcc $(EMULATED) -m pytest -q \
 	    --timeout 900 $(AARCH64_TESTS)
 

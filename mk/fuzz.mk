@@ -12,12 +12,12 @@ fuzz: fuzz-codec fuzz-frames fuzz-envelope fuzz-config
 fuzz-build: copy-fuzz $(TOOLS)/clang/ready
 	+CC=clang LDSHARED="clang -shared" CFLAGS="-O1 -g -fsanitize=address,fuzzer-no-link" \
 	    LDFLAGS="-fsanitize=address" $(call IN_COPY,fuzz,fuzz)
-	cd build/fuzz && $(FUZZ_RUNTIME) .venv/bin/python -m tests.fuzz seed corpus
+	cd build/fuzz && $(FUZZ_RUNTIME) .venv/bin/python -m tests.protocol.fuzz seed corpus
 
 fuzz-codec fuzz-frames: fuzz-%: fuzz-build
-	cd build/fuzz && $(FUZZ_RUNTIME) PYTHONMALLOC=malloc .venv/bin/python -m tests.fuzz $* corpus/$* $(FUZZ_OPTIONS)
+	cd build/fuzz && $(FUZZ_RUNTIME) PYTHONMALLOC=malloc .venv/bin/python -m tests.protocol.fuzz $* corpus/$* $(FUZZ_OPTIONS)
 
 fuzz-envelope fuzz-config: fuzz-%: fuzz-build
 	clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Iinclude -Icsrc/kernel \
-	    tests/fuzz/$*.c $(FUZZ_$*) csrc/common/json.c -o build/fuzz/$*
+	    tests/protocol/fuzz/$*.c $(FUZZ_$*) csrc/common/json.c -o build/fuzz/$*
 	cd build/fuzz && ./$* corpus/$* $(FUZZ_OPTIONS)

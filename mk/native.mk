@@ -1,12 +1,12 @@
 # The native-host tests with other languages, other Pythons and sanitizers.
 OTHER_PYTHONS ?= 3.14t 3.12 3.13 3.14 3.15 debian
-PROCESS_TESTS := tests/carriers/test_children.py tests/carriers/test_ending.py
-NATIVE_TESTS := tests/embedding tests/native tests/values $(PROCESS_TESTS)
-TESTS_3.14t := $(NATIVE_TESTS) tests/protocol tests/authoring tests/carriers/test_connection.py
+PROCESS_TESTS := tests/carriers/framed/test_children.py tests/carriers/framed/test_ending.py
+NATIVE_TESTS := tests/interpreter tests/carriers/abi tests/values $(PROCESS_TESTS)
+TESTS_3.14t := $(NATIVE_TESTS) tests/runtime/laws tests/authoring/api tests/carriers/framed/test_connection.py
 # Debian's differs from the main one only in how it is laid out and linked.
-TESTS_debian := tests/embedding
+TESTS_debian := tests/interpreter
 # What needs no libpython: the framed host, and the ABI in a host that is itself Python.
-STATIC_TESTS := tests/values tests/authoring tests/embedding/test_interpreters.py $(PROCESS_TESTS) \
+STATIC_TESTS := tests/values tests/authoring/api tests/interpreter/test_interpreters.py $(PROCESS_TESTS) \
     -k "not relay and not abi- and not abi] and (not test_interpreters or host_that_is_python)"
 # With the C that Cython has generated, which is the same for every Python.
 SOURCES := Makefile README.md pyproject.toml setup.py csrc include mk telo_abi tests examples build/cython
@@ -16,10 +16,10 @@ SOURCES := Makefile README.md pyproject.toml setup.py csrc include mk telo_abi t
 # Every way for the framed host and the relay to end. `make test` has one case of each kind.
 endings: setup $(VENV)/group-dev
 	$(BIN)/uv pip install -q --python $(BIN)/python joblib
-	TELO_ALL_ENDINGS=1 $(BIN)/python -m pytest -q -n 4 tests/carriers/test_ending.py
+	TELO_ALL_ENDINGS=1 $(BIN)/python -m pytest -q -n 4 tests/carriers/framed/test_ending.py
 
 languages: setup $(VENV)/group-dev
-	$(BIN)/python -m pytest -q -n 2 tests/toolchains/test_kernels.py tests/toolchains/test_numbers.py
+	$(BIN)/python -m pytest -q -n 2 tests/carriers/toolchains/test_kernels.py tests/carriers/toolchains/test_numbers.py
 
 # A build writes into its own source tree, so each has a copy.
 copy-%: setup
@@ -47,23 +47,23 @@ python-3.15: built-3.15
 	    echo "this 3.15 has no shared library, so no native host loads it"; $(call TEST_COPY,3.15) $(STATIC_TESTS); fi
 
 pythons: $(OTHER_PYTHONS:%=python-%) setup $(VENV)/group-dev
-	$(BIN)/python -m pytest -q tests/toolchains/test_two_pythons.py
+	$(BIN)/python -m pytest -q tests/carriers/toolchains/test_two_pythons.py
 
 SANITIZERS_asan := address,undefined
 SANITIZERS_tsan := thread
-RELAYED := "tests/protocol/test_equivalence.py::test_the_public_api_reaches_all_70_messages[abi-lent-EveryMessage]"
-SANITIZED_asan := tests/values tests/native tests/embedding/test_shutdown.py $(RELAYED) \
-    tests/carriers/test_host.py::test_a_bad_frame_is_refused_with_its_account tests/shipping/test_generation3.py \
-    tests/carriers/test_connection.py
+RELAYED := "tests/runtime/laws/test_equivalence.py::test_the_public_api_reaches_all_70_messages[abi-lent-EveryMessage]"
+SANITIZED_asan := tests/values tests/carriers/abi tests/interpreter/test_shutdown.py $(RELAYED) \
+    tests/carriers/framed/test_host.py::test_a_bad_frame_is_refused_with_its_account tests/tools/shipping/test_generation3.py \
+    tests/carriers/framed/test_connection.py
 # Not the relay's signal: ThreadSanitizer holds a handler back for as long as its thread is in `recv`.
-SANITIZED_tsan := tests/native tests/embedding/test_shutdown.py $(RELAYED) \
-    "tests/carriers/test_ending.py::test_a_signal_runs_the_inverses_in_order[host-SIGHUP]" \
-    tests/embedding/test_interpreters.py::test_two_bundles_opened_at_once_stay_apart
+SANITIZED_tsan := tests/carriers/abi tests/interpreter/test_shutdown.py $(RELAYED) \
+    "tests/carriers/framed/test_ending.py::test_a_signal_runs_the_inverses_in_order[host-SIGHUP]" \
+    tests/interpreter/test_interpreters.py::test_two_bundles_opened_at_once_stay_apart
 SANITIZE = CC=gcc CFLAGS="-O1 -g -fsanitize=$(SANITIZERS_$*) -fno-sanitize-recover=all" \
     LDFLAGS=-fsanitize=$(SANITIZERS_$*)
 # Python itself is not instrumented, and never frees what it holds at exit.
 SANITIZER_RUNTIME = LD_PRELOAD=$$(gcc -print-file-name=lib$*.so) PYTHONMALLOC=malloc \
-    ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0:suppressions=$$PWD/tests/embedding/tsan.supp
+    ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0:suppressions=$$PWD/tests/interpreter/tsan.supp
 
 sanitize: sanitize-asan sanitize-tsan
 
@@ -73,4 +73,4 @@ sanitize-%: copy-%
 
 # The refusal race, at its full length.
 race: setup $(VENV)/group-dev
-	TELO_RACE_ROUNDS=1000 $(BIN)/python -m pytest -q tests/embedding/test_shutdown.py -k refuse
+	TELO_RACE_ROUNDS=1000 $(BIN)/python -m pytest -q tests/interpreter/test_shutdown.py -k refuse

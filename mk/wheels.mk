@@ -3,4 +3,4 @@
 # Installs from a git URL too, so it tests what has been committed.
 wheels: setup $(VENV)/group-dev $(VENV)/group-wheels $(TOOLS)/packaging/ready
 	PATH="$$PATH:$(TOOLS)/packaging/bin" $(BIN)/python -m pytest -q -n 2 --dist loadfile \
-	    --timeout 900 tests/wheels
+	    --timeout 900 tests/tools/wheels

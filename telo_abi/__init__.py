@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from telo_abi import codes
-from telo_abi.effects.chains import Chain
-from telo_abi.errors import Cancelled, Error, Suspended
-from telo_abi.loading.decorators import batched, controller, function
+from telo_abi.authoring.asgi import asgi
 from telo_abi.protocol.version import VERSION
-from telo_abi.streams.stream import Stream
+from telo_abi.runtime.effects.chains import Chain
+from telo_abi.runtime.errors import Cancelled, Error, Suspended
+from telo_abi.runtime.loading.decorators import batched, controller, function
+from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url, register_type
-from telo_abi.web import asgi
 
 if TYPE_CHECKING:
     from telo_abi.authoring.context import Context
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from telo_abi.authoring.schemas import Issue, Validator, Verdict
     from telo_abi.authoring.sinks import BatchSink
     from telo_abi.authoring.tokens import CancellationToken
-    from telo_abi.loading.declarations import Bindings, Keywords, Slot, definition
+    from telo_abi.runtime.loading.declarations import Bindings, Keywords, Slot, definition
 else:
     # Many controllers use none of those, and start sooner for not importing them.
     _ON_FIRST_USE = {
@@ -39,7 +39,7 @@ else:
         "authoring.schemas": ["Issue", "Validator", "Verdict"],
         "authoring.sinks": ["BatchSink"],
         "authoring.tokens": ["CancellationToken"],
-        "loading.declarations": ["Bindings", "Keywords", "Slot", "definition"],
+        "runtime.loading.declarations": ["Bindings", "Keywords", "Slot", "definition"],
     }
 
     def __getattr__(name: str) -> object:

@@ -2,14 +2,14 @@ from hypothesis import HealthCheck, settings
 
 # These need more than Python and a C compiler. Each has a target of its own, which names it.
 collect_ignore = [
-    "upstream",
-    "wheels",
-    "toolchains",
-    "libraries",
-    "projects",
-    "platforms",
-    "workflow",
-    "stopping",
+    "protocol/upstream",
+    "tools/wheels",
+    "carriers/toolchains",
+    "authoring/libraries",
+    "tools/projects",
+    "tools/platforms",
+    "tools/workflow",
+    "runtime/stopping",
 ]
 
 settings.register_profile(

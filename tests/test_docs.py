@@ -11,7 +11,7 @@ import telo_abi.testing
 from tests.compiling import ROOT
 from tests.running import run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def text_of(page):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.rows import Measure, Row, compare
-from telo_abi.bundle.editable import write_editable
+from telo_abi.tools.bundle.editable import write_editable
 
 HERE = Path(__file__).parent
 SDK = HERE.parent.parent / "tests" / "bridge" / "standin" / "classes.mjs"

@@ -1,4 +1,4 @@
-/* telo_abi.concurrency._arrivals: lets the event loop watch for work without the GIL, and without sleeping.
+/* telo_abi.runtime.concurrency._arrivals: lets the event loop watch for work without the GIL, and without sleeping.
  *
  * Waking a thread takes longer than a call does, and a thread that waits for the GIL makes each release of it a system
  * call. So while work is arriving densely, the loop waits here for a burst to begin and to end. */
@@ -51,7 +51,7 @@ static PyMethodDef methods[] = {
 
 static PyTypeObject ArrivalsType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "telo_abi.concurrency._arrivals.Arrivals",
+    .tp_name = "telo_abi.runtime.concurrency._arrivals.Arrivals",
     .tp_basicsize = sizeof(Arrivals),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = PyType_GenericNew,
@@ -59,7 +59,7 @@ static PyTypeObject ArrivalsType = {
 };
 
 PyMODINIT_FUNC PyInit__arrivals(void) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "telo_abi.concurrency._arrivals", .m_size = -1};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "telo_abi.runtime.concurrency._arrivals", .m_size = -1};
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &ArrivalsType) < 0) Py_CLEAR(module);
 #ifdef Py_GIL_DISABLED

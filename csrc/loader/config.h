@@ -1,4 +1,4 @@
-/* bundle.conf, which sits beside the loader. docs/bundles.md describes the format. */
+/* bundle.conf, which sits beside the loader. docs/reference/bundles.md describes the format. */
 #ifndef TELO_CONFIG_H
 #define TELO_CONFIG_H
 

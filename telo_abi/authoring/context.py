@@ -23,11 +23,11 @@ from telo_abi.authoring.regions import (
 )
 from telo_abi.authoring.schemas import Validator
 from telo_abi.authoring.tokens import CancellationToken
-from telo_abi.concurrency.operations import Blocking, blocking, operation
-from telo_abi.concurrency.scopes import live_scope
-from telo_abi.dispatch.instances import ChildRequest, Instance
-from telo_abi.effects.chains import Chain
-from telo_abi.streams.stream import Stream, reading
+from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
+from telo_abi.runtime.concurrency.scopes import live_scope
+from telo_abi.runtime.dispatch.instances import ChildRequest, Instance
+from telo_abi.runtime.effects.chains import Chain
+from telo_abi.runtime.streams.stream import Stream, reading
 from telo_abi.values import Secret, Timestamp
 
 T = TypeVar("T")

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from telo_abi.authoring.regions import Hold
-from telo_abi.concurrency.operations import Blocking, blocking, needs_the_loop, operation
-from telo_abi.concurrency.scopes import live_scope
-from telo_abi.concurrency.waiting import running_loop
-from telo_abi.concurrency.work import Work, call_it
-from telo_abi.dispatch.instances import Instance
-from telo_abi.effects.chains import Chain
-from telo_abi.effects.inverses import Effects, Inverse
-from telo_abi.errors import Body, Error, failure
+from telo_abi.runtime.concurrency.operations import Blocking, blocking, needs_the_loop, operation
+from telo_abi.runtime.concurrency.scopes import live_scope
+from telo_abi.runtime.concurrency.waiting import running_loop
+from telo_abi.runtime.concurrency.work import Work, call_it
+from telo_abi.runtime.dispatch.instances import Instance
+from telo_abi.runtime.effects.chains import Chain
+from telo_abi.runtime.effects.inverses import Effects, Inverse
+from telo_abi.runtime.errors import Body, Error, failure
 
 T = TypeVar("T")
 

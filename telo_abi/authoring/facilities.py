@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from telo_abi.concurrency.operations import Blocking, blocking, operation
-from telo_abi.concurrency.scopes import live_scope
-from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.runs import Run
-from telo_abi.streams.channels import Outbound
-from telo_abi.streams.stream import Stream, reading
+from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
+from telo_abi.runtime.concurrency.scopes import live_scope
+from telo_abi.runtime.dispatch.instances import Instance
+from telo_abi.runtime.dispatch.runs import Run
+from telo_abi.runtime.streams.channels import Outbound
+from telo_abi.runtime.streams.stream import Stream, reading
 
 if TYPE_CHECKING:
     from pathlib import Path

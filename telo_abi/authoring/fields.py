@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from telo_abi.authoring.references import converting_instance
-from telo_abi.dispatch.instances import Instance
+from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.values import Hintable
 
 

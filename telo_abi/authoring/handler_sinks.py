@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from telo_abi.loading.decorators import controller
-from telo_abi.logs.records import ORIGIN
+from telo_abi.runtime.loading.decorators import controller
+from telo_abi.runtime.logs.records import ORIGIN
 from telo_abi.values import Timestamp
 
 # For each band of four severities, from trace to fatal.

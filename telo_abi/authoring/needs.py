@@ -5,10 +5,10 @@ from typing import Any
 
 from telo_abi import codes
 from telo_abi.authoring.references import converting_instance
-from telo_abi.concurrency.scopes import live_scope
-from telo_abi.dispatch.instances import Instance
-from telo_abi.errors import Error
-from telo_abi.exchange.records import Fulfilment
+from telo_abi.runtime.concurrency.scopes import live_scope
+from telo_abi.runtime.dispatch.instances import Instance
+from telo_abi.runtime.errors import Error
+from telo_abi.runtime.exchange.records import Fulfilment
 from telo_abi.values import Hintable, Secret, Url
 
 

@@ -4,13 +4,13 @@ import functools
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar, cast, overload
 
 from telo_abi import codes
-from telo_abi.concurrency.operations import Blocking, blocking, operation
-from telo_abi.concurrency.scopes import CURRENT, live_scope
-from telo_abi.dispatch.instances import Instance
-from telo_abi.dispatch.limits import Limiter
-from telo_abi.errors import Error, refusal_of
-from telo_abi.exchange.records import Handle, Resolution
-from telo_abi.streams.outgoing import Outgoing
+from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
+from telo_abi.runtime.concurrency.scopes import CURRENT, live_scope
+from telo_abi.runtime.dispatch.instances import Instance
+from telo_abi.runtime.dispatch.limits import Limiter
+from telo_abi.runtime.errors import Error, refusal_of
+from telo_abi.runtime.exchange.records import Handle, Resolution
+from telo_abi.runtime.streams.outgoing import Outgoing
 from telo_abi.values import Hintable
 from telo_abi.values.convert import converter
 from telo_abi.values.errors import FrameError

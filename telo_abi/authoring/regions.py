@@ -7,11 +7,11 @@ from datetime import datetime
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from telo_abi.concurrency.operations import Blocking, blocking, operation
-from telo_abi.concurrency.scopes import CURRENT, Scope, live_scope
-from telo_abi.concurrency.waiting import run_blocking, running_loop
-from telo_abi.dispatch.instances import Instance
-from telo_abi.errors import (
+from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
+from telo_abi.runtime.concurrency.scopes import CURRENT, Scope, live_scope
+from telo_abi.runtime.concurrency.waiting import run_blocking, running_loop
+from telo_abi.runtime.dispatch.instances import Instance
+from telo_abi.runtime.errors import (
     Body,
     Cancelled,
     DeadlinePassed,
@@ -21,12 +21,12 @@ from telo_abi.errors import (
     is_cancellation,
     unwrap,
 )
-from telo_abi.exchange.client import SpanOutcome
-from telo_abi.exchange.records import ZoneEntry
+from telo_abi.runtime.exchange.client import SpanOutcome
+from telo_abi.runtime.exchange.records import ZoneEntry
 from telo_abi.values import Timestamp
 
 if TYPE_CHECKING:
-    from telo_abi.concurrency.loop import Interrupter
+    from telo_abi.runtime.concurrency.loop import Interrupter
 
 T = TypeVar("T")
 
@@ -282,7 +282,7 @@ class CancellationSource(Region["CancellationSource"]):
             await self.__aexit__(type(error), error, None)
             raise
         if running_loop() is not None:
-            from telo_abi.concurrency.loop import Interrupter
+            from telo_abi.runtime.concurrency.loop import Interrupter
 
             self._interrupter = Interrupter(token)
         return self

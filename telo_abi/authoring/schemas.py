@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from telo_abi.exchange.client import Client
+from telo_abi.runtime.exchange.client import Client
 
 
 class Issue(NamedTuple):

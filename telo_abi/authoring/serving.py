@@ -1,10 +1,10 @@
 """Where a carrier gets its dispatcher."""
 
-from telo_abi.concurrency.workers import StartThread
-from telo_abi.dispatch.dispatcher import Dispatcher
-from telo_abi.dispatch.instances import Instance
-from telo_abi.loading.sources import Selector
+from telo_abi.interpreter.signals import StartThread
 from telo_abi.protocol.link import Link
+from telo_abi.runtime.dispatch.dispatcher import Dispatcher
+from telo_abi.runtime.dispatch.instances import Instance
+from telo_abi.runtime.loading.sources import Selector
 
 
 def _context_for(instance: Instance) -> object:

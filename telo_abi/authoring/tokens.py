@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Callable
 
-from telo_abi.concurrency.scopes import Scope
-from telo_abi.concurrency.waiting import cancellation, forbid_on_loop
-from telo_abi.concurrency.work import Work, call_it
+from telo_abi.runtime.concurrency.scopes import Scope
+from telo_abi.runtime.concurrency.waiting import cancellation, forbid_on_loop
+from telo_abi.runtime.concurrency.work import Work, call_it
 
 
 class CancellationToken:

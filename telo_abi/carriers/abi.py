@@ -9,11 +9,11 @@ from _telo_abi import ffi, lib  # type: ignore[import-not-found]
 
 from telo_abi.authoring.serving import serve
 from telo_abi.carriers import attached
-from telo_abi.carriers.signals import thread_starter
-from telo_abi.dispatch.dispatcher import Dispatcher
-from telo_abi.errors import printable, summary
-from telo_abi.loading.sources import SourceError, load_source
+from telo_abi.interpreter.signals import thread_starter
 from telo_abi.protocol.link import VIOLATION, Link, Severed
+from telo_abi.runtime.dispatch.dispatcher import Dispatcher
+from telo_abi.runtime.errors import printable, summary
+from telo_abi.runtime.loading.sources import SourceError, load_source
 from telo_abi.values._codec import decode, encode
 
 _native: dict[str, Any] = {}
@@ -106,7 +106,7 @@ def telo_close_dispatcher(carrier: Any, seconds: float, out: Any) -> bool:
 def telo_serve3(
     bundle: Any, slot: Any, handle: Any, input: Any, length: int, host: Any, out: Any
 ) -> bool:
-    from telo_abi.telo3 import adapter as telo3
+    from telo_abi.carriers.telo3 import adapter as telo3
 
     def is_cancelled() -> bool:
         return bool(host and host.is_cancelled and host.is_cancelled(host.ctx))

@@ -8,10 +8,10 @@ import site
 import threading
 
 from telo_abi.carriers import attached
-from telo_abi.carriers.environment import activate
-from telo_abi.carriers.process import adopt
-from telo_abi.carriers.settings import NAME, read_settings
-from telo_abi.carriers.versions import Refused, check_versions
+from telo_abi.interpreter.environment import activate
+from telo_abi.interpreter.package_versions import Refused, check_versions
+from telo_abi.interpreter.settings import NAME, read_settings
+from telo_abi.interpreter.startup import adopt
 
 OUR_STACK = 16 * 1024 * 1024
 

@@ -7,7 +7,7 @@ import sys
 import threading
 
 from telo_abi.carriers.outbox import Outbox
-from telo_abi.carriers.reading_turn import ReadingTurn
+from telo_abi.carriers.reader_handoff import ReadingTurn
 from telo_abi.protocol.framing import FramingError, head_of, new_reader
 from telo_abi.protocol.link import EXITED, VIOLATION, Chunk, End, Severed
 from telo_abi.protocol.messages import MESSAGES

@@ -8,9 +8,9 @@ import sys
 
 import telo_abi
 from telo_abi.carriers import attach
-from telo_abi.carriers.environment import activate, warn
-from telo_abi.carriers.settings import read_settings
-from telo_abi.carriers.versions import check_versions
+from telo_abi.interpreter.environment import activate, warn
+from telo_abi.interpreter.package_versions import check_versions
+from telo_abi.interpreter.settings import read_settings
 
 
 def attach_1(bundle: str, guest: bool) -> int:

@@ -10,13 +10,13 @@ import sys
 import threading
 from typing import NoReturn
 
-from telo_abi import stderr
 from telo_abi.authoring.serving import serve
-from telo_abi.carriers import _framed, pools
+from telo_abi.carriers import _framed
 from telo_abi.carriers.attach import OUR_STACK
 from telo_abi.carriers.connection import CONTROLLER_END, STALL_SECONDS, Connection
-from telo_abi.loading.sources import Selector
+from telo_abi.interpreter import process_pools, stderr
 from telo_abi.protocol.link import EXITED, Severed
+from telo_abi.runtime.loading.sources import Selector
 
 UNWIND_SECONDS = 10.0
 
@@ -45,7 +45,7 @@ class _HostConnection(Connection):
 def _prepare_process() -> None:
     _framed.fill_standard_streams()
     threading.stack_size(OUR_STACK)
-    pools.tie_workers_to_this_process()
+    process_pools.tie_workers_to_this_process()
 
 
 def prepare(sock: socket.socket | None = None, unwind: float = UNWIND_SECONDS) -> None:
@@ -87,7 +87,7 @@ def host(
         for output in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 output.flush()
-        pools.end_workers(_LAST_SECONDS / 2)
+        process_pools.end_workers(_LAST_SECONDS / 2)
     except BaseException as error:
         # Such as one from a signal handler that the source installed.
         stderr.write(f"telo-py host: stopped by {error!r}\n")

@@ -18,8 +18,8 @@ def launch(bundle: str, script: list[str]) -> None:
 
     runtime = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     sys.path.append(runtime)
-    from telo_abi.carriers.environment import activate
-    from telo_abi.carriers.settings import read_settings
+    from telo_abi.interpreter.environment import activate
+    from telo_abi.interpreter.settings import read_settings
 
     sys.path.pop()
     settings = read_settings(bundle)
@@ -27,10 +27,10 @@ def launch(bundle: str, script: list[str]) -> None:
     if script:
         os.execv(sys.executable, [sys.executable, *script])
     site.setquit()
-    from telo_abi.carriers import framed, hatch
-    from telo_abi.loading.sources import load_source
+    from telo_abi.carriers import framed, transports
+    from telo_abi.runtime.loading.sources import load_source
 
-    framed.prepare(sock := hatch.inherited(_KERNEL_FD))
+    framed.prepare(sock := transports.inherited(_KERNEL_FD))
     framed.host(load_source(os.path.join(bundle, settings.source)), sock)
 
 

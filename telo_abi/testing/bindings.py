@@ -13,11 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from telo_abi.authoring.serving import serve
-from telo_abi.bundle.editable import write_editable
-from telo_abi.bundle.layout import NATIVE, RELAY, artifact_in
 from telo_abi.carriers.connection import KERNEL_END, Connection
-from telo_abi.errors import FAILURE_OBSERVERS
-from telo_abi.loading.sources import load_source
 from telo_abi.protocol.link import (
     EXITED,
     INCOMPATIBLE,
@@ -28,9 +24,13 @@ from telo_abi.protocol.link import (
     Receiver,
     Severed,
 )
+from telo_abi.runtime.errors import FAILURE_OBSERVERS
+from telo_abi.runtime.loading.sources import load_source
 from telo_abi.testing.catalog import JOURNAL, PROMPTED, ObjectCatalog, write_binding, write_catalog
 from telo_abi.testing.telo3 import SlotCalls
 from telo_abi.testing.tracebacks import Tracebacks
+from telo_abi.tools.bundle.editable import write_editable
+from telo_abi.tools.bundle.layout import NATIVE, RELAY, artifact_in
 
 CARRIERS = ("direct", "framed", "abi", "telo3")
 CLOSED = Severed(EXITED, "the kernel closed the carrier instance")
@@ -162,7 +162,7 @@ class Process:
             descriptor = str(theirs.fileno())
             if carrier == "framed":
                 self.link = Connection(self.socket, KERNEL_END)
-                command = [sys.executable, "-P", "-m", "telo_abi.cli", "host", str(source)]
+                command = [sys.executable, "-P", "-m", "telo_abi.tools.cli", "host", str(source)]
                 command += ["--fd", descriptor]
             elif carrier == "telo3":
                 self.link = SlotCalls(self.socket, functools.partial(write_binding, folder))

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from telo_abi.errors import FAILURE_OBSERVERS
-from telo_abi.loading.sources import SourceError
+from telo_abi.runtime.errors import FAILURE_OBSERVERS
+from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.testing.debugging import prompt_on
 from telo_abi.testing.tracebacks import write_traceback
 

@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from telo_abi.errors import TRUNCATED, Body, Error, Violation, failure
 from telo_abi.protocol.link import MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
-from telo_abi.streams.stream import Stream
+from telo_abi.runtime.errors import TRUNCATED, Body, Error, Violation, failure
+from telo_abi.runtime.streams.stream import Stream
 from telo_abi.testing.controls import Controls
 from telo_abi.testing.endpoint import Endpoint
 from telo_abi.testing.waits import Waits

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from telo_abi.errors import Body, Error
-from telo_abi.streams.stream import Stream, lower_plain
+from telo_abi.runtime.errors import Body, Error
+from telo_abi.runtime.streams.stream import Stream, lower_plain
 from telo_abi.testing.schemas import (
     UNSEEN,
     Change,

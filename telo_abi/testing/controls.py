@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from telo_abi.errors import Body
+from telo_abi.runtime.errors import Body
 
 
 class Controls:

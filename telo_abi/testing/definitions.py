@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from telo_abi.errors import Body, Error
 from telo_abi.protocol.shapes import as_name
+from telo_abi.runtime.errors import Body, Error
 from telo_abi.testing.contracts import Contract
 from telo_abi.testing.projects import Listing, spelling
 from telo_abi.testing.schemas import UNRESOLVABLE, UNSEEN, issues_of

@@ -8,11 +8,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from telo_abi.errors import Body, Error, Violation, failure, refusal_of
-from telo_abi.exchange.exchange import SURELY_FITS, fits, too_large
 from telo_abi.protocol.link import MAX_ID, Chunk, Link, Severed
 from telo_abi.protocol.messages import KERNEL, MESSAGES, Message
-from telo_abi.streams.stream import lower_plain
+from telo_abi.runtime.errors import Body, Error, Violation, failure, refusal_of
+from telo_abi.runtime.exchange.exchange import SURELY_FITS, fits, too_large
+from telo_abi.runtime.streams.stream import lower_plain
 from telo_abi.testing.futures import settle
 from telo_abi.values.errors import FrameError
 from telo_abi.values.lowering import Lower

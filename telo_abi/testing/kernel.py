@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 from urllib.parse import quote
 
-from telo_abi.errors import SUSPENDED, TRUNCATED, Body, Error, Violation
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import EITHER, GENERATION, Message
 from telo_abi.protocol.shapes import as_name
 from telo_abi.protocol.version import VERSION
+from telo_abi.runtime.errors import SUSPENDED, TRUNCATED, Body, Error, Violation
 from telo_abi.testing.bindings import CARRIERS, Binding, bind
 from telo_abi.testing.catalog import purl_of
 from telo_abi.testing.children import ChildRun

@@ -6,8 +6,8 @@ from typing import Any
 
 import pytest
 
-from telo_abi.errors import FAILURE_OBSERVERS
-from telo_abi.logs.routing import level_name
+from telo_abi.runtime.errors import FAILURE_OBSERVERS
+from telo_abi.runtime.logs.routing import level_name
 from telo_abi.testing.bindings import CARRIERS
 from telo_abi.testing.debugging import prompted
 from telo_abi.testing.kernel import Kernel

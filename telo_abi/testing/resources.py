@@ -4,8 +4,8 @@ import functools
 from concurrent.futures import Future, wait
 from typing import Any, Self
 
-from telo_abi.errors import SCOPE_CLOSED, Body, Error
-from telo_abi.streams.stream import Stream
+from telo_abi.runtime.errors import SCOPE_CLOSED, Body, Error
+from telo_abi.runtime.streams.stream import Stream
 from telo_abi.testing.contracts import Contract
 from telo_abi.testing.endpoint import SESSION
 from telo_abi.testing.futures import follow

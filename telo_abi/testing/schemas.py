@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from telo_abi.errors import Body, Error
-from telo_abi.streams.stream import Stream
+from telo_abi.runtime.errors import Body, Error
+from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values import Duration, Timestamp, Url
 from telo_abi.values.errors import INPUT_INVALID, pointer_of
 

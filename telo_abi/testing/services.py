@@ -12,8 +12,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from telo_abi.errors import FUNCTION_FAILED, SCOPE_CLOSED, Body, Error, Violation, summary
-from telo_abi.logs.routing import LEVELS
+from telo_abi.runtime.errors import FUNCTION_FAILED, SCOPE_CLOSED, Body, Error, Violation, summary
+from telo_abi.runtime.logs.routing import LEVELS
 from telo_abi.testing.children import ChildRun
 from telo_abi.testing.futures import follow
 from telo_abi.testing.resources import Resource

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 
-from telo_abi.errors import Body
+from telo_abi.runtime.errors import Body
 from telo_abi.testing.endpoint import SESSION, Endpoint
 
 

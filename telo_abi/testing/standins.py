@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from telo_abi.errors import Body, Error
+from telo_abi.runtime.errors import Body, Error
 from telo_abi.testing.futures import follow
 from telo_abi.testing.state import State
 from telo_abi.testing.targets import Target

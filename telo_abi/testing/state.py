@@ -8,8 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from telo_abi.errors import CANCELLED, Body, Error, Violation
-from telo_abi.streams.stream import Stream, lower_plain
+from telo_abi.runtime.errors import CANCELLED, Body, Error, Violation
+from telo_abi.runtime.streams.stream import Stream, lower_plain
 from telo_abi.testing.channels import Channels
 from telo_abi.testing.controls import Controls
 from telo_abi.testing.endpoint import SESSION, Endpoint, Serve

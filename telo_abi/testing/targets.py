@@ -3,7 +3,7 @@
 from concurrent.futures import Future
 from typing import Any
 
-from telo_abi.errors import Body
+from telo_abi.runtime.errors import Body
 
 
 class Target:

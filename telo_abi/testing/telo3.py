@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from telo_abi.errors import Body, Error, failure
+from telo_abi.carriers.telo3.plain import from_json, to_json
 from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Chunk, End, Severed
 from telo_abi.protocol.messages import MESSAGES
-from telo_abi.telo3.plain import from_json, to_json
+from telo_abi.runtime.errors import Body, Error, failure
 from telo_abi.testing.projects import spelling
 from telo_abi.testing.standins import as_written
 from telo_abi.values._codec import encode

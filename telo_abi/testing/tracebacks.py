@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 
-from telo_abi.errors import (
+from telo_abi.runtime.errors import (
     OUR_FILES,
     Error,
     Suspended,

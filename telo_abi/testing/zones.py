@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from telo_abi.errors import Body, Error, Violation
+from telo_abi.runtime.errors import Body, Error, Violation
 from telo_abi.testing.resources import Resource
 from telo_abi.testing.standins import at_pointer
 from telo_abi.testing.state import State, context_in

@@ -1,1 +1,0 @@
-import tests.patient_watchdog  # noqa: F401

@@ -1,6 +1,6 @@
 import pytest
 
-from telo_abi.bundle.editable import write_editable
+from telo_abi.tools.bundle.editable import write_editable
 from tests.bridge.support import CONTROLLERS, give_sdk
 
 # `make bridge` names the first, and `make bridge-telo` the second.

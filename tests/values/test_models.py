@@ -242,7 +242,7 @@ def run(tmp_path, source, value):
     argv = [
         sys.executable,
         "-m",
-        "telo_abi.cli",
+        "telo_abi.tools.cli",
         "run",
         tmp_path / "c.py",
         "--carrier",

@@ -1,4 +1,4 @@
-// A Python `invoke` as a Mount on Http.Server. docs/asgi.md gives the shape of a request's call.
+// A Python `invoke` as a Mount on Http.Server. docs/guides/web-applications.md gives the shape of a request's call.
 
 import { EXITED, LIMIT, SCOPE_CLOSED } from "../wire/failure.mjs";
 import { inboundTrace } from "./contexts.mjs";

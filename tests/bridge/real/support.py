@@ -18,7 +18,7 @@ def telo(*arguments, **options):
 
 
 def telo_py(*arguments, **options):
-    return run(sys.executable, "-m", "telo_abi.cli", *arguments, **options)
+    return run(sys.executable, "-m", "telo_abi.tools.cli", *arguments, **options)
 
 
 def use_local_modules(manifest):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from telo_abi.bundle.sealed import write_sealed
+from telo_abi.tools.bundle.standalone import write_sealed
 from tests.bridge.controllers import MEBIBYTE
 from tests.bridge.real.support import serving, telo, use_local_modules
 from tests.bridge.support import CONTROLLERS, is_running

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from telo_abi.bundle.editable import write_editable
-from telo_abi.bundle.sealed import write_sealed
-from telo_abi.carriers.settings import PYTHON
+from telo_abi.interpreter.settings import PYTHON
+from telo_abi.tools.bundle.editable import write_editable
+from telo_abi.tools.bundle.standalone import write_sealed
 from tests.bridge.support import CONTROLLERS, give_sdk, play
 
 INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE"

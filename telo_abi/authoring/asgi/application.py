@@ -1,0 +1,98 @@
+"""One resource's application, and the requests that it has in flight."""
+
+import asyncio
+import sys
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from telo_abi.authoring.asgi.interface import App, Message, Receive, Scope, Send
+from telo_abi.authoring.context import Context
+from telo_abi.authoring.regions import Span
+from telo_abi.runtime.errors import Error, is_cancellation, unwrap
+
+# How long a cancelled request has for its `finally` blocks.
+_CLEAN_UP_SECONDS = 0.5
+
+
+class Application:
+    """Runs each request as a task of its own, which lasts until its background work has ended."""
+
+    def __init__(self, app: App, ctx: Context, config: Any) -> None:
+        self.app = app
+        self.ctx = ctx
+        # What the lifespan leaves for the requests.
+        self.state: dict[str, Any] = {}
+        self.additions = {"telo.ctx": ctx, "telo.config": config}
+        self._requests: dict[asyncio.Task[None], str] = {}
+
+    def start(
+        self, scope: Scope, receive: Receive, send: Send, span: Span | None = None
+    ) -> asyncio.Task[None]:
+        """Begin a request. Its failure is logged, and is a 500 unless the response has begun."""
+        scope.update(self.additions, state=self.state.copy())
+        task = asyncio.create_task(self._serve(scope, receive, send, span))
+        self._requests[task] = _describe(scope)
+        task.add_done_callback(self._requests.pop)
+        return task
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send, span: Span | None) -> None:
+        status: int | None = None
+
+        async def send_and_note(message: Message) -> None:
+            nonlocal status
+            await send(message)
+            if message["type"] == "http.response.start":
+                status = int(message["status"])
+                if span is not None:
+                    span.attributes["http.response.status_code"] = status
+
+        try:
+            async with span or nullcontext():
+                if "telo_abi.runtime.telemetry" in sys.modules:
+                    from telo_abi.runtime.telemetry import with_current_trace
+
+                    scope["headers"] = with_current_trace(scope["headers"])
+                await self.app(scope, receive, send_and_note)
+        except BaseException as error:
+            if isinstance(error, GeneratorExit):
+                raise
+            stopped = is_cancellation(unwrap(error))
+            if not stopped:
+                self.ctx.log.error("%s failed", _describe(scope), exc_info=error)
+            with suppress(OSError, RuntimeError, Error):
+                if scope["type"] == "websocket":
+                    await send({"type": "websocket.close", "code": 1011})
+                elif status is None and stopped:
+                    await _send_text(send, 503, b"Service Unavailable")
+                elif status is None:
+                    await _send_text(send, 500, b"Internal Server Error")
+
+    async def wait(self, seconds: float) -> None:
+        """Give the requests in flight that long to end."""
+        if self._requests:
+            await asyncio.wait(list(self._requests), timeout=seconds)
+
+    async def cancel(self) -> None:
+        """End the requests that are left, naming them."""
+        if not self._requests:
+            return
+        self.ctx.log.warning("cancelling what outlasted the drain: %s", self._names())
+        for task in self._requests:
+            task.cancel("the application is stopping")
+        await self.wait(_CLEAN_UP_SECONDS)
+        if self._requests:
+            self.ctx.log.warning("still running after being cancelled: %s", self._names())
+
+    def _names(self) -> str:
+        names = list(self._requests.values())
+        return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
+
+
+async def _send_text(send: Send, status: int, text: bytes) -> None:
+    headers = [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(text))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": text})
+
+
+def _describe(scope: Scope) -> str:
+    return f"{scope.get('method', 'WEBSOCKET')} {scope['path']!r}"

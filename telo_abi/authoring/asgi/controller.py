@@ -1,0 +1,133 @@
+"""The controller that `telo.asgi` makes."""
+
+import asyncio
+import inspect
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from telo_abi.authoring.asgi.application import Application
+from telo_abi.authoring.asgi.interface import App
+from telo_abi.authoring.asgi.lifespan import Lifespan
+from telo_abi.authoring.asgi.mount import Request, Response, respond
+from telo_abi.authoring.context import Context
+from telo_abi.runtime.errors import INVALID, Error
+from telo_abi.runtime.loading.declarations import definition
+from telo_abi.runtime.loading.decorators import controller
+
+_BAD_INPUT = "ERR_INPUT_INVALID"
+
+
+@dataclass
+class Settings:
+    """The part of the configuration that is ours. The application gets all of it."""
+
+    port: int | None = None
+    host: str | None = None
+    drain_seconds: float = 4
+
+    def fault(self) -> str | None:
+        """What is wrong with these, if anything."""
+        if self.port is None and self.host is not None:
+            return "`host` needs a `port` to listen on; 0 picks a free one"
+        if self.port is not None and not 0 <= self.port <= 65535:
+            return "`port` must be from 0 to 65535"
+        if self.host == "":
+            return "`host` is empty; write 0.0.0.0 to listen on every interface"
+        if not self.drain_seconds >= 0:
+            return "`drainSeconds` must be 0 or more"
+        return None
+
+
+@dataclass
+class Status:
+    """Where a service listens."""
+
+    host: str
+    port: int
+
+
+@definition(status=Status)
+class AsgiResource:
+    """One application, served on a port of its own or through `invoke`, never both."""
+
+    _application: Application
+
+    def __init__(self, config: Settings, ctx: Context) -> None:
+        if fault := config.fault():
+            raise Error(_BAD_INPUT, f"the configuration of {ctx.kind} {ctx.name!r}: {fault}")
+        self._settings = config
+        self._ctx = ctx
+        # A kernel that finds both entry points may take a service for an invocable.
+        vars(self)["run" if config.port is None else "invoke"] = None
+        if config.port is not None:
+            # Loaded on the constructor's worker, so as not to stall the event loop.
+            try:
+                from telo_abi.authoring.asgi.server import Server
+            except ModuleNotFoundError as error:
+                if error.name != "uvicorn":
+                    raise
+                fix = "add `telo-abi[asgi]` to the project's dependencies"
+                raise Error(INVALID, f"listening on a port needs uvicorn; {fix}") from None
+            self._server = Server(config.host or "127.0.0.1", config.port, config.drain_seconds)
+
+    async def _prepare(self, app: App, config: Any) -> None:
+        self._application = Application(app, self._ctx, config)
+        # A mount is never run.
+        if self._settings.port is None:
+            await self._ctx.enter(Lifespan(self._application), "started the application")
+            await self._ctx.defer(self._drain, "accepting requests")
+
+    async def _drain(self) -> None:
+        await self._application.wait(self._settings.drain_seconds)
+        await self._application.cancel()
+
+    async def run(self) -> None:
+        """Listen, until the resource is torn down."""
+        ctx, application = self._ctx, self._application
+        await ctx.enter(ctx.hold("serving HTTP"))
+        await ctx.enter(Lifespan(application), "started the application")
+        host, port = await ctx.enter(self._server.serving(application), "accepting requests")
+        await ctx.set_status({"host": host, "port": port})
+
+    async def invoke(self, inputs: Request) -> Response:
+        """Serve one request that the kernel's own server received."""
+        return await respond(self._application, inputs)
+
+
+def controller_for(app: Callable[..., Any], hint: Any, factory: bool, module: str) -> type[Any]:
+    """A class of its own for each application, so that `init` can carry the author's hint."""
+    asked: list[str] = []
+    if factory:
+        parameters = inspect.signature(app).parameters
+        asked = [name for name in ("config", "ctx") if name in parameters]
+        if hint is None and "config" in asked:
+            hint = parameters["config"].annotation
+            hint = typing.get_type_hints(app)["config"] if isinstance(hint, str) else hint
+    else:
+        _check(app)
+
+    async def init(self: AsgiResource, config: Any, ctx: Context) -> None:
+        made = app
+        if factory:
+            supplies = {"config": config, "ctx": ctx}
+            made = await asyncio.to_thread(app, **{name: supplies[name] for name in asked})
+            _check(made)
+        await self._prepare(made, config)
+
+    if hint is not None and hint is not inspect.Parameter.empty:
+        init.__annotations__ = {"config": hint}
+    return controller(type("Asgi", (AsgiResource,), {"init": init, "__module__": module}))
+
+
+def _check(app: Any) -> None:
+    try:
+        inspect.signature(app, follow_wrapped=False).bind("scope", "receive", "send")
+    except TypeError:
+        raise TypeError(
+            f"{app!r} is not an ASGI application, which is called with (scope, receive, send);"
+            " for a function that returns one, say factory=True"
+        ) from None
+    except ValueError:
+        return  # A compiled callable need not have a signature.

@@ -1,0 +1,195 @@
+"""A request that arrives as an invocation, with its body and its response's as streams."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import unquote
+
+from telo_abi.authoring.asgi.application import Application
+from telo_abi.authoring.asgi.interface import Message, Scope
+from telo_abi.runtime.errors import TRUNCATED, Cancelled, Error
+from telo_abi.runtime.streams.stream import Stream
+
+
+@dataclass
+class Request:
+    """`url` is the request's target as it was sent, with the prefix and the query."""
+
+    method: str | None = None
+    url: str | None = None
+    root_path: str = ""
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    body: Stream | None = None
+    scheme: str = "http"
+    http_version: str = "1.1"
+    client: tuple[str, int] | None = None
+    server: tuple[str, int] | None = None
+
+
+@dataclass
+class Response:
+    """Sent as soon as the application has begun it."""
+
+    status: int
+    headers: list[tuple[str, str]]
+    body: Stream
+
+
+async def respond(application: Application, request: Request) -> Response:
+    """The application runs on after this returns, in the call's context while that lasts."""
+    scope = _scope_of(request)
+    exchange = _Exchange(request.body)
+    loop = asyncio.get_running_loop()
+    # A call that is cancelled as it answers never has its stream read, nor closed.
+    application.ctx.token.on_cancel(lambda: loop.call_soon_threadsafe(exchange.close))
+    application.start(scope, exchange.receive, exchange.send).add_done_callback(exchange.finish)
+    try:
+        if (response := await exchange.response()) is None:
+            application.ctx.log.error("%s %r got no response", scope["method"], scope["path"])
+            return Response(500, [("content-type", "text/plain")], Stream(b"Internal Server Error"))
+    except BaseException:
+        exchange.close()
+        raise
+    return response
+
+
+def _scope_of(request: Request) -> Scope:
+    if request.method is None or request.url is None:
+        raise Error(
+            "ERR_INPUT_INVALID",
+            "an application with no `port` is a mount, invoked with a request's `method` and `url`;"
+            " to run it as a service, configure a `port`",
+        )
+    path, _, query = request.url.partition("?")
+    try:
+        headers = [(_bytes(name).lower(), _bytes(value)) for name, value in request.headers]
+        raw_path, query_string = _bytes(path), _bytes(query)
+    except UnicodeEncodeError:
+        why = "a request's `url` and `headers` are Latin-1; percent-encode anything else"
+        raise Error("ERR_INPUT_INVALID", why) from None
+    return {
+        "type": "http",
+        "asgi": {"version": "3.0", "spec_version": "2.3"},
+        "http_version": request.http_version,
+        "method": request.method.upper(),
+        "scheme": request.scheme,
+        "path": unquote(raw_path),
+        "raw_path": raw_path,
+        "query_string": query_string,
+        "root_path": request.root_path.rstrip("/"),
+        "headers": headers,
+        "client": request.client,
+        "server": request.server,
+    }
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode("latin-1")
+
+
+class _Exchange:
+    """The application's `receive` and `send`, and the source of the response's stream."""
+
+    def __init__(self, body: Stream | None) -> None:
+        self._body = body
+        self._reading: asyncio.Task[None] | None = None
+        self._received: Message | None = None
+        self._request_ended = False
+        self._response: Response | None = None
+        self._pieces: deque[bytes] = deque()
+        self._response_ended = False
+        self._finished = False
+        self._closed = False
+        self._changed = asyncio.Event()
+
+    def _notify(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def close(self) -> None:
+        """The response is over, whole or not."""
+        self._closed = True
+        self._pieces.clear()
+        if self._reading is not None:
+            self._reading.cancel()
+        self._notify()
+
+    def finish(self, task: object) -> None:
+        """The application has returned."""
+        self._finished = True
+        self._notify()
+
+    async def receive(self) -> Message:
+        """Frameworks cancel this freely, so the stream is read by a task that they cannot."""
+        while self._received is None:
+            if self._closed:
+                return {"type": "http.disconnect"}
+            if self._body is None and not self._request_ended:
+                self._request_ended = True
+                return {"type": "http.request", "body": b"", "more_body": False}
+            if self._body is not None and self._reading is None and not self._request_ended:
+                self._reading = asyncio.create_task(self._read(self._body))
+            await self._changed.wait()
+        message, self._received = self._received, None
+        return message
+
+    async def _read(self, body: Stream) -> None:
+        try:
+            piece = await anext(body, None)
+        except (Error, Cancelled, asyncio.CancelledError):
+            self._reading = None
+            return self.close()
+        self._reading, self._request_ended = None, piece is None
+        data = piece.encode() if isinstance(piece, str) else piece or b""
+        self._received = {"type": "http.request", "body": data, "more_body": piece is not None}
+        self._notify()
+
+    async def send(self, message: Message) -> None:
+        """Returns when the piece has been taken, which is what slows an application down."""
+        expected = "http.response.body" if self._response else "http.response.start"
+        if self._response_ended:
+            raise RuntimeError(f"{message['type']!r} was sent after the response's end")
+        if self._closed:
+            # An application may loop on `send` alone, and must not starve the others.
+            await asyncio.sleep(0)
+            return
+        if message["type"] != expected:
+            raise RuntimeError(f"expected the ASGI message {expected!r}, not {message['type']!r}")
+        if self._response is None:
+            pairs = message.get("headers", ())
+            headers = [(str(name, "latin-1"), str(value, "latin-1")) for name, value in pairs]
+            self._response = Response(int(message["status"]), headers, Stream(self, text=False))
+            return self._notify()
+        if piece := message.get("body"):
+            self._pieces.append(bytes(piece))
+        self._response_ended = not message.get("more_body")
+        self._notify()
+        # Background work starts only once the call is over, and so is not cancelled with it.
+        while not self._closed and (self._pieces or self._response_ended):
+            await self._changed.wait()
+
+    async def response(self) -> Response | None:
+        """Waits for its start. None if the application ended without one."""
+        while self._response is None and not self._finished:
+            if self._closed:
+                raise Error(TRUNCATED, "the client left before its request was answered")
+            await self._changed.wait()
+        return self._response
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        while not self._pieces:
+            if self._response_ended and not self._closed:
+                raise StopAsyncIteration
+            if self._finished or self._closed:
+                raise Error(TRUNCATED, "the response was not completed")
+            await self._changed.wait()
+        self._notify()
+        return self._pieces.popleft()
+
+    async def aclose(self) -> None:
+        """The response's stream has ended, or its reader has left."""
+        self.close()

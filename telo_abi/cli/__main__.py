@@ -1,3 +1,0 @@
-from telo_abi.cli import main
-
-main(prog_name="telo-py")

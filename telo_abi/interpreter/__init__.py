@@ -1,0 +1,1 @@
+"""Everything that changes the process or the interpreter. No other package may."""

@@ -1,0 +1,281 @@
+"""One request of the kernel's, from its arrival to its one answer (law 5)."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+from telo_abi.protocol.messages import Message
+from telo_abi.runtime.concurrency.activity import SHARDS
+from telo_abi.runtime.concurrency.locks import STATE
+from telo_abi.runtime.concurrency.scopes import Owner
+from telo_abi.runtime.concurrency.tokens import Token
+from telo_abi.runtime.concurrency.waiting import cancellation
+from telo_abi.runtime.concurrency.work import Function, Work
+from telo_abi.runtime.concurrency.workers import Lane
+from telo_abi.runtime.dispatch.replies import failure_payload, payload_with_streams
+from telo_abi.runtime.dispatch.sessions import Session
+from telo_abi.runtime.errors import Cancelled, failure, observed_failure, refusal_of
+from telo_abi.runtime.exchange.exchange import SURELY_FITS, Exchange, fits, too_large
+from telo_abi.runtime.streams.stream import HoldsStream, lower_result
+from telo_abi.values._codec import encode
+from telo_abi.values.errors import FrameError
+
+
+class Route:
+    """What answering one type of request takes, looked up once."""
+
+    def __init__(self, message: Message, member: str | None = None) -> None:
+        assert message.reply is not None
+        self.message = message
+        self.decode = message.request.decode
+        # The member of the `ok` body that holds the work's result. None: the result is the body.
+        self.member = member
+        # Any value may stand there, so the text around it is always the same.
+        self.before = self.after = b""
+        if member is not None:
+            self.before, self.after = message.reply.encode({"ok": {member: None}}).split(b"null")
+
+
+class Calls:
+    """The requests in flight on one carrier instance."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self._shards: list[dict[int, Call]] = [{} for _ in range(SHARDS)]
+        # The ids of those that do not count towards the limit on invocations.
+        self.not_invocations: set[int] = set()
+
+    def table_for(self, id: int) -> "dict[int, Call]":
+        """Where the call with that id is, if there is one."""
+        shards = self._shards
+        return shards[0] if len(shards) == 1 else shards[hash(id) % len(shards)]
+
+    def every_call(self) -> "list[Call]":
+        return [call for shard in self._shards for call in shard.copy().values()]
+
+    def invocations(self) -> int:
+        return sum(map(len, self._shards)) - len(self.not_invocations)
+
+
+class Call(Work):
+    """It is its carrier's until a handler has found the instance that it is for."""
+
+    def set_up(self, calls: Calls, id: int, route: Route, session: Session, owner: Owner) -> None:
+        """Follows `Call.__new__(Call)`, which costs half as much as a constructor."""
+        self._set_up_work(owner, None, None)
+        self.calls = calls
+        self.id = id
+        self.table = calls.table_for(id)
+        self.route = route
+        self.session = session
+        self.convert_result: Function | None = None
+        # False for an inverse or a release, which nothing may turn away or cut short.
+        self.cancellable = True
+        # Whether a stopping resource turns it away.
+        self.needs_admission = False
+        self.is_invocation = False
+        self.on_failure: Callable[[], None] | None = None
+        # When it arrived, if its resource has an observer.
+        self.arrived = 0.0
+        self._counted_as_queued = False
+        # The ways to take it out of the queues that it has been in.
+        self._withdrawals: list[Callable[[], bool]] | None = None
+
+    def describe(self) -> str:
+        return f"{self.route.message.name} of {self.owner.label}"
+
+    def admit(self, owner: Owner) -> bool:
+        """Count it as running for that resource. False if the resource is stopping."""
+        self.owner = owner
+        self.needs_admission = True
+        self.enlist_as_call()
+        return not owner.activity.closed
+
+    def attach(self, owner: Owner) -> None:
+        """Make it one of the requests that go on while their resource is stopping."""
+        self.owner = owner
+        self.enlist(True)
+
+    def turn_away(self) -> bytes | None:
+        self.cancel(self.owner.activity.reason)
+        return self.fail(Cancelled(self.token.account))
+
+    # Waiting to start.
+
+    def enqueue(self, lane: Lane, function: Function, argument: Any) -> None:
+        """Run it on a worker. While it waits for one, it can be cancelled."""
+        if self.submit(lane, function, argument):
+            self.wait_in(functools.partial(self.owner.scheduler.workers.withdraw, lane, self))
+
+    def wait_in(self, withdraw: Callable[[], bool]) -> None:
+        """It is in a queue. `withdraw` takes it out, and says whether it was still there."""
+        with STATE:
+            watch = self._withdrawals is None
+            if self._withdrawals is None:
+                self._withdrawals = []
+            self._withdrawals.append(withdraw)
+        if self.arrived:
+            self._count_as_queued(True)
+        mirrors = self.owner.mirrors
+        if watch and self.context is not None:
+            # Not its own token, since a `def` that never looks at that answers with its result.
+            signal = Token()
+            signal.subscribe(self._leave_queues)
+            mirrors.observe(self.context["cancellation"], signal)
+            source = self.context["cancellation"]["source"]
+            self.on_end(functools.partial(mirrors.forget, source, signal))
+        if self.cancelled_because is not None or self._is_signalled():
+            self._leave_queues(None)
+
+    def _count_as_queued(self, queued: bool) -> None:
+        with STATE:
+            queued = queued and not self.started and self.table.get(self.id) is self
+            change = queued - self._counted_as_queued
+            self._counted_as_queued = queued
+        if change and self.owner.observer is not None:
+            self.owner.observer.queued(change)
+
+    def mark_started(self) -> None:
+        self.started = True
+        if self.arrived:
+            self._count_as_queued(False)
+
+    def _leave_queues(self, reason: str | None) -> None:
+        for withdraw in self._withdrawals or ():
+            if withdraw():
+                self.owner.scheduler.soon(self._fail_unstarted)
+                return
+
+    def _fail_unstarted(self) -> None:
+        self.report(self.fail(Cancelled(self.token.account)))
+
+    def cancel(self, reason: str) -> None:
+        Work.cancel(self, reason)
+        self._leave_queues(reason)
+
+    # Running.
+
+    def _is_signalled(self) -> bool:
+        if self.context is None:
+            return False
+        state = self.context["cancellation"]
+        if len(state) > 1 and state.get("cancelled"):
+            return True
+        signalled = self.owner.signalled
+        return len(signalled) > 0 and state["source"] in signalled
+
+    def is_cancelled(self) -> bool:
+        """Makes no token unless there is reason to."""
+        if self._token is None and self.cancelled_because is None and not self._is_signalled():
+            return False
+        return self.token.cancelled
+
+    def begin(self) -> None:
+        Work.begin(self)
+        self.mark_started()
+        if self.cancellable:
+            owner = self.owner
+            if self.calls.exchange.cause is not None:
+                raise self.calls.exchange.severed()
+            if self.needs_admission and owner.activity.closed:
+                self.cancel(owner.activity.reason)
+            if self.is_cancelled():
+                raise cancellation(self.token)
+
+    def awaited(self) -> None:
+        if self.is_cancelled():
+            raise cancellation(self.token)
+
+    def raise_latched(self) -> None:
+        if self.suspension is not None:
+            raise self.suspension
+        if self.verdict is not None:
+            raise self.verdict
+        if self._token is not None and self._token.cancelled and self.cancellable:
+            raise Cancelled(self._token.account)
+
+    # Answering.
+
+    def succeed(self, result: Any) -> bytes | None:
+        """Retire the call with this result. If it raises, the call is still to be failed."""
+        if self._token is not None or self.suspension is not None or self.verdict is not None:
+            self.raise_latched()
+        route = self.route
+        try:
+            if self.convert_result is not None:
+                result = self.convert_result(result)
+            if route.member is None:
+                payload = self._encode_slowly(result)
+            else:
+                try:
+                    payload = b"".join((route.before, encode(result, lower_result), route.after))
+                except HoldsStream:
+                    payload = self._encode_slowly({route.member: result})
+                if len(payload) > SURELY_FITS:
+                    self._check_size(payload)
+        except FrameError as error:
+            raise refusal_of(error, "cannot send the result") from None
+        if not self.retire():
+            return None
+        self._answering(None)
+        return payload
+
+    def _encode_slowly(self, body: Any) -> bytes:
+        route, channels = self.route, self.session.channels
+        try:
+            return payload_with_streams(
+                route.message, {"ok": body}, channels, self.owner, self._check_size
+            )
+        except FrameError as error:
+            prefix = "/ok" if route.member is None else f"/ok/{route.member}"
+            raise refusal_of(error, "cannot send the result", prefix) from None
+
+    def _check_size(self, payload: bytes) -> None:
+        if not fits(self.id, self.route.message.name, self.session.id, payload):
+            raise too_large("the result", payload)
+
+    def fail(self, error: BaseException) -> bytes | None:
+        """Retire the call with this failure, or with the signal that it swallowed (§10)."""
+        try:
+            self.raise_latched()
+        except BaseException as signal:
+            error = signal
+        if self.on_failure is not None:
+            self.on_failure()
+        body = observed_failure(error)
+        payload = failure_payload(self.route.message, body, self.owner, self._check_size)
+        if not self.retire():
+            return None
+        self._answering(body["code"])
+        return payload
+
+    def abandon(self) -> None:
+        if self.owner.activity.claim_early(self):
+            body = failure(self.verdict or Cancelled(self.token.account))
+            if self.on_failure is not None:
+                self.on_failure()
+            self._answering(body["code"])
+            self.report(failure_payload(self.route.message, body, self.owner, self._check_size))
+
+    def _answering(self, code: str | None) -> None:
+        calls = self.calls
+        if not self.is_invocation:
+            calls.not_invocations.discard(self.id)
+        del self.table[self.id]
+        if self.arrived and self.owner.observer is not None:
+            self._count_as_queued(False)
+            self.owner.observer.answered(time.monotonic() - self.arrived, code)
+
+    def report(self, outcome: bytes | None) -> None:
+        if outcome is None:
+            return
+        exchange, type, scheduler = (
+            self.calls.exchange,
+            self.route.message.name,
+            self.owner.scheduler,
+        )
+        if self.is_invocation and self.task is not None and scheduler.loop.has_more_to_do():
+            exchange.queue_answer(self.id, type, self.session.id, outcome, scheduler.start_thread)
+        else:
+            exchange.send_answer(self.id, type, self.session.id, outcome)

@@ -1,0 +1,122 @@
+"""Controller.Bind and Controller.Create (§5.1)."""
+
+import functools
+import logging
+
+from telo_abi.protocol.link import INCOMPATIBLE
+from telo_abi.protocol.messages import GENERATION, KERNEL, MESSAGES
+from telo_abi.runtime.dispatch.calls import Call
+from telo_abi.runtime.dispatch.instances import Instance
+from telo_abi.runtime.dispatch.limits import Limiter
+from telo_abi.runtime.dispatch.observers import observer_for
+from telo_abi.runtime.dispatch.sessions import Session, remember
+from telo_abi.runtime.dispatch.state import CarrierState
+from telo_abi.runtime.errors import CANCELLED, INVALID, Body, Error, Violation, failure, summary
+from telo_abi.runtime.loading.decorators import Limits
+from telo_abi.runtime.loading.descriptions import ControllerDescription, Entry, Supplies
+from telo_abi.runtime.loading.sources import SourceError
+from telo_abi.runtime.logs.sinks import TEARDOWN_PRIORITY, SinkQueue
+from telo_abi.runtime.streams.stream import Stream
+from telo_abi.values.contract import contract_converter
+
+
+def bind(state: CarrierState, call: Call, body: Body) -> None:
+    """Import the controller on a worker, and answer with what it implements."""
+    call.attach(state.owner)
+    call.submit(state.scheduler.loading, functools.partial(_load, state, call.session), body)
+
+
+def _load(state: CarrierState, session: Session, body: Body) -> Body:
+    try:
+        target = state.catalog.select(body["controller"], body["kind"])
+    except SourceError as error:
+        raise Error(INVALID, str(error)) from None
+    except BaseException as error:
+        message = f"importing the controller for {body['kind']} failed: {summary(error)}"
+        raise Error(INVALID, message, failure(error).get("data")) from None
+    controller = ControllerDescription(target)
+    if state.guest and (module := getattr(target, "__module__", None)):
+        state.capture_logs(logging.getLogger(module.partition(".")[0]))
+    answer: Body = {
+        "controller": session.bind(controller),
+        "entryPoints": controller.entry_points(),
+    }
+    return {**answer, "requires": controller.requires} if controller.requires else answer
+
+
+def create(state: CarrierState, call: Call, body: Body) -> None:
+    """Record the instance now, and run the author's constructor on a worker."""
+    session = call.session
+    controller = session.controllers.get(body["controller"])
+    if controller is None:
+        raise Violation(f"session {session.id!r} has no controller {body['controller']!r}")
+    if session.closing:
+        raise Error(CANCELLED, f"session {session.id!r} is closing")
+    instance = Instance(state, session.shared, body)
+    if session.instances.setdefault(instance.id, instance) is not instance:
+        raise Violation(f"session {session.id!r} has an instance {instance.id!r} already")
+    session.failed_creations.pop(instance.id, None)
+    instance.log.update(live=True, threshold=session.early_thresholds.pop(instance.id, None))
+    call.admit(instance)
+    call.on_failure = functools.partial(_discard, session, instance)
+    call.submit(state.scheduler.loading, functools.partial(_build, state, controller), instance)
+
+
+def _discard(session: Session, instance: Instance) -> None:
+    if session.instances.get(instance.id) is instance:
+        remember(session.failed_creations, instance.id, instance)
+        session.instances.pop(instance.id, None)
+    instance.log.update(live=False)
+    instance.entries.clear()
+    instance.sink = None
+    if not instance.effects.inverses:
+        instance.retire()
+
+
+def _build(state: CarrierState, controller: ControllerDescription, instance: Instance) -> Body:
+    for name in controller.requires:
+        if name not in MESSAGES or MESSAGES[name].direction == KERNEL:
+            raise Error(
+                INCOMPATIBLE,
+                f"the controller {controller.name} for {instance.handle['ref']['kind']} requires"
+                f" {name}, which generation {GENERATION} does not offer to a controller",
+            )
+    manifest, schema = instance.creation["manifest"], instance.creation.get("inputType")
+    contract = None
+    if schema is not None and "invoke" in controller.methods:
+        contract = contract_converter(schema, lambda id: Stream._from_telo(id, ""))
+    context = functools.cache(functools.partial(state.make_context, instance))
+    supplies = Supplies(instance.label, manifest, context, contract)
+    instance.object, entries, limits = controller.build(supplies)
+    answer: Body = {"entryPoints": controller.entry_points(entries)}
+    if "sink.write" in answer["entryPoints"]:
+        instance.sink = SinkQueue(instance.object, entries, instance.client, instance.log)
+        answer["sink"] = instance.sink.describe(manifest)
+    priority = getattr(instance.object, "teardown_priority", None)
+    if priority is None and instance.sink is not None:
+        priority = TEARDOWN_PRIORITY
+    if priority is not None:
+        if not isinstance(priority, int) or isinstance(priority, bool):
+            raise Error(INVALID, f"`teardown_priority` of {controller.name} must be an int")
+        answer["teardownPriority"] = instance.teardown_priority = priority
+    _limit(instance, limits, entries.get("invoke"))
+    instance.observer = observer_for(instance)
+    instance.entries.update(entries)
+    for warning in (*controller.warnings, *controller.unknown_keys(supplies)):
+        instance.report(f"{instance.label}: {warning}")
+    return answer
+
+
+def _limit(instance: Instance, limits: Limits, invoke: Entry | None) -> None:
+    if invoke is not None and invoke.batch is not None:
+        from telo_abi.runtime.dispatch.batching import Batcher
+
+        instance.parts[Limiter] = Batcher(instance, limits, invoke, invoke.batch)
+    elif limits != Limits():
+        if limits.queue is not None and limits.concurrency is None:
+            limits = limits._replace(concurrency=instance.calls.limit)
+        instance.parts[Limiter] = Limiter(instance.label, limits)
+    if limits.concurrency is not None:
+        # The author has asked for this many threads, so they are not a share of a budget.
+        instance.calls.limit, instance.calls.fair = limits.concurrency + 1, False
+    instance.is_limited = Limiter in instance.parts

@@ -1,0 +1,44 @@
+"""Session.Hello and Session.Open: the two requests that arrive in no open session (§4)."""
+
+import sys
+
+from telo_abi.protocol.link import INCOMPATIBLE
+from telo_abi.protocol.messages import GENERATION
+from telo_abi.protocol.version import VERSION
+from telo_abi.runtime.dispatch.state import CarrierState
+from telo_abi.runtime.errors import Body, Violation
+
+
+def _mismatch(generation: int) -> Body:
+    message = (
+        f"the kernel speaks generation {generation} of the controller protocol,"
+        f" and telo-abi {VERSION} speaks generation {GENERATION}"
+    )
+    return {"error": {"code": INCOMPATIBLE, "message": message}}
+
+
+def hello(state: CarrierState, session: str | None, body: Body) -> Body:
+    if session is not None:
+        raise Violation("it precedes every session, so its session must be null")
+    state.generation = body["generation"]
+    if body["generation"] != GENERATION:
+        return _mismatch(body["generation"])
+    runtime = {"name": "python", "version": ".".join(map(str, sys.version_info[:3]))}
+    return {"ok": {"generation": GENERATION, "controller": {"telo": VERSION, "runtime": runtime}}}
+
+
+def open_session(state: CarrierState, id: str | None, body: Body) -> Body:
+    if state.generation is None:
+        raise Violation("Session.Hello must come first")
+    if id != body["session"]:
+        raise Violation(f"its envelope names session {id!r}, and its body {body['session']!r}")
+    if state.generation != GENERATION:
+        return _mismatch(state.generation)
+    session = state.new_session(body["session"])
+    if state.sessions.setdefault(session.id, session) is not session:
+        raise Violation(f"session {id!r} is open already")
+    state.children.note_opened(session)
+    return {"ok": {}}
+
+
+HANDSHAKES = {"Session.Hello": hello, "Session.Open": open_session}

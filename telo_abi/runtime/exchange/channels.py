@@ -1,0 +1,42 @@
+"""The notifications of a session's channels, typed (§8)."""
+
+from telo_abi.protocol.link import Chunk
+from telo_abi.protocol.messages import MESSAGES
+from telo_abi.runtime.errors import SCOPE_CLOSED, Body, Error
+from telo_abi.runtime.exchange.exchange import Exchange
+from telo_abi.runtime.exchange.gate import Gate
+
+
+class ChannelClient:
+    def __init__(self, exchange: Exchange, session: str) -> None:
+        self.gate = Gate()
+        self._exchange = exchange
+        self.session = session
+
+    @property
+    def is_severed(self) -> bool:
+        return self._exchange.cause is not None
+
+    def _tell(self, type: str, channel: str, body: Body, chunk: Chunk | None = None) -> None:
+        body["session"], body["channelId"] = self.session, channel
+        payload = MESSAGES[type].request.encode(body)
+        try:
+            if not self.gate.enter():
+                raise Error(SCOPE_CLOSED, f"session {self.session!r} has closed")
+            self._exchange.send_notification(type, self.session, payload, chunk)
+        finally:
+            self.gate.leave()
+
+    def open(self, channel: str, credit: int, opening: Body) -> None:
+        """`opening` has the purpose, and perhaps the instance and the encoding."""
+        self._tell("Channel.Open", channel, {**opening, "credit": credit})
+
+    def data(self, channel: str, seq: int, chunk: Chunk) -> None:
+        self._tell("Channel.Data", channel, {"seq": seq, "byteLength": len(chunk)}, chunk)
+
+    def credit(self, channel: str, amount: int) -> None:
+        self._tell("Channel.Credit", channel, {"bytes": amount})
+
+    def close(self, channel: str, error: tuple[str, str] | None) -> None:
+        body = {} if error is None else {"error": {"code": error[0], "message": error[1]}}
+        self._tell("Channel.Close", channel, body)

@@ -1,0 +1,177 @@
+"""Our requests and notifications, their answers, and the end of a carrier instance (§3)."""
+
+import itertools
+from collections.abc import Callable
+from typing import NoReturn
+
+from telo_abi.interpreter.signals import StartThread
+from telo_abi.protocol.link import MAX_FRAME_LENGTH, AnswerQueue, Chunk, Link, Severed
+from telo_abi.protocol.messages import Message
+from telo_abi.runtime.concurrency.locks import STATE
+from telo_abi.runtime.concurrency.waiting import Waiter
+from telo_abi.runtime.errors import LIMIT, Body, Error, Violation, printable
+from telo_abi.values._codec import encode
+from telo_abi.values.errors import FrameError
+
+# The class byte, the meta's length and the envelope's own text.
+_FRAMING = 5 + len('{"id":,"payload":,"session":,"type":""}')
+# No envelope's other members come near this unless its session's name is enormous.
+SURELY_FITS = _SURELY_FITS = MAX_FRAME_LENGTH // 2
+
+
+def fits(id: int, type: str, session: str | None, payload: bytes) -> bool:
+    """Whether a frame could carry this. The ABI has the same limit, so that they are equal."""
+    around = _FRAMING + len(str(id)) + len(type) + len(encode(session))
+    return around + len(payload) <= MAX_FRAME_LENGTH
+
+
+def too_large(what: str, payload: bytes) -> Error:
+    return Error(
+        LIMIT,
+        f"{what} takes {len(payload):,} bytes, and a message must fit a 16 MiB frame;"
+        " send large data as a telo.Stream",
+    )
+
+
+class Pending(Waiter):
+    """A request of ours. Its value is the whole reply: `ok` or `error`."""
+
+    def __init__(self, message: Message, session: str) -> None:
+        self.done = False
+        self.value, self.error, self._wake = None, None, None
+        self.message = message
+        self.session = session
+        # Runs before the waiter wakes and before the next message is read. May raise `Violation`.
+        self.on_reply: Callable[[Body], object] | None = None
+        # Gives back what an `ok` holds when nobody is waiting for it any more (law 3).
+        self.on_abandoned: Callable[[Body], object] | None = None
+
+    def give_back(self, reply: Body) -> None:
+        if self.on_abandoned is not None and "ok" in reply:
+            self.on_abandoned(reply["ok"])
+
+
+class Exchange:
+    def __init__(self, link: Link, on_severed: Callable[[], None]) -> None:
+        self.link = link
+        self._request = link.request
+        self.cause: Severed | None = None
+        self.pending: dict[int, Pending] = {}
+        self._ids = itertools.count(1, 2)
+        # Called once, after the cause is recorded and our waiters have it.
+        self._on_severed = on_severed
+        self._queue = link if isinstance(link, AnswerQueue) else None
+        self._has_sender = False
+
+    def severed(self) -> Severed:
+        """The cause, as a new exception: one raised on many threads would share a traceback."""
+        assert self.cause is not None
+        return Severed(self.cause.code, self.cause.message)
+
+    def lost(self) -> Error:
+        """The cause, as authors see it."""
+        cause = self.severed()
+        return Error(cause.code, cause.message)
+
+    def refuse(self, account: str) -> NoReturn:
+        self.sever(self.cause or self.link.refuse(printable(account)))
+        raise self.severed() from None
+
+    def sever(self, cause: Severed, /) -> None:
+        with STATE:
+            if self.cause is not None:
+                return
+            self.cause = Severed(cause.code, cause.message)
+        for pending in self.pending.copy().values():
+            pending.settle(None, self.lost())
+        self.pending.clear()
+        self._on_severed()
+
+    def send_request(self, pending: Pending, payload: bytes) -> None:
+        """Send, and leave the answer in `pending`."""
+        id = next(self._ids)
+        message, session = pending.message, pending.session
+        type = message.name
+        if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
+            raise too_large("this request", payload)
+        self.pending[id] = pending
+        # Read after recording, so that either `sever` finds the waiter or we find the cause.
+        if self.cause is None:
+            try:
+                answer = self._request(id, type, session, payload, message.synchronous)
+                if answer is not None:
+                    self.respond(id, type, session, answer)
+            except Severed as cause:
+                self.sever(cause)
+        if self.cause is not None:
+            self.pending.pop(id, None)
+            pending.settle(None, self.lost())
+
+    def send_notification(
+        self, type: str, session: str, payload: bytes, chunk: Chunk | None
+    ) -> None:
+        id = next(self._ids)
+        if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
+            raise too_large("this notification", payload)
+        if self.cause is None:
+            try:
+                return self.link.notify(id, type, session, payload, chunk)
+            except Severed as cause:
+                self.sever(cause)
+        raise self.lost()
+
+    def send_answer(self, id: int, type: str, session: str | None, payload: bytes) -> None:
+        if self.cause is None:
+            try:
+                self.link.respond(id, type, session, payload)
+            except Severed as cause:
+                self.sever(cause)
+
+    def queue_answer(
+        self, id: int, type: str, session: str, payload: bytes, start_thread: StartThread
+    ) -> None:
+        """`send_answer`, from the event loop when it has more to do and would keep the GIL."""
+        queue = self._queue
+        if queue is not None and self.cause is None:
+            if queue.queue_answer(id, type, session, payload):
+                return
+            with STATE:
+                start, self._has_sender = not self._has_sender, True
+            if start:
+                try:
+                    start_thread("telo-answers", self._send_queued)
+                except RuntimeError:
+                    self._has_sender = False
+        self.send_answer(id, type, session, payload)
+
+    def _send_queued(self) -> None:
+        assert self._queue is not None
+        try:
+            self._queue.send_queued()
+        except Severed as cause:
+            self.sever(cause)
+        self._has_sender = False
+
+    def respond(self, id: int, type: str, session: str | None, payload: bytes) -> None:
+        if self.cause is not None:
+            raise self.severed()
+        # It stays recorded until it is known to be good, so that a refusal wakes its waiter.
+        pending = self.pending.get(id)
+        try:
+            if pending is None:
+                raise Violation("no request of ours with that id is outstanding")
+            message = pending.message
+            if type != message.name or session != pending.session:
+                raise Violation(f"that id is our {message.name} in session {pending.session!r}")
+            if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
+                raise Violation("it does not fit a 16 MiB frame")
+            assert message.reply is not None
+            reply = message.reply.decode(payload)
+            if pending.on_reply is not None:
+                pending.on_reply(reply)
+            if self.pending.pop(id, None) is None:
+                raise Violation("that request was answered twice")
+        except (Violation, FrameError) as fault:
+            self.refuse(f"refused the response {id} to {type}: {fault}")
+        if not pending.settle(reply):
+            pending.give_back(reply)

@@ -1,0 +1,18 @@
+cimport cython
+
+from telo_abi.runtime.exchange.exchange cimport Exchange, Pending
+from telo_abi.runtime.exchange.gate cimport Gate
+
+cdef class Sender:
+    cdef public Gate gate
+    cdef public object owner
+    cdef Exchange _exchange
+    cdef object _session, _id, _lower
+
+    cpdef bytes _encode(self, message, dict body, lower)
+    cpdef _send(self, Pending pending, bytes payload)
+    @cython.locals(pending=Pending)
+    cpdef Pending post(self, object type, dict body)
+    @cython.locals(pending=Pending)
+    cpdef ask(self, object type, dict body)
+    cpdef _unpack(self, dict reply)

@@ -1,0 +1,273 @@
+"""What a controller implements, learnt at Bind, and how one instance of it is built."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from telo_abi.protocol.messages import KERNEL, MESSAGES
+from telo_abi.runtime.errors import INVALID, Error
+from telo_abi.runtime.loading.arguments import KeywordCall, in_turn, parameters_of
+from telo_abi.runtime.loading.decorators import (
+    Batching,
+    Limits,
+    Listing,
+    SettingError,
+    batching_of,
+    limits_of,
+    listing_of,
+    settled,
+)
+from telo_abi.runtime.loading.signatures import Convert, Signature, place_of
+from telo_abi.values.convert import unknown_keys
+from telo_abi.values.errors import FrameError
+from telo_abi.values.forms import Form
+
+_CAPABILITIES = ("init", "snapshot", "run", "invoke", "provide", "call")
+_SINK_METHODS = ("write", "write_batch", "flush", "flush_sync", "close")
+_SINK_ENTRY_POINTS = ["sink.write", "sink.flush", "sink.flushSync", "sink.close"]
+_TAKES_A_VALUE = {"invoke": "its inputs", "write": "a record", "write_batch": "a list of records"}
+_ANSWERS_WITH_A_VALUE = ("invoke", "provide", "call", "snapshot")
+# A resource may state these for the kernel, whatever its controller reads.
+_KERNELS_KEYS = ("inputType", "outputType")
+SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
+_MAY_SEND = [name for name, message in MESSAGES.items() if message.direction != KERNEL]
+
+
+class Batch(NamedTuple):
+    """A batched handler. Each caller's input and result is converted by itself."""
+
+    settings: Batching
+    convert_input: Convert | None
+    convert_result: Convert | None
+
+
+class Entry(NamedTuple):
+    """One entry point of one instance, ready to `run` with the request's value."""
+
+    run: Callable[[Any], Any]
+    is_async: bool
+    is_generator: bool
+    reason: str
+    # For what it returns, once that has been awaited.
+    convert_result: Convert | None = None
+    batch: Batch | None = None
+
+
+class Supplies(NamedTuple):
+    """What one instance's functions can ask for by name, and what converts by its contract."""
+
+    label: str
+    manifest: Any
+    context: Callable[[], object]
+    contract: Convert | None
+
+    def to(self, signature: Signature) -> dict[str, Any]:
+        keywords: dict[str, Any] = {}
+        if "ctx" in signature.supplied:
+            keywords["ctx"] = self.context()
+        if "config" in signature.supplied:
+            keywords["config"] = self.config(signature.convert_config)
+        return keywords
+
+    def config(self, convert: Convert | None) -> Any:
+        config = self.manifest
+        if isinstance(config, dict):
+            config = {key: config[key] for key in config if key not in ("kind", "metadata")}
+        try:
+            return config if convert is None else convert(config)
+        except FrameError as error:
+            reason = f"the configuration of {self.label}: {error.reason}"
+            raise FrameError(error.code, reason, error.path) from None
+
+
+class Built(NamedTuple):
+    """One instance: the author's object, its entry points, and the limits on its calls."""
+
+    object: Any
+    entries: dict[str, Entry]
+    limits: Limits
+
+
+class Method:
+    def __init__(self, name: str, function: Callable[..., Any], *, is_method: bool) -> None:
+        self.signature = signature = Signature(function, is_method=is_method)
+        self.convert: Convert | None = None
+        self.convert_result: Convert | None = None
+        self.batching = batching_of(function)
+        self._name = name
+        if name == "call":
+            if signature.is_async:
+                raise signature.invalid("is `async def`, but a callable is synchronous")
+            self._parameters = parameters_of(signature)
+        elif name in _TAKES_A_VALUE:
+            signature.require_at_most(1, f"{_TAKES_A_VALUE[name]}, `config` and `ctx`")
+            if signature.values and self.batching is None:
+                self.convert = signature.converter(signature.values[0])
+        else:
+            signature.require_at_most(0, "`config` and `ctx`")
+        if signature.is_generator and name not in ("init", "run"):
+            raise signature.invalid("yields; to answer piece by piece, return a telo.Stream")
+        if self.batching is not None and (name != "invoke" or not signature.values):
+            raise signature.invalid("is batched, which is for an `invoke` that takes a list")
+        if self.batching is not None:
+            self.convert, self.convert_result = signature.element_converters()
+        elif name in _ANSWERS_WITH_A_VALUE:
+            self.convert_result = signature.result_converter()
+        summary = (inspect.getdoc(function) or "").partition("\n")[0]
+        self._reason = summary or getattr(function, "__qualname__", name)
+
+    def bind(
+        self, function: Callable[..., Any], supplies: Supplies, config: Callable[[], Any]
+    ) -> Entry:
+        signature = self.signature
+        if signature.supplied:
+            function = functools.partial(function, **supplies.to(signature))
+        if self._name == "call":
+            run: Convert = KeywordCall(function, self._parameters, signature.takes_any).run
+        elif self._name not in _TAKES_A_VALUE or not signature.values:
+            run = _ignoring(function)
+        elif signature.positional:
+            run = function
+        else:
+            run = _naming(function, signature.values[0].name)
+        contract = supplies.contract if self._name == "invoke" else None
+        entry = Entry(run, signature.is_async, signature.is_generator, self._reason)
+        if self.batching is None:
+            run = in_turn(contract, self.convert, run) or run
+            return entry._replace(run=run, convert_result=self.convert_result)
+        convert = in_turn(contract, self.convert)
+        settings = settled(self.batching, config)
+        return entry._replace(batch=Batch(settings, convert, self.convert_result))
+
+
+def _ignoring(function: Callable[..., Any]) -> Callable[[Any], Any]:
+    return lambda _: function()
+
+
+def _naming(function: Callable[..., Any], name: str) -> Callable[[Any], Any]:
+    return lambda value: function(**{name: value})
+
+
+class ControllerDescription:
+    def __init__(self, target: Any) -> None:
+        if not callable(target):
+            raise Error(INVALID, f"a controller is a class or a function, not {target!r}")
+        self.target = target
+        self.name: str = getattr(target, "__qualname__", repr(target))
+        listing = listing_of(target) or Listing("invoke", None)
+        self.requires = _MAY_SEND if listing.requires is None else list(listing.requires)
+        self.limits = limits_of(target)
+        self.warnings: list[str] = []
+        self.constructor: Signature | None = None
+        if not inspect.isclass(target):
+            self.methods = {listing.entry: Method(listing.entry, target, is_method=False)}
+            return
+        names = [name for name in _CAPABILITIES if callable(getattr(target, name, None))]
+        # `write` and `close` are common names, so they make a sink only of what is nothing else.
+        if listing.may_be_sink and set(names) <= {"init", "snapshot"} and _writes_records(target):
+            names += [name for name in _SINK_METHODS if callable(getattr(target, name, None))]
+        self.methods = {name: _method_of(target, name) for name in names}
+        self.constructor = Signature(target.__init__, is_method=True)
+        self.constructor.require_at_most(0, "`config` and `ctx`")
+        _refuse_stray_batching(target)
+        self.warnings = _misspellings(target, names)
+        if self.warnings and not names:
+            raise Error(INVALID, f"{self.name} has no entry point: {'; '.join(self.warnings)}")
+
+    def entry_points(self, entries: dict[str, Any] | None = None) -> list[str]:
+        present = self.methods if entries is None else entries
+        points = [name for name in _CAPABILITIES if name in present]
+        sink = _SINK_ENTRY_POINTS if "write" in present or "write_batch" in present else []
+        return [*(["create"] if entries is None else []), *points, "destroy", *sink]
+
+    def build(self, supplies: Supplies) -> Built:
+        """Run the author's constructor. An instance drops an entry point by setting it to None."""
+        if self.constructor is None:
+            built, functions = self.target, dict.fromkeys(self.methods, self.target)
+        else:
+            built = self.target(**supplies.to(self.constructor))
+            functions = {name: getattr(built, name, None) for name in self.methods}
+        config = functools.cache(lambda: supplies.config(self._convert_config()))
+        try:
+            entries = {
+                name: self.methods[name].bind(function, supplies, config)
+                for name, function in functions.items()
+                if callable(function)
+            }
+            return Built(built, entries, settled(self.limits, config))
+        except SettingError as error:
+            raise Error(INVALID, f"the limits of {supplies.label}: {error}") from None
+
+    def config_forms(self) -> list[Form]:
+        """What each `config` parameter's hint means."""
+        return [each.config_form for each in self._signatures() if each.config_form is not None]
+
+    def unknown_keys(self, supplies: Supplies) -> list[str]:
+        """A warning for each key of the configuration that no hint takes."""
+        config = supplies.config(None)
+        if isinstance(config, dict):
+            kernels = _KERNELS_KEYS + (SINKS_KEYS if "sink.write" in self.entry_points() else ())
+            config = {key: config[key] for key in config if key not in kernels}
+        return unknown_keys(self.config_forms(), config)
+
+    def _signatures(self) -> list[Signature]:
+        methods = [each.signature for each in self.methods.values()]
+        return methods if self.constructor is None else [self.constructor, *methods]
+
+    def _convert_config(self) -> Convert | None:
+        """By the first hint on a `config`."""
+        return next((it.convert_config for it in self._signatures() if it.convert_config), None)
+
+
+def _is_method(target: type, name: str) -> bool:
+    return not isinstance(inspect.getattr_static(target, name), staticmethod | classmethod)
+
+
+def _method_of(target: type, name: str) -> Method:
+    return Method(name, getattr(target, name), is_method=_is_method(target, name))
+
+
+def _writes_records(target: type) -> bool:
+    """Whether all its methods that are named as a sink's could be called as one's."""
+    names = [name for name in _SINK_METHODS if callable(getattr(target, name, None))]
+    for name in names:
+        values = Signature(getattr(target, name), is_method=_is_method(target, name)).values
+        given = int(name in _TAKES_A_VALUE)
+        if len(values) < given or any(each.default is each.empty for each in values[given:]):
+            return False
+    return "write" in names or "write_batch" in names
+
+
+def _refuse_stray_batching(target: type) -> None:
+    for name, method in inspect.getmembers_static(target, inspect.isfunction):
+        if name != "invoke" and batching_of(method) and method is not getattr(target, "invoke", 0):
+            raise Error(INVALID, f"{place_of(method)} is batched, but only `invoke` can be")
+
+
+def _misspellings(target: type, present: list[str]) -> list[str]:
+    found = []
+    absent = [name for name in _CAPABILITIES if name not in present]
+    for name, method in vars(target).items():
+        if name in present or name.startswith("_") or not inspect.isfunction(method):
+            continue
+        if name in ("teardown", "destroy"):
+            found.append(f"{place_of(method)} is never called; undo after a `yield` in `init`")
+        elif near := [entry for entry in absent if _is_slip_for(name.lower(), entry)]:
+            found.append(f"{place_of(method)} is not an entry point; did you mean `{near[0]}`?")
+    return found
+
+
+def _is_slip_for(name: str, entry: str) -> bool:
+    """The same letters, or one letter dropped, added or changed."""
+
+    def shortened(word: str) -> list[str]:
+        return [word[:index] + word[index + 1 :] for index in range(len(word))]
+
+    changed = len(entry) > 4 and any(map(str.__eq__, shortened(name), shortened(entry)))
+    return (
+        sorted(name) == sorted(entry)
+        or changed
+        or entry in shortened(name)
+        or (len(entry) > 4 and name in shortened(entry))
+    )

@@ -1,0 +1,109 @@
+"""Where things are, in this package and in a bundle."""
+
+import fcntl
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from telo_abi.interpreter.programs import LISTING
+from telo_abi.interpreter.settings import NAME, Settings, read_settings
+from telo_abi.tools.bundle.bridge import BRIDGE_ENTRIES
+
+PACKAGE = Path(__file__).resolve().parents[2]
+NATIVE = PACKAGE / "_native"
+RELAY = NATIVE / "telo-abi-relay"
+HEADER = NATIVE / "telo_abi.h"
+ARTIFACT = "controller.dylib" if sys.platform == "darwin" else "controller.so"
+ABIS = ("telo-6", "telo-3")
+
+# What a bundle's folder may hold, besides what file managers leave.
+_OWN = {NAME, LISTING, "controller.so", "controller.dylib", "lib", "python", "source"}
+_OWN |= {*BRIDGE_ENTRIES, ".DS_Store"}
+# What the folder that a bundle is made in may hold. The files are release 0.1.0's.
+_AT_WORK = {"fresh", "previous", "locked.txt", "requirements.txt", "pylock.toml"}
+
+
+class BundleError(Exception):
+    """Why a bundle cannot be made, and what to do."""
+
+
+def artifact_in(folder: Path) -> Path | None:
+    """The library that a kernel opens, if this folder is a bundle."""
+    return folder / ARTIFACT if (folder / NAME).is_file() else None
+
+
+def write_loader(
+    folder: Path, settings: Settings, loaders: Path = NATIVE, name: str = ARTIFACT
+) -> None:
+    try:
+        (folder / NAME).write_bytes(os.fsencode(settings.text()))
+    except ValueError as error:
+        raise BundleError(str(error)) from None
+    shutil.copy(loaders / f"loader-{settings.abi}", folder / name)
+
+
+def _check_replaceable(target: Path) -> None:
+    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+        return
+    try:
+        read_settings(str(target))
+    except (OSError, ValueError):
+        raise BundleError(f"{target} exists and is not a bundle; choose another folder") from None
+    if others := sorted({entry.name for entry in target.iterdir()} - _OWN):
+        raise BundleError(f"{target} holds {others[0]}, which is no part of a bundle; move it out")
+
+
+@contextmanager
+def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """The system lets go of the lock however its holder ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except OSError:
+            # Some network file systems lock nothing.
+            if not wait:
+                raise
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _clear(work: Path, target: Path) -> None:
+    if (work / "previous").exists() and not target.exists():
+        (work / "previous").rename(target)
+    shutil.rmtree(work)
+
+
+def _clear_abandoned(target: Path) -> None:
+    """What a run that was killed left beside the target."""
+    for work in target.parent.iterdir():
+        if re.fullmatch(rf"\.{re.escape(target.name)}-[a-z0-9_]{{8}}", work.name):
+            with suppress(OSError), _locked(work, wait=False):
+                if set(os.listdir(work)) <= _AT_WORK:
+                    _clear(work, target)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A folder to fill, which takes the target's place only if the block succeeds."""
+    _check_replaceable(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        with _locked(target.parent):
+            _clear_abandoned(target)
+            work = Path(tempfile.mkdtemp(prefix=f".{target.name}-", dir=target.parent))
+            stack.enter_context(_locked(work))
+        stack.callback(_clear, work, target)
+        (work / "fresh").mkdir()
+        yield work / "fresh"
+        with _locked(target.parent):
+            _check_replaceable(target)
+            if target.exists():
+                target.rename(work / "previous")
+            (work / "fresh").rename(target)

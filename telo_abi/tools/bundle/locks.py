@@ -1,0 +1,209 @@
+"""Turning whatever states a project's dependencies into one list of pinned packages.
+
+uv resolves. The list is in the standard form, pylock.toml, which keeps each package's origin.
+"""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from packaging.markers import InvalidMarker, Marker
+from packaging.utils import canonicalize_name
+
+from telo_abi.tools.bundle.installer import Installer, announce
+from telo_abi.tools.bundle.layout import BundleError
+from telo_abi.tools.bundle.project import Project, read_toml
+
+OURS = "telo-abi"
+# Each other tool's lock, the table that holds its origins, and the command that exports them.
+_EXPORTERS = {
+    "poetry.lock": ("poetry", "poetry export --only main -o requirements.txt"),
+    "pdm.lock": ("pdm", "pdm export --prod -o requirements.txt"),
+    "Pipfile.lock": ("pipenv", "pipenv requirements > requirements.txt"),
+}
+_INCLUDED = re.compile(r"(?m)^\W*?(?:-[rc]|--requirement|--constraint)[ \t=]*(.+?)(?:\s#.*)?\s*$")
+
+
+@dataclass
+class Lock:
+    """The packages that apply to the target, without the project itself or telo-abi."""
+
+    packages: list[dict[str, Any]] = field(default_factory=list)
+    # A file that was taken as it is, so that nothing has yet compared it with the project.
+    unchecked: Path | None = None
+    # A requirements file whose hashes the installer must check.
+    hashed: Path | None = None
+    # The versions to keep to, for what an extra of telo-abi adds.
+    pins: list[str] = field(default_factory=list)
+
+
+def workspace_of(project: Project, installer: Installer) -> list[Path]:
+    """The root of the project's uv workspace, and then its members."""
+    if project.is_script:
+        return [project.folder]
+    root = installer.attempt("workspace", "dir").stdout.splitlines() or [str(project.folder)]
+    members = installer.attempt("workspace", "list", "--paths").stdout.splitlines()
+    return [Path(each) for each in (*root, *members)]
+
+
+def resolve(project: Project, given: Path | None, root: Path, installer: Installer) -> Lock:
+    """`given` is the file that the user named, and `root` the workspace's folder."""
+    file = given or _stated_in(project, root)
+    if file is not None and file.name in _EXPORTERS:
+        raise _needs_export(file, file.name)
+    if file is not None and file.name in ("uv.lock", f"{project.source.name}.lock"):
+        return _export(project, file, installer)
+    if file is not None and file.suffix == ".toml" and file.name != "pyproject.toml":
+        return Lock(read_packages(file, project.source, installer), None if given else file)
+    needed = [each for each in project.dependencies if canonicalize_name(each.name) != OURS]
+    is_dynamic = "dependencies" in project.table.get("dynamic", ())
+    has_origins = any(_has_sources(each) for each in (project, *_root_project(root)))
+    stated, folder = project.origin, project.folder
+    if project.is_script and project.tool("uv"):
+        stated = _as_a_project(project, installer)
+        folder = stated.parent
+    elif not (has_origins or is_dynamic or project.is_script or "version" in project.table):
+        stated = installer.listing(map(str, needed))  # uv reads no project that lacks a version.
+    if file is None:
+        files = [stated] if needed or is_dynamic else []
+        return Lock(_compile(files, folder, project, installer) if files else [])
+    if _may_state_hashes(file):
+        packages = _compile([file], file.parent, project, installer)
+        return Lock(packages, None if given else file, hashed=file)
+    # Without the project, a name that it gives another origin would be taken from the index.
+    both = has_origins or (given is None and bool(needed))
+    return Lock(_compile([file, stated] if both else [file], file.parent, project, installer))
+
+
+def _may_state_hashes(file: Path) -> bool:
+    """Whether it or a file that it includes does. `uv pip compile` would drop them unchecked."""
+    files = [file.resolve()]
+    for each in files:
+        if not each.is_file():
+            return True  # A URL, say, which only uv reads.
+        # uv reads UTF-16 too, which is how PowerShell saves `pip freeze`.
+        text = os.fsdecode(each.read_bytes().replace(b"\0", b""))
+        if "--hash" in text:
+            return True
+        names = (os.path.expandvars(it.strip("\"'")) for it in _INCLUDED.findall(text))
+        files += {(each.parent / name).resolve() for name in names}.difference(files)
+    return False
+
+
+def _as_a_project(script: Project, installer: Installer) -> Path:
+    """`uv pip` honours `[tool.uv]` in a pyproject.toml, and passes over a script's."""
+
+    def anchored(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {name: anchored(each, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [anchored(each, key) for each in value]
+        is_path = key in ("path", "url", "find-links") and "://" not in str(value)
+        return str(script.folder / value) if is_path else value
+
+    table = {"name": "script", "version": "0", "dependencies": list(map(str, script.dependencies))}
+    document = {"project": table, "tool": {"uv": anchored(script.tool("uv"), "uv")}}
+    file = installer.new_folder() / "pyproject.toml"
+    file.write_text(tomlkit.dumps(document), encoding="utf-8")
+    return file
+
+
+def _root_project(root: Path) -> list[Project]:
+    return [Project(root)] if (root / "pyproject.toml").is_file() else []
+
+
+def _has_sources(project: Project) -> bool:
+    return any(canonicalize_name(name) != OURS for name in project.tool("uv").get("sources", ()))
+
+
+def _stated_in(project: Project, root: Path) -> Path | None:
+    if project.is_script:
+        return next(filter(Path.is_file, [Path(f"{project.source}.lock")]), None)
+    folder = project.folder
+    files = [folder / "pylock.toml", root / "uv.lock", folder / "requirements.txt"]
+    if found := next(filter(Path.is_file, files + [folder / name for name in _EXPORTERS]), None):
+        return found
+    for name, (tool, _) in _EXPORTERS.items():
+        if project.tool(tool).keys() & {"dependencies", "source"}:
+            raise _needs_export(project.origin, name)
+    return None
+
+
+def _needs_export(file: Path, lock: str) -> BundleError:
+    tool, command = _EXPORTERS[lock]
+    return BundleError(f"only {tool} can read the dependencies in {file}; first run `{command}`")
+
+
+def _export(project: Project, file: Path, installer: Installer) -> Lock:
+    announce(f"Checking {file.name}")
+    words: list[str | Path] = ["export", "--locked", "--no-python-downloads"]
+    words += ["--python", installer.python] if installer.python else []
+    is_scripts = file.name != "uv.lock"
+    words += ["--script", project.source] if is_scripts else ["--no-default-groups"]
+    folder = project.folder if project.folder.is_relative_to(file.parent) else file.parent
+
+    def export(*more: str) -> list[dict[str, Any]]:
+        output = installer.new_folder() / "pylock.toml"
+        done = installer.attempt(*words, *more, "-o", output, folder=folder)
+        if done.returncode:
+            fix = f"uv lock --script {project.source.name}" if is_scripts else "uv lock"
+            raise BundleError(
+                f"{file} is stale or cannot be used; run `{fix}`. uv says:\n{done.stderr.strip()}"
+            )
+        return read_packages(output, project.source, installer)
+
+    pins = [f"{it['name']}=={it['version']}" for it in export() if "index" in it]
+    return Lock(export("--prune", OURS), pins=pins)
+
+
+def _compile(
+    files: list[Path], folder: Path, project: Project, installer: Installer
+) -> list[dict[str, Any]]:
+    announce("Resolving the dependencies")
+    words = ["pip", "compile", *installer.options, "--excludes", str(installer.listing([OURS]))]
+    words += map(str, files)
+    # `--only-binary :all:` would forbid reading the author's own folders too, so each is named.
+    refused: set[str] = set()
+    while True:
+        output = installer.new_folder() / "pylock.toml"
+        binary = [f"--only-binary={name}" for name in sorted(refused)]
+        what = "resolving the dependencies"
+        installer.run(what, *words, *binary, "-o", output, folder=folder)
+        packages = read_packages(output, project.source, installer)
+        lacking = {each["name"] for each in packages if "sdist" in each and "wheels" not in each}
+        if not installer.target.wheels_only or lacking <= refused:
+            return packages
+        refused |= lacking
+
+
+def read_packages(file: Path, source: Path | None, installer: Installer) -> list[dict[str, Any]]:
+    """With every path made absolute, and every marker decided.
+
+    For a `source`, it leaves out that project itself, and telo-abi.
+    """
+    lock = read_toml(file)
+    if not str(lock.get("lock-version")).startswith("1."):
+        raise BundleError(f"{file} is not a pylock.toml of version 1")
+    # A group named `default` is how a lock that serves several uses lists the project's own needs.
+    groups = frozenset(lock.get("default-groups", ())) & {"default"}
+    chosen: dict[str, Any] = {"extras": frozenset(), "dependency_groups": groups}
+    chosen |= installer.target.markers
+    packages = []
+    try:
+        for package in lock.get("packages", ()):
+            marker = package.pop("marker", None)
+            package.pop("dependencies", None)
+            package["name"] = canonicalize_name(package["name"])
+            origins = [package.get(key, {}) for key in ("directory", "archive", "sdist", "vcs")]
+            for origin in (*origins, *package.get("wheels", ())):
+                if "path" in origin:
+                    origin["path"] = str((file.parent / origin["path"]).resolve())
+            is_own = source and (package["name"] == OURS or origins[0].get("path") == str(source))
+            if not is_own and (not marker or Marker(marker).evaluate(chosen, "lock_file")):
+                packages.append(package)
+    except (InvalidMarker, LookupError, TypeError, AttributeError) as error:
+        raise BundleError(f"cannot read a package in {file}: {error!r}") from None
+    return packages

@@ -1,0 +1,110 @@
+"""What a source states about itself, in pyproject.toml or in a single file's PEP 723 block."""
+
+import tokenize
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from telo_abi.tools.bundle.layout import BundleError
+from telo_abi.tools.bundle.targets import Target
+
+_SETTINGS = ("include", "exclude", "system-libraries")
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise BundleError(f"{path} is not UTF-8; save it as UTF-8") from None
+
+
+def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_text_of(path) if text is None else text)
+    except tomllib.TOMLDecodeError as error:
+        raise BundleError(f"cannot read {path}: {error}") from None
+
+
+def _script_block(path: Path) -> str:
+    try:
+        with tokenize.open(path) as file:
+            lines = [line.rstrip() for line in file]
+    except (SyntaxError, UnicodeError) as error:
+        raise BundleError(f"cannot read {path}: {error}") from None
+    if "# /// script" not in lines:
+        return ""
+    rest = lines[lines.index("# /// script") + 1 :]
+    if "# ///" not in rest:
+        raise BundleError(f"the `# /// script` block of {path} has no closing `# ///` line")
+    return "\n".join(line[2:] for line in rest[: rest.index("# ///")])
+
+
+class Project:
+    """A project's folder, or a single file."""
+
+    def __init__(self, source: Path) -> None:
+        self.source = source
+        self.is_script = source.is_file()
+        self.origin = source if self.is_script else source / "pyproject.toml"
+        self.folder = self.origin.parent
+        self.document = read_toml(self.origin, _script_block(source) if self.is_script else None)
+        self.table = self.document if self.is_script else self.document.get("project", {})
+
+    def tool(self, name: str) -> dict[str, Any]:
+        """The table `[tool.NAME]`."""
+        table = self.document.get("tool", {}).get(name, {})
+        if not isinstance(table, dict):
+            raise BundleError(f"{self.origin}: `tool.{name}` must be a table")
+        return table
+
+    def setting(self, name: str) -> list[str]:
+        """One of the lists under `[tool.telo]`."""
+        if unknown := sorted(self.tool("telo").keys() - set(_SETTINGS)):
+            known = ", ".join(_SETTINGS)
+            raise BundleError(f"{self.origin}: [tool.telo] has no `{unknown[0]}`; it has {known}")
+        return self._strings(self.tool("telo"), name)
+
+    def _strings(self, table: dict[str, Any], name: str) -> list[str]:
+        stated = table.get(name, [])
+        if not isinstance(stated, list) or not all(isinstance(each, str) for each in stated):
+            raise BundleError(f"{self.origin}: `{name}` must be a list of strings")
+        return stated
+
+    @property
+    def dependencies(self) -> list[Requirement]:
+        """Those that are written out. Dynamic ones are known to the build backend alone."""
+        try:
+            return list(map(Requirement, self._strings(self.table, "dependencies")))
+        except InvalidRequirement as error:
+            raise BundleError(f"{self.origin}: a dependency cannot be read: {error}") from None
+
+    @property
+    def development_dependencies(self) -> list[Requirement]:
+        """Those of every dependency group."""
+        groups = [*self.document.get("dependency-groups", {}).values()]
+        groups.append(self.tool("uv").get("dev-dependencies", []))
+        try:
+            return [Requirement(it) for group in groups for it in group if isinstance(it, str)]
+        except InvalidRequirement as error:
+            raise BundleError(f"{self.origin}: a dependency cannot be read: {error}") from None
+
+    def check_python(self, target: Target) -> None:
+        """Refuse a target that `requires-python` rules out."""
+        wanted = str(self.table.get("requires-python", ""))
+        try:
+            allowed = SpecifierSet(wanted)
+        except InvalidSpecifier:
+            why = f"`requires-python` cannot be read: {wanted!r}"
+            raise BundleError(f"{self.origin}: {why}") from None
+        # Another machine may have any patch release.
+        versions = [f"{target.python.removesuffix('t')}.{patch}" for patch in range(40)]
+        if not target.wheels_only:
+            versions = [target.markers["python_full_version"].removesuffix("+")]
+        if not any(allowed.contains(each, prereleases=True) for each in versions):
+            raise BundleError(
+                f"{self.origin} requires Python {wanted}, and the bundle is for {target.python};"
+                " choose another with --python"
+            )

@@ -1,0 +1,115 @@
+"""What an author needs to know of new bundles: what they hold and need, and telo.yaml's lines."""
+
+import glob
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from telo_abi.tools.bundle import interpreter
+from telo_abi.tools.bundle.bridge import node_candidate
+from telo_abi.tools.bundle.standalone import Made
+from telo_abi.tools.bundle.targets import this_machine
+
+_MOST_LISTED = 20
+
+
+def platform_axes() -> dict[str, str]:
+    """This machine's, in Go's names, as a PURL's selector has them."""
+    return this_machine().axes
+
+
+def purl_for(artifact: str, abi: str, axes: dict[str, str] | None = None) -> str:
+    """`artifact` is relative to telo.yaml. The rest of its folder ships in the same layer."""
+    siblings = f"{quote(glob.escape(os.path.dirname(artifact)))}/**"
+    members = {"path": quote(artifact), **(axes or platform_axes()), "abi": abi}
+    query = "&".join(f"{key}={each}" for key, each in members.items())
+    return f"pkg:telo/local/dylib?{query}&siblings={siblings}"
+
+
+def _size(folder: Path) -> str:
+    sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
+    return f"{len(sizes):,} files, {sum(sizes) / 1e6:.1f} MB"
+
+
+def _listed(heading: str, paths: list[Path], folder: Path) -> Iterator[str]:
+    names = [os.path.relpath(each, folder) for each in paths]
+    if names:
+        yield heading
+        yield from (
+            f"  {name if name.isprintable() else ascii(name)}" for name in names[:_MOST_LISTED]
+        )
+    if len(names) > _MOST_LISTED:
+        yield f"  and {len(names) - _MOST_LISTED:,} more"
+
+
+def _needs(made: Made) -> str:
+    target, needs = made.target, made.needs
+    parts = [f"{target.os}/{target.arch}"]
+    if needs.floor:
+        system = "macOS" if target.os == "darwin" else "glibc"
+        parts.append(f"{system} {'.'.join(map(str, needs.floor))} or later (for {needs.set_by})")
+    carried = made.folder / interpreter.FOLDER
+    parts += [] if carried.exists() else [f"CPython {target.python}"]
+    parts += [f"the system's {', '.join(sorted(needs.libraries))}"] if needs.libraries else []
+    carries = f" It carries CPython {target.python}: {_size(carried)}." if carried.exists() else ""
+    return f"It needs {'; '.join(parts)}.{carries}"
+
+
+def describe(made: Made) -> str:
+    """What one bundle holds, and what it needs of its target."""
+    lines = [f"Bundled {_size(made.folder)}, in {made.folder}.", _needs(made)]
+    folder = made.selections[0].folder
+    private = [each.folder / it for each in made.selections for it in each.private]
+    shipped = [each.folder / it for each in made.selections for it in each.ignored_but_shipped]
+    heading = "Left out, as git ignores them and they look private (see `include` in [tool.telo]):"
+    lines += _listed(heading, private, folder)
+    heading = "Shipped, though git ignores them (see `exclude` in [tool.telo]):"
+    lines += _listed(heading, shipped, folder)
+    return "\n".join([*lines, *made.notes])
+
+
+def manifest_lines(bundles: list[Made], source: Path, output: Path, abi: str, native: bool) -> str:
+    """`output` holds all the bundles. `native` asks for the candidates of telo-6's C ABI too."""
+    beside = source if source.is_dir() else source.parent
+    manifests = [each / "telo.yaml" for each in (*output.parents, beside)]
+    manifest = next(filter(Path.is_file, manifests), Path.cwd() / "telo.yaml")
+    lines = []
+    root = manifest.parent if output.is_relative_to(manifest.parent) else output.parent
+    if root != manifest.parent:
+        lines.append(f"Move it to ./{output.name}, beside telo.yaml.")
+    folders = [f"./{each.folder.relative_to(root)}" for each in bundles]
+    libraries = [
+        purl_for(f"{folder}/{each.target.artifact}", abi, each.target.axes)
+        for folder, each in zip(folders, bundles, strict=True)
+    ]
+
+    def listing(heading: str, key: str, items: list[str]) -> None:
+        # A JSON string is a YAML string, whatever it holds.
+        lines.extend(
+            [heading, f"{key}:", *(f"  - {json.dumps(each, ensure_ascii=False)}" for each in items)]
+        )
+
+    names = bundles[0].controllers if abi == "telo-6" else []
+    for name in names:
+        candidates = [
+            node_candidate(folder, name, each.target.axes if each.target.wheels_only else None)
+            for folder, each in zip(folders, bundles, strict=True)
+        ]
+        heading = f"In the Telo.Definition that {name} serves:"
+        listing(heading, "controllers", (libraries if native else []) + candidates)
+    if abi != "telo-6":
+        listing(
+            "In the Telo.Definition of each kind, for the Rust kernel:", "controllers", libraries
+        )
+    elif not names:
+        lines.append(
+            f"No definition in {source.name} is marked with @telo.controller or @telo.function,"
+            " so the Node kernel will find no controller in this bundle."
+        )
+        if native:
+            listing("In the Telo.Definition of each kind:", "controllers", libraries)
+    patterns = [f"{glob.escape(each.removeprefix('./'))}/**" for each in folders]
+    listing("In the Telo.Library:", "files", patterns)
+    return "\n".join(lines)

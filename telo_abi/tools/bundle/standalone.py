@@ -1,0 +1,147 @@
+"""A bundle that holds all it needs: relocatable, and the same bytes each time."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from telo_abi.interpreter.settings import PYTHON, Settings
+from telo_abi.tools.bundle import folders, interpreter, locks, programs, records, requirements
+from telo_abi.tools.bundle.bridge import write_bridge
+from telo_abi.tools.bundle.contents import Selection
+from telo_abi.tools.bundle.installer import Installer, announce
+from telo_abi.tools.bundle.layout import BundleError, replacing, write_loader
+from telo_abi.tools.bundle.project import Project
+from telo_abi.tools.bundle.runtime import add_runtime
+from telo_abi.tools.bundle.static_analysis import controllers_of, exports_of
+from telo_abi.tools.bundle.symbols import export_entries
+from telo_abi.tools.bundle.system_libraries import Needs, audit
+from telo_abi.tools.bundle.targets import Target, this_machine
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the author asked for. `pythons` is None for no interpreter, and empty for uv's."""
+
+    source: Path
+    abi: str = "telo-6"
+    requirements_file: Path | None = None
+    links: Sequence[str] = ()
+    pythons: Sequence[Path] | None = None
+
+
+@dataclass
+class Made:
+    """A finished bundle, and what its author should hear of it."""
+
+    folder: Path
+    target: Target
+    controllers: list[str]
+    needs: Needs = field(default_factory=Needs)
+    selections: list[Selection] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def artifact(self) -> Path:
+        """The library that a native kernel opens."""
+        return self.folder / self.target.artifact
+
+
+def write_sealed(source: Path, target: Path, abi: str, requirements_file: Path | None) -> Path:
+    """A bundle for this machine. Returns its library."""
+    return seal(Recipe(source, abi, requirements_file), this_machine(), target).artifact
+
+
+def seal(recipe: Recipe, target: Target, output: Path) -> Made:
+    made = Made(output, target, controllers_of(recipe.source))
+    if recipe.source.is_relative_to(output):
+        raise BundleError(f"{output} holds the source; choose another folder")
+    project = Project(recipe.source)
+    project.check_python(target)
+    # The scratch folder may hold an index's password, so it is private and far from the bundle.
+    with replacing(output) as bundle, tempfile.TemporaryDirectory(prefix="telo-py-") as scratch:
+        installer = Installer(target, project.folder, Path(scratch).resolve(), recipe.links)
+        source = f"source/{recipe.source.name}" if project.is_script else "source"
+        settings = sealed_settings(recipe.abi, source)._replace(python=target.python)
+        if recipe.pythons is not None:
+            prefix = interpreter.choose(list(recipe.pythons), installer)
+            settings = settings._replace(interpreter=interpreter.carry(prefix, bundle, target))
+        elif target.wheels_only:
+            settings = settings._replace(interpreter=f"/usr/local/bin/python{target.python}")
+        _add_packages(project, recipe, bundle, installer, made)
+        loaders = add_runtime(bundle / "lib", installer)
+        write_loader(bundle, settings, loaders, target.artifact)
+        export_entries(bundle / target.artifact, made.controllers)
+        write_bridge(bundle, exports_of(recipe.source))
+        made.needs = audit(bundle, target, project.setting("system-libraries"))
+        programs.relocate_scripts(bundle, settings)
+        for info in [*bundle.glob("lib/*.dist-info"), *_own_metadata(bundle)]:
+            records.write_record(info)
+        _compile(bundle, installer, made)
+        programs.list_programs(bundle, target.arch)
+        for path in (bundle, *bundle.rglob("*")):
+            path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
+    return made
+
+
+def sealed_settings(abi: str, source: str) -> Settings:
+    # The first place to look at load. Unlike a virtual environment, it outlives the build.
+    base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    return Settings(abi, PYTHON, base, False, "lib", source, ("lib",))
+
+
+def _own_metadata(bundle: Path) -> list[Path]:
+    return [*bundle.glob("source/*.dist-info"), *bundle.glob("source/src/*.dist-info")]
+
+
+def _add_packages(
+    project: Project, recipe: Recipe, bundle: Path, installer: Installer, made: Made
+) -> None:
+    lib = bundle / "lib"
+    lib.mkdir()
+    root, *members = locks.workspace_of(project, installer)
+    lock = locks.resolve(project, recipe.requirements_file, root, installer)
+    local = [each["directory"] for each in lock.packages if "directory" in each]
+    places = [Path(each["path"], each.get("subdirectory", "")) for each in local]
+    # A folder inside the project that is a project of its own ships as a dependency, or not at all.
+    apart = {made.folder, *members, *places}
+    selection = Selection(project.folder, project, apart)
+    made.selections.append(selection)
+    requirements.install_locked(project, lock, lib, installer)
+    for place, each in zip(places, local, strict=True):
+        editable = each.get("editable", False)
+        made.selections.append(folders.add_dependency(place, editable, lib, apart, installer))
+    stated = folders.add_project(project, selection, bundle, installer, made.notes)
+    requirements.reconcile(project, stated, lock, lib, installer)
+
+
+def _compile(bundle: Path, installer: Installer, made: Made) -> None:
+    """Checked by hash, not by time, so the files stay valid wherever they are unpacked."""
+    version, python = made.target.python, installer.python
+    if python is None:
+        made.notes.append(
+            f"This machine has no CPython {version} to compile the modules, so the bundle will"
+            f" start more slowly. `uv python install {version}` installs one."
+        )
+        return
+    announce("Compiling the modules")
+    command = [python, "-S", "-P", "-W", "ignore", "-m", "compileall", "-f"]
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+
+    def compile_all(*words: str, mode: str = "checked-hash") -> subprocess.CompletedProcess[str]:
+        variables = {**kept, "PYTHONHASHSEED": "0"}
+        words = ("--invalidation-mode", mode, *words)
+        return subprocess.run(
+            [*command, *words], cwd=bundle, env=variables, capture_output=True, errors="replace"
+        )
+
+    # A dependency may ship files that are not meant to compile. The author's own must.
+    others = ("lib", interpreter.FOLDER)
+    compile_all("-qq", *(each for each in others if (bundle / each).exists()))
+    # Nobody edits our runtime in a bundle, and checking would read each of its files twice.
+    compile_all("-qq", "lib/telo_abi", mode="unchecked-hash")
+    if (done := compile_all("-q", "source")).returncode:
+        raise BundleError(f"the source is not valid Python:\n{done.stdout.strip()}")

@@ -1,0 +1,136 @@
+"""What a single file imports and which controllers it has, found without running it.
+
+Its dependencies need not be installed here, and may be for another platform.
+"""
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+from telo_abi.runtime.loading.sources import load_source
+from telo_abi.tools.bundle.layout import BundleError
+
+# Functions whose first argument, or whose argument of this name, names a module.
+_IMPORTERS = {"import_module", "__import__", "find_spec", "files", "get_data", "resolve_name"}
+_IMPORTERS |= {"read_text", "read_binary", "open_text", "open_binary", "path"}
+_PARAMETERS = ("name", "package", "anchor")
+_MARKS = ("asgi", "sink", "controller", "function")
+
+
+def _parse(file: Path) -> ast.Module:
+    try:
+        return ast.parse(file.read_bytes(), str(file))
+    except (SyntaxError, ValueError) as error:
+        raise BundleError(f"{file} is not valid Python: {error}") from None
+
+
+def _origins(tree: ast.Module) -> dict[str, str]:
+    """The dotted name that each imported name stands for."""
+    origins = {"__import__": "importlib.__import__"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            origins |= {each.asname: each.name for each in node.names if each.asname}
+        elif isinstance(node, ast.ImportFrom):
+            origins |= {it.asname or it.name: f"{node.module}.{it.name}" for it in node.names}
+    return origins
+
+
+def _dotted(node: ast.expr, origins: dict[str, str]) -> list[str]:
+    """The name that an expression calls or is, through any imports."""
+    if isinstance(node, ast.Call):
+        return _dotted(node.func, origins)
+    if isinstance(node, ast.Attribute):
+        return [*_dotted(node.value, origins), node.attr]
+    return origins.get(node.id, node.id).split(".") if isinstance(node, ast.Name) else [""]
+
+
+def _imported_by(file: Path) -> Iterator[tuple[str, bool]]:
+    """Each name, and whether files are read from it, so that it need hold no code."""
+    origins = _origins(tree := _parse(file))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, False) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module, False
+        elif isinstance(node, ast.Call):
+            name = _dotted(node, origins)
+            if name[0] in ("importlib", "pkgutil") and name[-1] in _IMPORTERS:
+                for each in [*node.args, *(k.value for k in node.keywords if k.arg in _PARAMETERS)]:
+                    # Of f"plugins.{name}", the literal start names the package.
+                    start = (
+                        each.values[0] if isinstance(each, ast.JoinedStr) and each.values else each
+                    )
+                    if isinstance(start, ast.Constant) and isinstance(start.value, str):
+                        yield start.value, "resources" in name and each not in node.args[1:]
+
+
+def with_neighbours(file: Path) -> list[Path]:
+    """The file, and the modules and packages beside it that it imports, however indirectly."""
+    found = [file]
+    for path in found:
+        for each in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
+            for dotted, is_read in sorted(set(_imported_by(each))):
+                name = dotted.replace(":", ".").partition(".")[0]
+                if not name.isidentifier() or name == "telo_abi":
+                    continue
+                for beside in (file.parent / f"{name}.py", file.parent / name):
+                    inside = "*" if is_read else "*.py"
+                    is_there = beside.is_file() if beside.suffix else any(beside.rglob(inside))
+                    if is_there and beside not in found:
+                        found.append(beside)
+    return found
+
+
+def _top_level(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        yield child
+        if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
+            yield from _top_level(child)
+
+
+def _names_in(file: Path, importers: tuple[Path, ...] = ()) -> dict[str, bool]:
+    """Each name that may be a controller, here or from a neighbour, and if it plainly is one."""
+    origins = _origins(tree := _parse(file))
+    names: dict[str, bool] = {}
+
+    def note(name: str, is_marked: bool) -> None:
+        names[name] = names.get(name, False) or is_marked
+
+    for node in _top_level(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            for each in node.decorator_list:
+                note(node.name, _dotted(each, origins)[-1] in _MARKS)
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            called = _dotted(node.value, origins)
+            is_marked = called[0] == "telo_abi" and called[-1] in (*_MARKS, "definition")
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                for part in ast.walk(target):
+                    if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store):
+                        note(part.id, is_marked and isinstance(node.value, ast.Call))
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names |= {it.asname or it.name: False for it in node.names if it.name != "*"} | names
+            start = file.parents[node.level - 1] if node.level else (*importers, file)[0].parent
+            stem = start.joinpath(*node.module.split("."))
+            for other in filter(Path.is_file, (Path(f"{stem}.py"), stem / "__init__.py")):
+                seen = (*importers, file)
+                for name, is_marked in ({} if other in seen else _names_in(other, seen)).items():
+                    for alias in node.names:
+                        if alias.name in (name, "*"):
+                            note(alias.asname or name, is_marked)
+    return names
+
+
+def controllers_of(source: Path) -> list[str]:
+    """Those that a project lists, or that a single file marks in plain sight."""
+    catalog = load_source(source)
+    if source.is_dir():
+        return catalog.names()
+    return sorted(name for name, is_marked in _names_in(source).items() if is_marked)
+
+
+def exports_of(source: Path) -> list[str]:
+    """Every name that may be a controller, since only running a file shows what a factory made.
+
+    An export that is none costs nothing, and is refused by name if a manifest asks for it.
+    """
+    return controllers_of(source) if source.is_dir() else sorted(_names_in(source))

@@ -1,0 +1,3 @@
+from telo_abi.tools.cli import main
+
+main(prog_name="telo-py")

@@ -1,0 +1,80 @@
+"""`telo-py new`."""
+
+import keyword
+import os
+import re
+import shlex
+import sys
+import unicodedata
+from pathlib import Path
+from string import Template
+
+import click
+
+from telo_abi.tools.cli.manifest import run_apart
+
+_TEMPLATES = Path(__file__).with_name("template")
+_FILES = {
+    "pyproject.toml": "pyproject.toml.in",
+    "telo.yaml": "telo.yaml.in",
+    "app.yaml": "app.yaml.in",
+    "src/{package}/__init__.py": "controller.py.in",
+    "tests/test_greeter.py": "test.py.in",
+    ".gitignore": "gitignore.in",
+}
+_TAKEN = {*sys.stdlib_module_names, *keyword.kwlist, "telo_abi", "cffi", "pytest", "test", "tests"}
+
+
+def _names(folder: str) -> dict[str, str]:
+    """Only ASCII letters and digits of the folder's name reach the generated files."""
+    plain = unicodedata.normalize("NFKD", folder).encode("ascii", "ignore").decode()
+    words = re.findall(r"[a-z0-9]+", plain.lower())
+    if not words or words[0][0].isdigit():
+        words.insert(0, "controller")
+    if "_".join(words) in _TAKEN:
+        words.append("controller")
+    return {
+        "project": "-".join(words),
+        "package": "_".join(words),
+        # The kernel refuses a library that has the name of one of its definitions.
+        "module": "".join(map(str.capitalize, [*words, "module"])),
+    }
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  telo-py new greeter
+  telo-py new ."""
+)
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def command(folder: Path) -> None:
+    """Start a project in FOLDER, with one controller, its test and an application that uses it.
+
+    No file is overwritten.
+    """
+    names = _names(folder.resolve().name)
+    bundle = f"native/{names['package']}"
+    files = {folder / name.format_map(names): template for name, template in _FILES.items()}
+    try:
+        if (folder / ".gitignore").exists():
+            del files[folder / ".gitignore"]
+        if present := next(filter(os.path.lexists, files), None):
+            raise click.ClickException(f"{present} exists already; choose another folder")
+        for path, template in files.items():
+            text = Template((_TEMPLATES / template).read_text(encoding="utf-8")).substitute(names)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise click.ClickException(str(error)) from None
+    derived = run_apart(folder.resolve(), f"--bundle={folder.resolve() / bundle}")
+    if derived.returncode:
+        raise click.ClickException(f"telo.yaml could not be derived: {derived.stderr.strip()}")
+    click.echo(
+        f"Made {names['project']}. Next:\n"
+        f"  cd {shlex.quote(str(folder))}\n"
+        "  pytest\n"
+        """  telo-py run . --input '{"name": "Ada"}'\n"""
+        f"  telo-py bundle . -o {bundle}\n"
+        "  telo run app.yaml"
+    )

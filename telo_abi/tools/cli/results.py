@@ -1,0 +1,67 @@
+"""A result as `telo-py run` prints it: JSON, or a stream's own bytes, written as they come."""
+
+import base64
+import json
+import secrets
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from telo_abi.carriers.telo3.plain import to_plain
+from telo_abi.runtime.errors import Error
+from telo_abi.runtime.streams.stream import Stream
+from telo_abi.values._codec import encode
+
+
+def _plain(value: Any, placeholder: Callable[[Stream], str]) -> Any:
+    if isinstance(value, Stream):
+        return placeholder(value)
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        plain = {}
+        for key, each in value.items():  # A comprehension would double the depth of recursion.
+            plain[key] = _plain(each, placeholder)
+        return plain
+    if isinstance(value, list):
+        return list(map(_plain, value, [placeholder] * len(value)))
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return int(value)
+    try:
+        return to_plain(value)
+    except Error:
+        # JSON has no word for it, and the typed frame has.
+        return json.loads(encode(value, placeholder))
+
+
+def _as_string(stream: Stream) -> Iterator[str]:
+    """What stands between the quotes: text escaped, and bytes as base64url."""
+    rest = b""
+    for piece in stream:
+        if isinstance(piece, str):
+            yield json.dumps(piece, ensure_ascii=False)[1:-1]
+        else:
+            rest += piece
+            whole = len(rest) - len(rest) % 3
+            yield base64.urlsafe_b64encode(rest[:whole]).decode()
+            rest = rest[whole:]
+    yield base64.urlsafe_b64encode(rest).decode().rstrip("=")
+
+
+def _as_json(result: Any, indent: int | None) -> Iterator[str]:
+    streams: list[Stream] = []
+    mark = secrets.token_hex(16)
+
+    def placeholder(stream: Stream) -> str:
+        streams.append(stream)
+        return f"{mark}{len(streams) - 1}{mark}"
+
+    text = json.dumps(_plain(result, placeholder), ensure_ascii=False, indent=indent) + "\n"
+    for index, part in enumerate(text.split(mark)):
+        yield from _as_string(streams[int(part)]) if index % 2 else [part]
+
+
+def print_result(result: Any) -> None:
+    """Write it to stdout."""
+    indent = 2 if sys.stdout.isatty() else None
+    for piece in result if isinstance(result, Stream) else _as_json(result, indent):
+        sys.stdout.buffer.write(piece.encode() if isinstance(piece, str) else piece)
+        sys.stdout.buffer.flush()

@@ -1,0 +1,138 @@
+"""A connection on a real socket: batches, large chunks, and a peer that is slow to read."""
+
+import queue
+import socket
+import threading
+
+import pytest
+
+from telo_abi.carriers import connection
+from telo_abi.protocol.framing import FrameReader, head_of
+from tests.carriers.framed.wire import SECONDS
+
+
+class Echo:
+    """An `End` that answers each request with its payload, after `handle` if it gets the loan."""
+
+    def __init__(self):
+        self.notified, self.causes = queue.SimpleQueue(), queue.SimpleQueue()
+        self.handle = None
+
+    def request(self, id, type, session, payload, loan):
+        if self.handle is not None and loan.begin():
+            self.handle(id, loan)
+        return payload
+
+    def notify(self, id, type, session, payload, chunk):
+        self.notified.put(chunk)
+
+    def sever(self, cause):
+        self.causes.put(cause)
+
+
+@pytest.fixture(params=[True, False], ids=["blocking", "as-on-macos"])
+def pair(request, monkeypatch):
+    monkeypatch.setattr(connection, "_SOCKET_BLOCKS", request.param)
+    peer, sock = socket.socketpair()
+    peer.settimeout(SECONDS)
+    end, link = Echo(), connection.Connection(sock, connection.CONTROLLER_END, lend=True)
+    threading.Thread(target=link.read_until_severed, args=[end], daemon=True).start()
+    with sock:
+        with peer:
+            yield peer, end, link
+        assert link.severed.wait(SECONDS)
+
+
+def request(id, payload=b"{}"):
+    return head_of(id, "Controller.Invoke", "s", payload, 0)
+
+
+def data(chunk):
+    body = b'{"byteLength":%d,"channelId":"c","seq":0,"session":"s"}' % len(chunk)
+    return head_of(2, "Channel.Data", "s", body, len(chunk)) + chunk
+
+
+def receive(peer, count):
+    reader, frames = FrameReader(), []
+    while len(frames) < count:
+        received = peer.recv(1 << 20)
+        assert received
+        frames += reader.feed(received)
+    return frames
+
+
+def test_reading_goes_on_while_the_peer_reads_nothing(pair):
+    peer, end, _ = pair
+    payloads = [b'"%s"' % (b"x" * size) for size in [3, 20_000, 5, 400_000, 9] * 20]
+    peer.sendall(b"".join(request(2 * n, each) for n, each in enumerate(payloads)) + data(b"last"))
+    assert end.notified.get(timeout=SECONDS) == b"last"
+    assert [frame.payload for frame in receive(peer, len(payloads))] == payloads
+
+
+def test_chunks_of_any_size_arrive_whole_however_they_are_cut(pair):
+    peer, end, _ = pair
+    chunks = [bytes(range(251)) * times for times in (0, 1, 261, 262, 5000, 1, 33_000)]
+    stream = b"".join(map(data, chunks))
+    for at in range(600):
+        peer.sendall(stream[at : at + 1])
+    peer.sendall(stream[600:])
+    assert [end.notified.get(timeout=SECONDS) for _ in chunks] == chunks
+
+
+def test_an_answer_does_not_wait_for_the_rest_of_a_chunk(pair):
+    peer, end, link = pair
+    peer.sendall(request(4) + data(bytes(100_000))[:1000])
+    assert receive(peer, 1)[0].id == 4
+    peer.close()
+    assert "ended inside a frame" in end.causes.get(timeout=SECONDS).message
+    assert not link.ended_cleanly
+
+
+def test_frames_from_many_threads_never_mix(pair):
+    peer, _, link = pair
+
+    def write(byte):
+        for size in (1, 300_000, 20) * 3:
+            body = b'{"byteLength":%d,"channelId":"c","seq":0,"session":"s"}' % size
+            link.notify(1, "Channel.Data", "s", body, bytes([byte]) * size)
+
+    for byte in range(4):
+        threading.Thread(target=write, args=[byte], daemon=True).start()
+    peer.sendall(b"".join(request(2 * n) for n in range(100)))
+    frames = receive(peer, 136)
+    assert [each.id for each in frames if not each.chunk] == list(range(0, 200, 2))
+    assert all(len(set(each.chunk)) == 1 for each in frames if each.chunk)
+
+
+@pytest.mark.parametrize("says_so", [True, False], ids=["waiting", "silent"])
+@pytest.mark.parametrize("pause", [0, 0.05], ids=["busy", "after-a-rest"])
+def test_another_thread_reads_while_a_lent_one_is_blocked(pair, says_so, pause):
+    peer, end, _ = pair
+    heard = []
+
+    def handle(id, loan):
+        if id == 2 and not heard:
+            if says_so:
+                loan.waiting()
+            heard.append(end.notified.get(timeout=SECONDS))
+
+    end.handle = handle
+    # A slow start may have made it decline loans for a while, so the call is repeated.
+    while not heard:
+        peer.sendall(request(0))
+        receive(peer, 1)
+        threading.Event().wait(pause)
+        peer.sendall(request(4) + request(2) + data(b"wake"))
+        assert [frame.id for frame in receive(peer, 2)] == [4, 2]
+        if not heard:
+            end.notified.get(timeout=SECONDS)
+    assert heard == [b"wake"]
+
+
+def test_slow_handlers_are_seldom_lent_the_reader(pair):
+    peer, end, _ = pair
+    lent = []
+    end.handle = lambda id, loan: (lent.append(id), threading.Event().wait(0.0003))
+    peer.sendall(b"".join(request(2 * n) for n in range(300)))
+    assert len({frame.id for frame in receive(peer, 300)}) == 300
+    assert 1 <= len(lent) < 100

@@ -1,0 +1,1 @@
+import tests.patient_watchdog  # noqa: F401
