@@ -1,3 +1,3 @@
 """This package's version, which the handshake reports."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
