@@ -17,6 +17,10 @@ MAX_FIRST_CREDIT = 64 * 1024 * 1024
 Chunk = bytes | memoryview
 
 
+class Violation(Exception):
+    """The peer sent what the protocol does not permit. The text says what."""
+
+
 class Severed(Exception):
     """The carrier instance is terminal, for this recorded cause (§3.5)."""
 

@@ -1,4 +1,7 @@
-"""The message table: every operation of generation 6, in the specification's order."""
+"""The message table: every operation of generation 6 in the specification's order, then ours.
+
+An end looks a message up in `MESSAGES` until Session.Extend, and in `EXTENDED` after it.
+"""
 
 from telo_abi.protocol.shapes import (
     Description,
@@ -16,6 +19,8 @@ from telo_abi.protocol.shapes import (
 from telo_abi.values._codec import Shape
 
 GENERATION = 6
+EXTENSION_VERSION = 1
+EXTEND = "Session.Extend"
 
 VALUE = Value()
 FLAG = Flag()
@@ -69,7 +74,16 @@ EITHER = "either"
 class Message:
     """One operation. `request` reads and writes its body; `reply` its `ok` or `error` payload."""
 
-    __slots__ = ("direction", "name", "reentrant", "reply", "request", "synchronous")
+    __slots__ = (
+        "answer",
+        "body",
+        "direction",
+        "name",
+        "reentrant",
+        "reply",
+        "request",
+        "synchronous",
+    )
 
     def __init__(
         self,
@@ -82,6 +96,8 @@ class Message:
     ) -> None:
         self.name = name
         self.direction = direction
+        # The descriptions that the two shapes are compiled from.
+        self.body, self.answer = request, response
         self.request = Shape(request)
         # None marks a notification.
         self.reply = response and Shape(Record({}, {"ok": response, "error": FAILURE}, True))
@@ -92,7 +108,10 @@ class Message:
         return f"<{self.name}>"
 
 
+# Generation 6 alone.
 MESSAGES: dict[str, Message] = {}
+# Generation 6 with the extension's rows added, or put in place of those that it widens.
+EXTENDED: dict[str, Message] = {}
 
 
 def _define(
@@ -103,8 +122,11 @@ def _define(
     *,
     synchronous: bool = False,
     reentrant: bool = False,
+    extension: bool = False,
 ) -> None:
-    MESSAGES[name] = Message(name, direction, request, response, synchronous, reentrant)
+    EXTENDED[name] = Message(name, direction, request, response, synchronous, reentrant)
+    if not extension:
+        MESSAGES[name] = EXTENDED[name]
 
 
 def _on(**members: Description | Maybe) -> Record:
@@ -253,4 +275,21 @@ _define(CONTROLLER, "Module.File", _on(relative=HANDLE), LOCATION)
 _define(CONTROLLER, "Module.ControllerFile", _on(relative=HANDLE), LOCATION)
 _define(CONTROLLER, "Native.File", _on(name=HANDLE), LOCATION)
 _define(CONTROLLER, "Env.Read", _on(name=HANDLE), record(value=Maybe(TEXT)), synchronous=True)
+
+# Our extension (docs/kernels/extension.md)
+_define(KERNEL, EXTEND, record(version=Whole(1)), record(version=Whole(1)), extension=True)
+_define(KERNEL, "Controller.Methods", _on(),
+        record(methods=Items(record(name=HANDLE, stream=FLAG))), extension=True)
+_define(KERNEL, "Controller.Method",
+        _on(method=HANDLE, args=Items(VALUE), absent=Maybe(Items(COUNT)), context=CONTEXT),
+        RESULT, reentrant=True, extension=True)
+_define(CONTROLLER, "Ref.Methods", _on(target=RESOURCE, names=Items(HANDLE)),
+        record(methods=Items(HANDLE)), synchronous=True, extension=True)
+_define(CONTROLLER, "Dispatch.Method",
+        _on(target=RESOURCE, method=HANDLE, args=Items(VALUE), absent=Maybe(Items(COUNT)),
+            context=Maybe(CONTEXT), signalAt=Maybe(POINTER), contextAt=Maybe(POINTER)),
+        RESULT, reentrant=True, extension=True)
+_define(EITHER, "Channel.Data",
+        _in(channelId=HANDLE, seq=COUNT, byteLength=COUNT, values=Maybe(FLAG)), extension=True)
+_define(EITHER, "Channel.Close", _in(channelId=HANDLE, error=Maybe(FAILURE)), extension=True)
 # fmt: on

@@ -8,6 +8,7 @@ from typing import Any
 from telo_abi import codes
 from telo_abi.interpreter import stderr
 from telo_abi.protocol.link import Severed
+from telo_abi.protocol.link import Violation as Violation
 from telo_abi.values.errors import FrameError
 
 CANCELLED = codes.ERR_INVOKE_CANCELLED
@@ -59,10 +60,6 @@ class Cancelled(BaseException):
 
 class DeadlinePassed(TimeoutError):
     """A block of `ctx.cancellation` ran out of time."""
-
-
-class Violation(Exception):
-    """The kernel sent what the protocol does not permit. The text is our account of it."""
 
 
 def is_a(error: BaseException, *kinds: type[BaseException]) -> bool:

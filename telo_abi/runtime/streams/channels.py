@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from telo_abi.protocol.link import MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
+from telo_abi.protocol.credit import ReaderCredit, WriterCredit
+from telo_abi.protocol.link import Chunk
 from telo_abi.runtime.concurrency.locks import STATE
 from telo_abi.runtime.concurrency.tokens import Token
 from telo_abi.runtime.concurrency.waiting import Changes, Waiter, cancellation
@@ -17,8 +18,6 @@ from telo_abi.values import Map
 Fault = tuple[str, str]
 
 FIRST_CREDIT = 2 * 1024 * 1024
-# What we grant a writer that opened with no credit.
-_WINDOW = 256 * 1024
 # A session id of this length may be a secret, and then makes the ids of our channels secret too.
 _UNGUESSABLE = 16
 # How many closed channels are remembered, for the messages that cross a close.
@@ -31,8 +30,6 @@ class Channel:
     def __init__(self, channels: "Channels", id: str = "") -> None:
         self.channels = channels
         self.id = id
-        self.credit = 0
-        self.seq = 0
         self.opened = False
         self.closed = False
         # Why it closed, unless that was its natural end.
@@ -87,23 +84,19 @@ class Inbound(Channel):
     def __init__(self, channels: "Channels") -> None:
         super().__init__(channels)
         self._chunks: deque[Chunk] = deque()
-        self._window = 0
-        self._owed = 0
+        self._credit = ReaderCredit(0)
         # While it is unclaimed: how many payloads in hand have a string equal to its id.
         self.mentions = 0
 
     def open(self, body: Body) -> None:
         """Apply the kernel's Channel.Open."""
-        if body["credit"] > MAX_FIRST_CREDIT:
-            raise Violation(f"a first credit of {body['credit']} is above the limit of 64 MiB")
+        credit = ReaderCredit(body["credit"])
         with self._lock:
             if self.opened:
                 raise Violation(f"its {body['purpose']} channel was opened already")
             self.id, self.text = body["channelId"], body.get("encoding") == "utf-8"
             self.channels.add(self)
-            self.opened, self.credit = True, body["credit"]
-            self._window = self.credit or _WINDOW
-            self._owed = self._window - self.credit
+            self.opened, self._credit = True, credit
             left = self.closed
             self._changes.announce()
         if left:
@@ -114,15 +107,7 @@ class Inbound(Channel):
     def receive(self, seq: int, chunk: Chunk) -> None:
         """Keep a chunk for the reader, if it is in sequence and within the credit."""
         with self._lock:
-            if seq != self.seq:
-                raise Violation(f"channel {self.id!r} expects seq {self.seq}, not {seq}")
-            if len(chunk) > self.credit:
-                raise Violation(
-                    f"a chunk of {len(chunk)} bytes exceeds the credit of channel {self.id!r},"
-                    f" which is {self.credit}"
-                )
-            self.seq += 1
-            self.credit -= len(chunk)
+            self._credit.receive(seq, len(chunk))
             if chunk and not self.closed:
                 self._chunks.append(chunk)
                 self._changes.announce()
@@ -138,12 +123,10 @@ class Inbound(Channel):
                     if self.error is not None:
                         raise Error(*self.error)
                     return None
-                self._owed += len(chunk or b"")
-                # Credit goes back in halves, and whole before we wait for more.
-                due = chunk is None or self._owed * 2 >= self._window
-                grant = self._owed if due and not self.closed else 0
+                grant = 0
+                if self.opened and not self.closed:
+                    grant = self._credit.consume(len(chunk or b""), waiting=chunk is None)
                 if grant:
-                    self._owed, self.credit = 0, self.credit + grant
                     self._sending += 1
                 change = self._changes.next() if chunk is None else None
             if grant:
@@ -175,6 +158,7 @@ class Outbound(Channel):
         # Trips when the channel closes, so that its producer stops.
         self.gone = Token()
         self._opening = opening
+        self._credit = WriterCredit(0)
         # Writers take turns, so that one write is never interleaved with another.
         self._writing = False
         self._turns: deque[Waiter] = deque()
@@ -186,7 +170,7 @@ class Outbound(Channel):
                 return
             self.channels.add(self)
             credit = self._opening.get("credit", FIRST_CREDIT)
-            self.opened, self.credit = True, credit
+            self.opened, self._credit = True, WriterCredit(credit)
             self._sending += 1
         try:
             self._send(self.channels.client.open, credit, self._opening)
@@ -197,7 +181,7 @@ class Outbound(Channel):
     def grant(self, amount: int) -> None:
         """Add the reader's credit."""
         with self._lock:
-            self.credit += amount
+            self._credit.grant(amount)
             self._changes.announce()
 
     def offer(self, view: memoryview) -> tuple[memoryview, Waiter | None]:
@@ -206,11 +190,9 @@ class Outbound(Channel):
             with self._lock:
                 if self.closed:
                     raise self._broken()
-                size, seq = min(len(view), self.credit, MAX_CHUNK), self.seq
+                seq, size = self._credit.spend(len(view))
                 if not size:
                     return view, self._changes.next()
-                self.credit -= size
-                self.seq += 1
                 self._sending += 1
             self._send(self.channels.client.data, seq, view[:size])
             view = view[size:]
@@ -220,7 +202,7 @@ class Outbound(Channel):
         """Until there is that much, or the channel has closed."""
         while True:
             with self._lock:
-                if self.credit >= amount or self.closed:
+                if self._credit.available >= amount or self.closed:
                     return
                 change = self._changes.next()
             await change.wait(token)
