@@ -16,8 +16,8 @@ def run_suite(name, **env):
     assert re.search(r"(?m)^# pass [1-9]", done.stdout), done.stdout
 
 
-def test_the_wire():
-    run_suite("wire.test.mjs")
+def test_the_wire(bundle):
+    run_suite("wire.test.mjs", BUNDLE=str(bundle))
 
 
 @pytest.mark.parametrize("shape", ["classes", "branded"])

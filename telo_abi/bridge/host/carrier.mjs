@@ -196,9 +196,9 @@ export class Carrier {
     const fault = message.body(payload);
     if (fault !== undefined) throw new Violation(`its ${type} is wrong at "${fault}"`);
     if (this.#serving.has(id)) throw new Violation(`its ${type} reuses the id ${id}`);
-    if (message.manner === "notification") return this.#listener.notified(envelope, chunk);
+    if (!message.answered) return this.#listener.notified(envelope, chunk);
     this.#serving.add(id);
-    if (message.manner === "synchronous" || !this.#blockedOn.length) {
+    if (message.synchronous || !this.#blockedOn.length) {
       return this.#listener.asked(envelope, lack);
     }
     // The kernel is in the middle of an expression or a flush, so other work waits its turn.

@@ -1,13 +1,11 @@
 // A carrier's open channels, and the streams that travel inside values.
 
+import { FIRST_CREDIT } from "../wire/credit.mjs";
 import { encode, isRecord } from "../wire/encode.mjs";
 import { Failure, Violation } from "../wire/failure.mjs";
 import { sdk } from "./sdk.mjs";
 import { Inbound, Outbound } from "./streams.mjs";
 
-export const FIRST_CREDIT = 1024 * 1024;
-
-const MAX_FIRST_CREDIT = 64 * 1024 * 1024;
 // How many closed channels are remembered, for the messages that cross a close.
 const REMEMBERED = 4096;
 
@@ -95,8 +93,7 @@ export class Channels {
 
   /** @param {any} opening The body of Python's Channel.Open. */
   accept(opening) {
-    const { session, channelId, credit, purpose } = opening;
-    if (credit > MAX_FIRST_CREDIT) throw new Violation(`a first credit of ${credit} is too much`);
+    const { session, channelId, purpose } = opening;
     const channel = new Inbound(this.#port(session, channelId), opening);
     this.#open.set(channelId, { channel, session });
     if (purpose === "stream") this.#unclaimed.set(channelId, channel);

@@ -3,11 +3,10 @@
 import { Buffer } from "node:buffer";
 import { on } from "node:events";
 
-import { lacking, Violation } from "../wire/failure.mjs";
-import { MAX_CHUNK } from "../wire/framing.mjs";
+import { ReaderCredit, WriterCredit } from "../wire/credit.mjs";
+import { lacking } from "../wire/failure.mjs";
 import { toWire } from "./errors.mjs";
 
-const FIRST_WINDOW = 256 * 1024;
 /** @type {IteratorReturnResult<undefined>} */
 const END = { done: true, value: undefined };
 
@@ -26,9 +25,6 @@ export class Inbound {
 
   #port;
   #credit;
-  #window;
-  #owed = 0;
-  #seq = 0;
   #decoder;
   /** @type {Uint8Array[]} */
   #chunks = [];
@@ -43,9 +39,7 @@ export class Inbound {
    */
   constructor(port, { credit, encoding }) {
     this.#port = port;
-    this.#credit = credit;
-    this.#window = credit || FIRST_WINDOW;
-    this.#owed = this.#window - credit;
+    this.#credit = new ReaderCredit(credit);
     this.#decoder =
       encoding === "utf-8" ? new TextDecoder("utf-8", { ignoreBOM: true }) : undefined;
     this.closed = false;
@@ -61,8 +55,7 @@ export class Inbound {
    * @param {Uint8Array} chunk
    */
   receive(seq, chunk) {
-    if (seq !== this.#seq++) throw new Violation(`a channel's chunk ${seq} is out of order`);
-    if ((this.#credit -= chunk.length) < 0) throw new Violation("a chunk exceeds its credit");
+    this.#credit.receive(seq, chunk.length);
     if (!chunk.length) return;
     this.#chunks.push(new Uint8Array(chunk.buffer, chunk.byteOffset, chunk.length));
     this.#readers.shift()?.();
@@ -93,12 +86,8 @@ export class Inbound {
   async next() {
     for (;;) {
       const chunk = this.#chunks.shift();
-      this.#owed += chunk?.length ?? 0;
-      if (!this.closed && this.#owed * 2 >= this.#window) {
-        this.#port.send("Channel.Credit", { bytes: this.#owed });
-        this.#credit += this.#owed;
-        this.#owed = 0;
-      }
+      const bytes = this.#credit.consume(chunk?.length ?? 0);
+      if (bytes && !this.closed) this.#port.send("Channel.Credit", { bytes });
       if (chunk) {
         const value = this.#decoder?.decode(chunk, { stream: true }) ?? chunk;
         if (value.length) return { done: false, value };
@@ -130,7 +119,6 @@ export class Outbound {
 
   #port;
   #credit;
-  #seq = 0;
   #wake = () => {};
   /** @type {AsyncIterator<unknown> | undefined} */
   #source;
@@ -141,12 +129,12 @@ export class Outbound {
    */
   constructor(port, credit) {
     this.#port = port;
-    this.#credit = credit;
+    this.#credit = new WriterCredit(credit);
   }
 
   /** @param {number} bytes */
   grant(bytes) {
-    this.#credit += bytes;
+    this.#credit.grant(bytes);
     this.#wake();
   }
 
@@ -164,7 +152,7 @@ export class Outbound {
 
   /** Whether the channel is still open, once it has credit. */
   async #credited() {
-    while (!this.#credit && !this.closed) {
+    while (!this.#credit.available && !this.closed) {
       this.#port.keepAlive(1);
       await new Promise((wake) => (this.#wake = () => wake(undefined)));
       this.#port.keepAlive(-1);
@@ -185,10 +173,9 @@ export class Outbound {
         if (done) break;
         let rest = bytesOf(value);
         while (rest.length && (await this.#credited())) {
-          const chunk = rest.subarray(0, Math.min(this.#credit, MAX_CHUNK));
-          this.#credit -= chunk.length;
-          this.#port.send("Channel.Data", { seq: this.#seq++, byteLength: chunk.length }, chunk);
-          rest = rest.subarray(chunk.length);
+          const members = this.#credit.spend(rest.length);
+          this.#port.send("Channel.Data", members, rest.subarray(0, members.byteLength));
+          rest = rest.subarray(members.byteLength);
         }
       }
     } catch (thrown) {

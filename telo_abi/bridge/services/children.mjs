@@ -1,7 +1,7 @@
 // Child manifests (§9.2).
 
-import { FIRST_CREDIT } from "../kernel/channels.mjs";
 import { having } from "../kernel/sdk.mjs";
+import { FIRST_CREDIT } from "../wire/credit.mjs";
 import { lacking, Violation } from "../wire/failure.mjs";
 
 /** @param {any} diagnostic The SDK's, which may have more members than the protocol's. */

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
+from telo_abi.tools.bundle.message_table import message_table
+
 _SOURCES = Path(__file__).resolve().parents[2] / "bridge"
 MODULE = "controller.mjs"
 # What this adds to a bundle's folder. The Node kernel itself leaves `node_modules` there.
@@ -19,6 +21,7 @@ def write_bridge(folder: Path, names: Iterable[str]) -> None:
         copy = folder / "bridge" / source.relative_to(_SOURCES)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, copy)
+    (folder / "bridge/wire/messages.json").write_text(message_table(), encoding="ascii")
     lines = [
         "// Written by `telo-py bundle`.",
         'import { openBundle } from "./bridge/index.mjs";',
