@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from telo_abi.authoring.serving import serve
+from telo_abi.carriers.artifacts import NATIVE, RELAY, artifact_in, editable_settings, write_loader
 from telo_abi.carriers.connection import KERNEL_END, Connection
 from telo_abi.protocol.link import (
     EXITED,
@@ -29,8 +30,6 @@ from telo_abi.runtime.loading.sources import load_source
 from telo_abi.testing.catalog import JOURNAL, PROMPTED, ObjectCatalog, write_binding, write_catalog
 from telo_abi.testing.telo3 import SlotCalls
 from telo_abi.testing.tracebacks import Tracebacks
-from telo_abi.tools.bundle.editable import write_editable
-from telo_abi.tools.bundle.layout import NATIVE, RELAY, artifact_in
 
 CARRIERS = ("direct", "framed", "abi", "telo3")
 CLOSED = Severed(EXITED, "the kernel closed the carrier instance")
@@ -133,6 +132,11 @@ class _RelayConnection(Connection):
         return super().describe_end()
 
 
+def _artifact_for(source: Path, abi: str, folder: Path) -> Path:
+    (bundle := folder / "bundle").mkdir()
+    return artifact_in(source) or write_loader(bundle, editable_settings(source, abi))
+
+
 class Process:
     """A real child process: `telo-py host`, or a native host with a bundle loaded in it.
 
@@ -166,14 +170,12 @@ class Process:
                 command += ["--fd", descriptor]
             elif carrier == "telo3":
                 self.link = SlotCalls(self.socket, functools.partial(write_binding, folder))
-                artifact = artifact_in(source) or write_editable(
-                    source, folder / "bundle", "telo-3"
-                )
+                artifact = _artifact_for(source, "telo-3", folder)
                 command = [str(NATIVE / "telo3-host"), str(artifact), descriptor]
             else:
                 self.link = relayed = _RelayConnection(self.socket, KERNEL_END)
                 relayed.reports = folder / "reports"
-                artifact = artifact_in(source) or write_editable(source, folder / "bundle")
+                artifact = _artifact_for(source, "telo-6", folder)
                 command = [str(RELAY), str(artifact), "--report-fd", str(reports.fileno())]
                 command += ["--fd", descriptor, *(["--lend"] if lend else [])]
                 inherited.append(reports.fileno())

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from telo_abi.carriers.artifacts import artifact_in
 from telo_abi.interpreter.settings import read_settings
-from telo_abi.tools.bundle.layout import artifact_in
 
 MANIFEST = "telo.yaml"
 

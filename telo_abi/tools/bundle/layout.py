@@ -1,24 +1,19 @@
-"""Where things are, in this package and in a bundle."""
+"""A bundle's folder, which is replaced whole or not at all."""
 
 import fcntl
 import os
 import re
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from telo_abi.carriers.artifacts import BundleError as BundleError
 from telo_abi.interpreter.programs import LISTING
-from telo_abi.interpreter.settings import NAME, Settings, read_settings
+from telo_abi.interpreter.settings import NAME, read_settings
 from telo_abi.tools.bundle.bridge import BRIDGE_ENTRIES
 
-PACKAGE = Path(__file__).resolve().parents[2]
-NATIVE = PACKAGE / "_native"
-RELAY = NATIVE / "telo-abi-relay"
-HEADER = NATIVE / "telo_abi.h"
-ARTIFACT = "controller.dylib" if sys.platform == "darwin" else "controller.so"
 ABIS = ("telo-6", "telo-3")
 
 # What a bundle's folder may hold, besides what file managers leave.
@@ -26,25 +21,6 @@ _OWN = {NAME, LISTING, "controller.so", "controller.dylib", "lib", "python", "so
 _OWN |= {*BRIDGE_ENTRIES, ".DS_Store"}
 # What the folder that a bundle is made in may hold. The files are release 0.1.0's.
 _AT_WORK = {"fresh", "previous", "locked.txt", "requirements.txt", "pylock.toml"}
-
-
-class BundleError(Exception):
-    """Why a bundle cannot be made, and what to do."""
-
-
-def artifact_in(folder: Path) -> Path | None:
-    """The library that a kernel opens, if this folder is a bundle."""
-    return folder / ARTIFACT if (folder / NAME).is_file() else None
-
-
-def write_loader(
-    folder: Path, settings: Settings, loaders: Path = NATIVE, name: str = ARTIFACT
-) -> None:
-    try:
-        (folder / NAME).write_bytes(os.fsencode(settings.text()))
-    except ValueError as error:
-        raise BundleError(str(error)) from None
-    shutil.copy(loaders / f"loader-{settings.abi}", folder / name)
 
 
 def _check_replaceable(target: Path) -> None:

@@ -7,12 +7,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from telo_abi.carriers.artifacts import NATIVE, PACKAGE
 from telo_abi.protocol.version import VERSION
 from telo_abi.tools.bundle import records
 from telo_abi.tools.bundle.binaries import read_binary
 from telo_abi.tools.bundle.contents import copy_files
 from telo_abi.tools.bundle.installer import Installer, announce
-from telo_abi.tools.bundle.layout import NATIVE, PACKAGE, BundleError
+from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.locks import OURS, read_packages
 from telo_abi.tools.bundle.system_libraries import unusual_libraries
 

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from telo_abi.carriers.artifacts import write_loader
 from telo_abi.interpreter.settings import PYTHON, Settings
 from telo_abi.tools.bundle import folders, interpreter, locks, programs, records, requirements
 from telo_abi.tools.bundle.bridge import write_bridge
 from telo_abi.tools.bundle.contents import Selection
 from telo_abi.tools.bundle.installer import Installer, announce
-from telo_abi.tools.bundle.layout import BundleError, replacing, write_loader
+from telo_abi.tools.bundle.layout import BundleError, replacing
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.runtime import add_runtime
 from telo_abi.tools.bundle.static_analysis import controllers_of, exports_of

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
+from telo_abi.carriers.artifacts import artifact_in
 from telo_abi.interpreter.settings import PYTHON
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.tools.bundle.editable import write_editable
 from telo_abi.tools.bundle.interpreter import versions_at
-from telo_abi.tools.bundle.layout import ABIS, BundleError, artifact_in
+from telo_abi.tools.bundle.layout import ABIS, BundleError
 from telo_abi.tools.bundle.report import describe, manifest_lines
 from telo_abi.tools.bundle.standalone import Recipe, seal
 from telo_abi.tools.bundle.targets import GLIBC, Target, read_target

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import click
 
+from telo_abi.carriers.artifacts import HEADER, NATIVE, RELAY, write_loader
 from telo_abi.interpreter.settings import PYTHON, read_settings
 from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.errors import Error
 from telo_abi.testing import Kernel
-from telo_abi.tools.bundle.layout import HEADER, NATIVE, RELAY, BundleError, write_loader
+from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.standalone import sealed_settings
 
 # The bridge runs on Node 20, but the kernel refuses to start below this.

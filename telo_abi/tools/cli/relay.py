@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from telo_abi.tools.bundle.layout import RELAY
+from telo_abi.carriers.artifacts import RELAY
 
 
 def main() -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from telo_abi.carriers.artifacts import RELAY
 from telo_abi.tools.bundle.editable import write_editable
-from telo_abi.tools.bundle.layout import RELAY
 from tests.carriers.framed.outputs import TROUBLES
 from tests.carriers.framed.wire import SECONDS, Wire
 from tests.polling import until

@@ -10,10 +10,10 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from telo_abi.carriers.artifacts import RELAY
 from telo_abi.protocol.framing import FrameReader, head_of
 from telo_abi.protocol.messages import CONTROLLER, MESSAGES
 from telo_abi.tools.bundle.editable import write_editable
-from telo_abi.tools.bundle.layout import RELAY
 from telo_abi.values._codec import decode
 from tests.compiling import ROOT
 from tests.running import run

@@ -10,8 +10,8 @@ import zipfile
 import pytest
 import yaml
 
+from telo_abi.carriers.artifacts import PACKAGE
 from telo_abi.protocol.version import VERSION
-from telo_abi.tools.bundle.layout import PACKAGE
 from tests.compiling import KERNEL_SIDE, ROOT, compile_c
 from tests.running import run
 from tests.tools.platforms.emulating import QEMU

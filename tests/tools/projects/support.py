@@ -6,7 +6,7 @@ import textwrap
 
 from uv import find_uv_bin
 
-from telo_abi.tools.bundle.layout import ARTIFACT
+from telo_abi.carriers.artifacts import ARTIFACT
 from tests.bridge.support import APPLICATION, NODE, give_sdk
 from tests.running import run
 

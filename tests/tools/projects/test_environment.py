@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from telo_abi.carriers.artifacts import ARTIFACT
 from telo_abi.interpreter.settings import PYTHON
-from telo_abi.tools.bundle.layout import ARTIFACT
 from tests.interpreter.building import call, ok
 from tests.running import run
 from tests.tools.projects.support import (

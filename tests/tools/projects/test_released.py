@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from telo_abi.tools.bundle.layout import ARTIFACT
+from telo_abi.carriers.artifacts import ARTIFACT
 from tests.compiling import ROOT
 from tests.interpreter.building import call, ok
 from tests.running import run

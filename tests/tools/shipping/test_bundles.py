@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from telo_abi.tools.bundle.layout import ARTIFACT, replacing
+from telo_abi.carriers.artifacts import ARTIFACT
+from telo_abi.tools.bundle.layout import replacing
 from telo_abi.tools.bundle.static_analysis import controllers_of, with_neighbours
 from tests.running import run
 from tests.tools.shipping.support import contents, write_files, write_wheel

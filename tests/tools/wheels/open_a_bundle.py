@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from telo_abi.carriers.artifacts import RELAY
 from telo_abi.interpreter.settings import PYTHON
-from telo_abi.tools.bundle.layout import RELAY
 
 HELLO = Path(__file__).parents[3] / "examples/hello.py"
 
