@@ -12,7 +12,7 @@ from telo_abi.runtime.concurrency.work import Work, call_it
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.effects.chains import Chain
 from telo_abi.runtime.effects.inverses import Effects, Inverse
-from telo_abi.runtime.errors import Body, Error, failure
+from telo_abi.runtime.errors import Body, Error, public_failure
 
 T = TypeVar("T")
 
@@ -95,7 +95,7 @@ class _Detached(Work):
         self._settle([None])
 
     def fail(self, error: BaseException) -> None:
-        whole = failure(self.suspension or error)
+        whole = public_failure(self.suspension or error, self.describe(), self.owner.report)
         # The drain must hear of it even if the failure's data cannot cross.
         self._settle([whole, {"code": whole["code"], "message": whole["message"]}])
 

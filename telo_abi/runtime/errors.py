@@ -100,26 +100,39 @@ def _grouped(error: BaseException) -> tuple[BaseException, ...]:
 
 
 def failure(error: BaseException) -> Body:
-    """The `code`, `message` and `data` that report an exception to the kernel. Never raises."""
+    """The `code`, `message` and `data` that describe an exception in full. Never raises."""
     error = unwrap(error)
-    try:
-        code, message, data = _coded(error) or _panic(error)
-        body = {"code": printable(code), "message": printable(message)}
-    except BaseException as fault:
-        code, message, data = _panic(error)
-        message += f" (its code and message could not be read: {summary(fault)})"
-        body = {"code": code, "message": printable(message)}
-    return body if data is None else {**body, "data": data}
+    return coded_failure(error) or _panic(error, summary(error), traceback=author_traceback(error))
 
 
-def observed_failure(error: BaseException) -> Body:
-    """`failure`, of an author's function."""
+def public_failure(
+    error: BaseException, work: str, log: Callable[[str, BaseException], None]
+) -> Body:
+    """`failure`, of an author's function. A kernel may pass it on to anyone, so an unplanned
+    exception gives only its type, and the reference under which it is logged."""
+    error = unwrap(error)
     for observer in FAILURE_OBSERVERS:
         try:
-            observer(unwrap(error))
+            observer(error)
         except Exception as fault:
             stderr.write(f"telo-abi: observing a failure failed: {summary(fault)}\n")
-    return failure(error)
+    if (body := coded_failure(error)) is not None:
+        return body
+    reference = os.urandom(6).hex()
+    log(f"{work} failed (reference {reference})", error)
+    return _panic(error, f"{type(error).__name__} (reference {reference})", reference=reference)
+
+
+def coded_failure(error: BaseException) -> Body | None:
+    """The body for an exception that has a code of its own, which can be read."""
+    try:
+        if (coded := _coded(error)) is None:
+            return None
+        code, message, data = coded
+        body = {"code": printable(code), "message": printable(message)}
+    except BaseException:
+        return None
+    return body if data is None else {**body, "data": data}
 
 
 def _coded(error: BaseException) -> tuple[str, str, Any] | None:
@@ -138,9 +151,9 @@ def _coded(error: BaseException) -> tuple[str, str, Any] | None:
     return None
 
 
-def _panic(error: BaseException) -> tuple[str, str, Body]:
-    data = {"type": printable(type(error).__name__), "traceback": author_traceback(error)}
-    return PANIC, summary(error), data
+def _panic(error: BaseException, message: str, **details: str) -> Body:
+    data = {"type": printable(type(error).__name__), **details}
+    return {"code": PANIC, "message": printable(message), "data": data}
 
 
 def text_of(error: BaseException) -> str:

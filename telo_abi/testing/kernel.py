@@ -72,6 +72,8 @@ class Kernel(Controls):
             return self._state.channels.serve(message.name, session, body, chunk)
         if (resource := self._resources.get(body.get("instance", ""))) is None:
             raise Violation(f"there is no instance {body.get('instance')!r}")
+        if message.name == "Log.Write" and self._binding is not None:
+            self._binding.tracebacks.note_log(body)
         return SERVICES[message.name](self._state, resource, body)
 
     def _is_debugging(self) -> bool:

@@ -1,10 +1,11 @@
 """Gives the error that a test catches the traceback of the controller that raised it.
 
-The protocol carries a traceback only for a panic, and only as text. So the controller's end tells
-us of each exception as it answers, and an error is matched to one by its message.
+The protocol carries none. So the controller's end tells us of each exception as it answers, and an
+error is matched to one by its message. A panic's own message is in the log, under a reference.
 """
 
 import json
+import re
 import threading
 from collections import deque
 from contextlib import suppress
@@ -13,6 +14,7 @@ from types import TracebackType
 
 from telo_abi.runtime.errors import (
     OUR_FILES,
+    Body,
     Error,
     Suspended,
     author_traceback,
@@ -25,6 +27,7 @@ from telo_abi.values.errors import FrameError
 
 # An exception waits here only while its answer is on the way.
 _MOST_WAITING = 64
+_REFERENCE = re.compile(r" \(reference ([0-9a-f]{12})\)")
 
 
 class ControllerTraceback(Exception):
@@ -72,6 +75,25 @@ class Tracebacks:
         self._read_up_to = 0
         self._waiting: deque[tuple[str, BaseException | str]] = deque(maxlen=_MOST_WAITING)
         self._lock = threading.Lock()  # guards those two, so an exception explains one error
+        self._panics: deque[tuple[str, Body]] = deque(maxlen=1024)
+
+    def note_log(self, record: Body) -> None:
+        """Keep a panic's log record, which comes before its answer."""
+        if (found := _REFERENCE.search(record["message"])) and "error" in record:
+            self._panics.append((found[1], record["error"]))
+
+    def _reveal(self, error: Error) -> None:
+        """Give a panic the message and the traceback that its controller kept back."""
+        found = _REFERENCE.search(error.message)
+        logged = dict(self._panics.copy()).get(found[1]) if found else None
+        if found and logged:
+            text = f": {logged['message']}" if logged["message"] else ""
+            hidden, error.message = error.message, error.message.replace(found[0], text)
+            if isinstance(error.data, dict):
+                error.data["traceback"] = logged["stack"]
+                if error.data.get("message") == hidden:
+                    error.data["message"] = error.message
+            error.args = (error.code, error.message, error.data)
 
     def record(self, raised: BaseException) -> None:
         """Keep an exception until its answer comes."""
@@ -103,6 +125,7 @@ class Tracebacks:
 
     def explain(self, error: Error) -> Error:
         """The same error. Raising it shows the controller's frames, or else their text."""
+        self._reveal(error)
         raised = self._take(error)
         sent = error.data.get("traceback") if isinstance(error.data, dict) else None
         if isinstance(raised, BaseException):

@@ -120,11 +120,10 @@ scenario("a value that cannot cross fails its own call", async (kernel) => {
 scenario("a coded error crosses whole, and a traceback goes only to the log", async (kernel) => {
   const probe = await kernel.probe();
   await rejects(probe("refuse"), new InvokeError("ERR_NOBODY", "nobody to greet", { asked: 2n }));
-  const message = "RuntimeError: cannot use controllers.py";
-  await rejects(
-    probe("panic"),
-    new InvokeError("ERR_CONTROLLER_PANIC", message, { type: "RuntimeError" }),
-  );
+  const panic = await probe("panic").catch((error) => error);
+  const reference = /reference (\w+)/.exec(kernel.logs.at(-1).message)[1];
+  const [message, data] = [`RuntimeError (reference ${reference})`, { type: "RuntimeError", reference }];
+  deepEqual(panic, new InvokeError("ERR_CONTROLLER_PANIC", message, data));
   match(kernel.logs.at(-1).error.stack, /controllers\.py", line \d+, in _panic/);
 });
 

@@ -15,7 +15,7 @@ from telo_abi.runtime.concurrency.work import Function, Work
 from telo_abi.runtime.concurrency.workers import Lane
 from telo_abi.runtime.dispatch.replies import failure_payload, payload_with_streams
 from telo_abi.runtime.dispatch.sessions import Session
-from telo_abi.runtime.errors import Cancelled, failure, observed_failure, refusal_of
+from telo_abi.runtime.errors import Cancelled, failure, public_failure, refusal_of
 from telo_abi.runtime.exchange.exchange import SURELY_FITS, Exchange, fits, too_large
 from telo_abi.runtime.streams.stream import HoldsStream, lower_result
 from telo_abi.values._codec import encode
@@ -241,9 +241,9 @@ class Call(Work):
             self.raise_latched()
         except BaseException as signal:
             error = signal
+        body = public_failure(error, self.describe(), self.owner.report)
         if self.on_failure is not None:
             self.on_failure()
-        body = observed_failure(error)
         payload = failure_payload(self.route.message, body, self.owner, self._check_size)
         if not self.retire():
             return None

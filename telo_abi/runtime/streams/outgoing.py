@@ -14,10 +14,11 @@ from telo_abi.runtime.errors import (
     Body,
     Cancelled,
     Suspended,
+    coded_failure,
     failure,
     is_a,
     is_cancellation,
-    observed_failure,
+    public_failure,
 )
 from telo_abi.runtime.streams.channels import Channels, Outbound, bytes_of
 from telo_abi.runtime.streams.stream import Arrivals, Piece, Stream, lower_plain
@@ -185,10 +186,13 @@ class _Producer(Work):
         reader_left = self._channel.closed and (
             is_a(error, BrokenPipeError) or self._channel.error is not None
         )
-        if not (reader_left or is_cancellation(error) or is_a(error, Suspended)):
-            # Channel.Close has room for only a code and a message.
+        cause = self.suspension or self._origin.verdict or error
+        if reader_left:
+            return self._finish(failure(cause))
+        # A panic is logged below. The rest are too, since a stream's reader may say nothing.
+        if coded_failure(cause) and not (is_cancellation(error) or is_a(error, Suspended)):
             self.owner.report(f"{self.describe()} failed", error)
-        self._finish(observed_failure(self.suspension or self._origin.verdict or error))
+        self._finish(public_failure(cause, self.describe(), self.owner.report))
 
     def _finish(self, failure: Body | None) -> None:
         # The inputs that fed this stream close first, so that its end is the last word.

@@ -83,7 +83,8 @@ class Lifecycle:
     def _report(self, error: Exception) -> None:
         kernel, data = self._kernel, error.data if isinstance(error, Error) else None
         if isinstance(data, dict) and isinstance(data.get("traceback"), str):
-            kernel.say(data["traceback"])
+            if "reference" not in data:  # Then the log has shown it.
+                kernel.say(data["traceback"])
         elif data is not None and not _repeats_the_path(data, error):
             kernel.say(json.dumps(kernel.redactor.value(data), ensure_ascii=False))
         kernel.say(f"Error: {error}")

@@ -61,8 +61,9 @@ def test_a_coded_error_matches_catches(server):
 def test_a_traceback_is_logged_and_never_served(server):
     status, answer = server.post("/api/probe", {"op": "panic"})
     assert status == 500 and "ERR_CONTROLLER_PANIC" in str(answer)
-    assert "Traceback" not in str(answer) and "/" not in str(answer)
-    assert "in _panic" in server.node.wait_for("raised an exception")
+    assert "Traceback" not in str(answer) and "cannot use" not in str(answer)
+    logged = server.node.wait_for(answer["error"]["data"]["reference"])
+    assert "in _panic" in logged and "cannot use" in logged
 
 
 def test_a_client_that_disconnects_cancels_the_handler(server):

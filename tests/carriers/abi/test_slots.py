@@ -95,14 +95,14 @@ def test_a_missing_python_fails_open_with_the_remedy(launch, tmp_path):
 def test_each_failure_fails_one_call(host, name, flags):
     host.create(name)
     for how, code, message in [
-        ("raise", "ERR_CONTROLLER_PANIC", "ValueError: no such colour"),
-        ("exit", "ERR_CONTROLLER_PANIC", "SystemExit: 3"),
-        ("import", "ERR_CONTROLLER_PANIC", "No module named 'not_installed_anywhere'"),
+        ("raise", "ERR_CONTROLLER_PANIC", "ValueError (reference "),
+        ("exit", "ERR_CONTROLLER_PANIC", "SystemExit (reference "),
+        ("import", "ERR_CONTROLLER_PANIC", "ModuleNotFoundError (reference "),
         ("return", "ERR_TYPED_FRAME_UNENCODABLE", "at /prices/0: a Decimal is not a Telo value"),
     ]:
         error = json.loads(host.invoke(name, json.dumps(how).encode(), flags))["error"]
         assert error["code"] == code and message in error["message"]
-        assert how == "return" or "controllers.py" in error["data"]["traceback"]
+        assert how == "return" or error["data"].keys() == {"type", "reference"}
         assert host.invoke(name, b"null", flags) == b'{"ok":{"result":"fine"}}'
     assert not host.seen("refuse")
 

@@ -84,14 +84,15 @@ def test_is_cancelled_cancels_the_call(steps):
 
 
 def test_failures_keep_their_code_and_data(steps):
-    outcomes, _ = steps(*create("Failing"), "invoke", {"code": "ERR_MINE"}, "invoke", {})
+    outcomes, logged = steps(*create("Failing"), "invoke", {"code": "ERR_MINE"}, "invoke", {})
     assert outcomes[1]["error"] == {
         "code": "ERR_MINE",
         "message": "as asked",
         "data": {"detail": 1},
     }
     assert outcomes[2]["error"]["code"] == "ERR_CONTROLLER_PANIC"
-    assert "1 / 0" in outcomes[2]["error"]["data"]["traceback"]
+    assert "division" not in str(outcomes[2]) and "1 / 0" in logged
+    assert outcomes[2]["error"]["data"]["reference"] in logged
 
 
 @pytest.mark.parametrize(
