@@ -5,9 +5,15 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "../common/envelope.h"
+#include "../common/json.h"
 
 #define MAX_NESTING 512
+#define MAX_PAYLOAD ((size_t)512 << 20)
+#define MAX_DIMENSIONS 32
+/* Below these, an attachment's entry costs more than the text that it saves. */
+#define FEWEST_PACKED_NUMBERS 32
+#define FEWEST_ATTACHED_BYTES 256
+#define UNDECODABLE "ERR_TYPED_FRAME_UNDECODABLE"
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
@@ -19,7 +25,7 @@
 /* What the codec takes from the Python half of telo_abi.values. */
 typedef struct {
     PyObject *FrameError, *ShapeError, *Unencodable;
-    PyObject *UInt, *Timestamp, *Duration, *Url, *Map, *Numbers, *Renamed;
+    PyObject *UInt, *Timestamp, *Duration, *Url, *Map, *Numbers, *Renamed, *Attached;
     PyObject *from_pairs, *explain;
 } Imports;
 extern Imports imports;
@@ -40,11 +46,51 @@ const uint8_t *read_double(const uint8_t *at, double *value);
 
 /* tags.c. `read_tagged` raises LookupError for an unknown tag, and ValueError for a bad payload. */
 PyObject *read_tagged(Span tag, Span text);
+bool read_magnitude(Span text, uint64_t *value);
 uint8_t *write_base64(uint8_t *out, Span data);
 
-/* decode.c. `*height` is the value's nesting, which the caller limits. */
-PyObject *decode_frame(PyObject *frame, int *height);
+/* decode.c. A 0 follows the text. `*height` is the value's nesting, which the caller limits. Unless it is NULL,
+ * `tagged_maps` is a dict that gains each tagged map under its address. */
+PyObject *decode_text(Span text, PyObject *tagged_maps, int *height);
 void pin_key(PyObject *interned);
+bool utf8_of(PyObject *string, Span *text);
+
+/* listing.c. The arguments are a payload and, if it may have attachments, `claim`. */
+PyObject *decode_payload(PyObject *const *args, Py_ssize_t count, int *height);
+
+/* packed.c */
+typedef enum { F64, F32, I64, I32, NUMBER_TYPE_COUNT } NumberType;
+typedef struct {
+    const char *name;
+    size_t size;
+} NumberTypeInfo;
+extern const NumberTypeInfo NUMBER_TYPES[NUMBER_TYPE_COUNT];
+
+typedef struct {
+    NumberType type;
+    int dimensions;
+    Py_ssize_t shape[MAX_DIMENSIONS];
+    PyObject *bytes;
+} Packed;
+
+static inline double double_at(const void *data, NumberType type, Py_ssize_t index) {
+    double wide;
+    float narrow;
+    if (type == F64) return memcpy(&wide, (const char *)data + 8 * index, 8), wide;
+    return memcpy(&narrow, (const char *)data + 4 * index, 4), narrow;
+}
+
+static inline int64_t integer_at(const void *data, NumberType type, Py_ssize_t index) {
+    int64_t wide;
+    int32_t narrow;
+    if (type == I64) return memcpy(&wide, (const char *)data + 8 * index, 8), wide;
+    return memcpy(&narrow, (const char *)data + 4 * index, 4), narrow;
+}
+
+/* False, perhaps with an exception, unless this list or tuple is a rectangle of at least `fewest` floats, or ints. */
+bool pack_list(PyObject *list, size_t fewest, Packed *packed);
+PyObject *pack(PyObject *module, PyObject *list);
+PyObject *unpack(const Packed *packed, const uint8_t *data);
 
 /* Sixteen bytes at a time, in the compiler's portable vectors. Both targets are little-endian. */
 typedef uint8_t Block __attribute__((vector_size(16)));
@@ -80,10 +126,40 @@ typedef struct {
     PyObject *frame; /* owns `order` in a tagged map */
 } Member;
 
+typedef enum { LIST, OBJECT, TAGGED_MAP } Kind;
+
+typedef struct {
+    PyObject *container, *origin; /* `origin` is the author's object, which a cycle comes back to */
+    PyObject *names, *batches;    /* those of a `Renamed` list, whose `container` is one batch; else NULL */
+    Kind kind;
+    size_t next, first, count; /* `next` items have been begun; a map's members start at `first`, and a list's
+                                * earlier batches held `count` items */
+} Level;
+
+/* The containers of a value that are open, outermost first. */
+typedef struct {
+    Level *levels;
+    size_t depth, room;
+    Level first_levels[12];
+} Walk;
+
+/* A member's name or, if `name.ptr` is NULL, an item's index. */
+typedef struct Step {
+    Span name;
+    size_t index;
+    const struct Step *outer;
+} Step;
+
 typedef struct {
     uint8_t *start, *at, *end;
     PyObject *spilled; /* the bytes object that holds the text, once `first_text` is full */
     PyObject *lower;
+    bool extended;
+    bool measuring;           /* only the value's nesting matters, so what is unknown counts as null */
+    const Step *outer;        /* the way from the payload's root to the value that is being walked */
+    size_t open_tagged_maps;
+    PyObject *entries, *data; /* lists of bytes objects, or NULL: the listing and the bytes that follow the text */
+    size_t attached;          /* their total length */
     /* A refusal gathers its pointer as the writer unwinds. */
     const char *code;
     PyObject *fault_type, *reason, *steps;
@@ -97,18 +173,28 @@ void writer_start(Writer *writer, PyObject *lower);
 /* The frame or, unless `ok`, NULL with the refusal raised. */
 PyObject *writer_finish(Writer *writer, bool ok);
 bool writer_spill(Writer *writer, size_t wanted);
+bool refuse_size(void);
+/* Starts a writer for the arguments `lower` and `extended`, which follow the value. */
+void writer_start_with(Writer *writer, PyObject *const *args, Py_ssize_t count);
 /* These two return false. `writer_step` takes over `step`. */
 bool writer_refuse(Writer *writer, PyObject *type, const char *format, ...);
 bool writer_step(Writer *writer, PyObject *step);
 bool write_value(Writer *writer, PyObject *value);
-/* buffers.c: a telo_abi.values.stand_ins.Numbers, inside `depth` containers. */
-bool write_numbers(Writer *writer, PyObject *numbers, size_t depth);
+/* buffers.c: a telo_abi.values.stand_ins.Numbers. */
+bool write_numbers(Writer *writer, const Walk *walk, PyObject *numbers);
 bool write_any_text(Writer *writer, Span text);
 bool wide_text_of(Writer *writer, PyObject *string, Span *text);
 /* Pushes a map's members in the frame's order, renamed by `names` unless that is NULL.
  * Drop them whether or not it succeeds. */
 bool push_members(Writer *writer, PyObject *map, PyObject *names, bool *tagged);
 void drop_members(Writer *writer, size_t first);
+
+/* attach.c. `attach_live` takes a telo_abi.values.stand_ins.Attached. */
+static inline bool can_attach(const Writer *writer) { return writer->extended && !writer->open_tagged_maps; }
+bool attach_bytes(Writer *writer, const Walk *walk, PyObject *bytes);
+bool attach_numbers(Writer *writer, const Walk *walk, const Packed *packed);
+bool attach_live(Writer *writer, const Walk *walk, PyObject *attached);
+bool write_attachments(Writer *writer);
 
 static inline bool reserve(Writer *writer, size_t wanted) {
     return likely((size_t)(writer->end - writer->at) >= wanted) || writer_spill(writer, wanted);
@@ -207,6 +293,7 @@ typedef struct {
     bool (*holds)(Span text);
 } Form;
 const Form *form_named(const char *name);
+bool is_pointer(Span text);
 
 /* records.c */
 PyObject *plain_loader(PyObject *module, PyObject *plan);

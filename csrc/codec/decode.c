@@ -7,7 +7,6 @@
 
 #include <stdatomic.h>
 
-#define UNDECODABLE "ERR_TYPED_FRAME_UNDECODABLE"
 /* A tagged map takes three levels of JSON, and a message's own members a few more. */
 #define MAX_LEVELS (3 * MAX_NESTING + 16)
 #define KEY_SLOTS 2048
@@ -18,18 +17,19 @@ typedef struct {
     size_t first;
     int height;
     bool tagged;
-} Level;
+} Container;
 
 typedef struct {
     const uint8_t *start, *at, *end; /* `*end` is 0 */
     bool plain, too_deep;
     PyObject *repeated; /* the steps to the first repeated member */
-    Level *levels;
+    PyObject *tagged_maps;
+    Container *levels;
     size_t depth, level_room;
     PyObject **items;
     size_t count, item_room;
     uint8_t *unescaped;
-    Level first_levels[12];
+    Container first_levels[12];
     PyObject *first_items[48];
 } Reader;
 
@@ -159,26 +159,35 @@ static inline bool read_tagged_in_place(Reader *reader, PyObject **value) {
     return true;
 }
 
-static bool utf8_of(PyObject *string, Span *text) {
+bool utf8_of(PyObject *string, Span *text) {
     Py_ssize_t len = 0;
     text->ptr = string && PyUnicode_Check(string) ? (const uint8_t *)PyUnicode_AsUTF8AndSize(string, &len) : NULL;
     text->len = (size_t)len;
     return text->ptr != NULL;
 }
 
-static PyObject *untag(PyObject *dict, int *height) {
+static PyObject *read_map(Reader *reader, PyObject *pairs) {
+    PyObject *map = PyList_CheckExact(pairs) ? PyObject_CallOneArg(imports.from_pairs, pairs) : NULL;
+    if (!map || !reader->tagged_maps) return map;
+    PyObject *address = PyLong_FromVoidPtr(map);
+    if (!address || PyDict_SetItem(reader->tagged_maps, address, map) < 0) Py_CLEAR(map);
+    Py_XDECREF(address);
+    return map;
+}
+
+static PyObject *untag(Reader *reader, PyObject *dict, int *height) {
     PyObject *payload = PyDict_GetItemString(dict, "value");
     Span tag, text;
     if (PyDict_GET_SIZE(dict) != 2 || !payload || !utf8_of(PyDict_GetItemString(dict, "$telo"), &tag)) return NULL;
     if (span_is(tag, "map")) {
         *height -= 2;
-        return PyList_CheckExact(payload) ? PyObject_CallOneArg(imports.from_pairs, payload) : NULL;
+        return read_map(reader, payload);
     }
     *height = 0;
     return utf8_of(payload, &text) ? read_tagged(tag, text) : NULL;
 }
 
-static inline bool read_key(Reader *reader, Level *level) {
+static inline bool read_key(Reader *reader, Container *level) {
     if (peek(reader) != '"' || !(level->key = read_string(reader, true)) || peek(reader) != ':') return false;
     reader->at++;
     if (unlikely(PyUnicode_GET_LENGTH(level->key) == 5 && PyUnicode_READ_CHAR(level->key, 0) == '$'))
@@ -187,7 +196,7 @@ static inline bool read_key(Reader *reader, Level *level) {
     if (!(reader->repeated = PyList_New(0))) return false;
     size_t items_end = reader->count;
     for (size_t i = reader->depth; i-- > 0; items_end = reader->levels[i].first) {
-        Level *outer = &reader->levels[i];
+        Container *outer = &reader->levels[i];
         PyObject *step = outer->dict ? Py_NewRef(outer->key) : PyLong_FromSize_t(items_end - outer->first);
         bool added = step && PyList_Append(reader->repeated, step) == 0;
         Py_XDECREF(step);
@@ -196,23 +205,23 @@ static inline bool read_key(Reader *reader, Level *level) {
     return true;
 }
 
-static inline Level *open_level(Reader *reader) {
+static inline Container *open_level(Reader *reader) {
     if (unlikely(reader->depth == reader->level_room) &&
-        !grow(&reader->levels, &reader->level_room, sizeof(Level), reader->first_levels))
+        !grow(&reader->levels, &reader->level_room, sizeof(Container), reader->first_levels))
         return NULL;
     if ((reader->too_deep = reader->depth == MAX_LEVELS)) return NULL;
     reader->at++;
-    reader->levels[reader->depth] = (Level){.first = reader->count};
+    reader->levels[reader->depth] = (Container){.first = reader->count};
     return &reader->levels[reader->depth++];
 }
 
-static inline PyObject *close_level(Reader *reader, Level *level, int *height) {
+static inline PyObject *close_level(Reader *reader, Container *level, int *height) {
     PyObject *value = level->dict;
     *height = level->height + 1;
     reader->at++;
     reader->depth--;
     if (value) {
-        if (unlikely(level->tagged) && !reader->plain) Py_SETREF(value, untag(level->dict, height));
+        if (unlikely(level->tagged) && !reader->plain) Py_SETREF(value, untag(reader, level->dict, height));
         return value;
     }
     size_t count = reader->count - level->first;
@@ -223,7 +232,7 @@ static inline PyObject *close_level(Reader *reader, Level *level, int *height) {
 }
 
 /* Takes over `value`. */
-static inline bool add(Reader *reader, Level *level, PyObject *value) {
+static inline bool add(Reader *reader, Container *level, PyObject *value) {
     if (level->dict) {
         Py_ssize_t size = PyDict_GET_SIZE(level->dict);
         int failed = PyDict_SetItem(level->dict, level->key, value);
@@ -258,7 +267,7 @@ static inline PyObject *read_scalar(Reader *reader, uint8_t first) {
 static PyObject *read_document(Reader *reader, int *total_height) {
     for (;;) {
         PyObject *value;
-        Level *level;
+        Container *level;
         int height = 0;
         uint8_t first = peek(reader);
         if (first != '{' && first != '[') {
@@ -291,13 +300,12 @@ static PyObject *read_document(Reader *reader, int *total_height) {
 }
 
 /* NULL with no exception is a fault in the frame. */
-static PyObject *read_pass(Reader *reader, PyObject *bytes, bool plain, int *height) {
-    reader->start = reader->at = (const uint8_t *)PyBytes_AS_STRING(bytes);
-    reader->end = reader->start + PyBytes_GET_SIZE(bytes);
+static PyObject *read_pass(Reader *reader, bool plain, int *height) {
+    reader->at = reader->start;
     reader->plain = plain, reader->too_deep = false;
     reader->repeated = NULL, reader->unescaped = NULL;
     reader->depth = reader->count = 0;
-    reader->levels = reader->first_levels, reader->level_room = sizeof reader->first_levels / sizeof(Level);
+    reader->levels = reader->first_levels, reader->level_room = sizeof reader->first_levels / sizeof(Container);
     reader->items = reader->first_items, reader->item_room = sizeof reader->first_items / sizeof(PyObject *);
     PyObject *value = read_document(reader, height);
     if (!value && (PyErr_ExceptionMatches(PyExc_ValueError) || PyErr_ExceptionMatches(PyExc_LookupError)))
@@ -313,9 +321,9 @@ static PyObject *read_pass(Reader *reader, PyObject *bytes, bool plain, int *hei
     return value;
 }
 
-static void raise_fault(Reader *reader, PyObject *bytes) {
+static void raise_fault(Reader *reader) {
     int height;
-    PyObject *tree = read_pass(reader, bytes, true, &height), *type = imports.FrameError;
+    PyObject *tree = read_pass(reader, true, &height), *type = imports.FrameError;
     if (tree && reader->repeated)
         raise_at(type, UNDECODABLE, PyUnicode_FromString("this member is repeated"), reader->repeated);
     else if (tree)
@@ -329,13 +337,10 @@ static void raise_fault(Reader *reader, PyObject *bytes) {
     Py_XDECREF(tree);
 }
 
-PyObject *decode_frame(PyObject *frame, int *height) {
-    /* A bytes object ends in a 0, at which every loop stops. */
-    PyObject *bytes = PyBytes_CheckExact(frame) ? Py_NewRef(frame) : PyBytes_FromObject(frame);
-    if (!bytes) return NULL;
+PyObject *decode_text(Span text, PyObject *tagged_maps, int *height) {
     Reader reader;
-    PyObject *value = read_pass(&reader, bytes, false, height);
-    if (!value && !PyErr_Occurred()) raise_fault(&reader, bytes);
-    Py_DECREF(bytes);
+    reader.start = text.ptr, reader.end = text.ptr + text.len, reader.tagged_maps = tagged_maps;
+    PyObject *value = read_pass(&reader, false, height);
+    if (!value && !PyErr_Occurred()) raise_fault(&reader);
     return value;
 }

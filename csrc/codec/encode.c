@@ -1,17 +1,8 @@
-/* Writing a value as its one canonical text. Only exact types are known here; `lower` stands in for the rest. */
+/* Writing a value as text, which is canonical unless the payload is extended.
+ * Only exact types are known here; `lower` stands in for the rest. */
 #include "codec.h"
 
 #define MAX_LOWERINGS 8
-
-typedef enum { LIST, OBJECT, TAGGED_MAP } Kind;
-
-typedef struct {
-    PyObject *container, *origin; /* `origin` is the author's object, which a cycle comes back to */
-    PyObject *names, *batches;    /* those of a `Renamed` list, whose `container` is one batch; else NULL */
-    Kind kind;
-    size_t next, first, count; /* `next` items have been begun; a map's members start at `first`, and a list's
-                                * earlier batches held `count` items */
-} Level;
 
 typedef enum { FAILED, WRITTEN, NOT_SCALAR } Outcome;
 
@@ -51,7 +42,8 @@ static bool write_by_its_text(Writer *writer, PyObject *value, const char *openi
 static Outcome write_rare_scalar(Writer *writer, PyObject *value) {
     PyObject *type = (PyObject *)Py_TYPE(value);
     if (type == imports.UInt) return write_unsigned(writer, value);
-    if (PyBytes_CheckExact(value)) return write_bytes(writer, value);
+    if (PyBytes_CheckExact(value))
+        return can_attach(writer) && Py_SIZE(value) >= FEWEST_ATTACHED_BYTES ? NOT_SCALAR : write_bytes(writer, value);
     if (type == imports.Timestamp) return write_by_its_text(writer, value, TAG("google.protobuf.Timestamp"));
     if (type == imports.Duration) return write_by_its_text(writer, value, TAG("google.protobuf.Duration"));
     if (type == imports.Url) return write_by_its_text(writer, value, TAG("Telo.Url"));
@@ -95,6 +87,7 @@ static inline void sort(Member *members, size_t count) {
 }
 
 static PyObject *stand_in(Writer *writer, PyObject *value) {
+    if (writer->measuring) return Py_NewRef(Py_None);
     if (!writer->lower) {
         writer_refuse(writer, imports.FrameError, "a %s is not a Telo value", Py_TYPE(value)->tp_name);
         return NULL;
@@ -200,7 +193,7 @@ bool push_members(Writer *writer, PyObject *map, PyObject *names, bool *tagged) 
     if (lowered && !check_distinct(writer, members, count)) return false;
     for (size_t i = 0; *tagged && i < count; i++)
         if (!frame_key(writer, &members[i])) return false;
-    sort(members, count);
+    if (*tagged || !writer->extended) sort(members, count);
     return true;
 }
 
@@ -213,14 +206,9 @@ void drop_members(Writer *writer, size_t first) {
     }
 }
 
-typedef struct {
-    Level *levels;
-    size_t depth, room;
-    Level first_levels[12];
-} Walk;
-
 static inline void pop(Writer *writer, Walk *walk) {
     Level *level = &walk->levels[--walk->depth];
+    writer->open_tagged_maps -= level->kind == TAGGED_MAP;
     drop_members(writer, level->first);
     Py_DECREF(level->container);
     Py_DECREF(level->origin);
@@ -249,6 +237,7 @@ static inline bool open_level(Writer *writer, Walk *walk, PyObject *container, P
     bool tagged;
     if (!push_members(writer, container, walk->depth > 1 ? level[-1].names : NULL, &tagged)) return false;
     level->kind = tagged ? TAGGED_MAP : OBJECT;
+    writer->open_tagged_maps += tagged;
     level->count = writer->member_count - level->first;
     return tagged ? PUT(writer, TAG_MAP) : PUT(writer, "{");
 }
@@ -276,24 +265,34 @@ static bool end_batch(Writer *writer, Walk *walk, Level *level) {
     return PyList_CheckExact(batch) || writer_refuse(writer, imports.FrameError, "expected a list as a batch");
 }
 
-/* Writes a scalar, or opens a container. */
+static inline bool begin_list(Writer *writer, Walk *walk, PyObject *list, PyObject *origin) {
+    Packed packed;
+    if (!can_attach(writer) || walk->depth + MAX_DIMENSIONS > MAX_NESTING) return open_level(writer, walk, list, origin, true);
+    if (!pack_list(list, FEWEST_PACKED_NUMBERS, &packed)) return !PyErr_Occurred() && open_level(writer, walk, list, origin, true);
+    bool ok = attach_numbers(writer, walk, &packed);
+    Py_DECREF(packed.bytes);
+    return ok;
+}
+
+/* NOT_SCALAR if the value must be lowered first. */
+static inline Outcome begin_known(Writer *writer, Walk *walk, PyObject *value, PyObject *origin) {
+    PyObject *type = (PyObject *)Py_TYPE(value);
+    if (PyDict_CheckExact(value) || type == imports.Map) return open_level(writer, walk, value, origin, false);
+    if (PyList_CheckExact(value) || PyTuple_CheckExact(value)) return begin_list(writer, walk, value, origin);
+    Outcome outcome = write_scalar(writer, value);
+    if (outcome != NOT_SCALAR) return outcome;
+    if (PyBytes_CheckExact(value)) return attach_bytes(writer, walk, value);
+    if (type == imports.Numbers) return write_numbers(writer, walk, value);
+    if (type == imports.Renamed) return open_renamed(writer, walk, value);
+    if (type == imports.Attached) return attach_live(writer, walk, value);
+    return NOT_SCALAR;
+}
+
+/* Writes a scalar or an attachment, or opens a container. */
 static inline bool begin(Writer *writer, Walk *walk, PyObject *origin) {
     PyObject *value = origin, *lowered = NULL;
     Outcome outcome;
-    for (int round = 0; (outcome = write_scalar(writer, value)) == NOT_SCALAR; round++) {
-        bool is_list = PyList_CheckExact(value) || PyTuple_CheckExact(value);
-        if (is_list || PyDict_CheckExact(value) || (PyObject *)Py_TYPE(value) == imports.Map) {
-            outcome = open_level(writer, walk, value, origin, is_list);
-            break;
-        }
-        if ((PyObject *)Py_TYPE(value) == imports.Numbers) {
-            outcome = write_numbers(writer, value, walk->depth);
-            break;
-        }
-        if ((PyObject *)Py_TYPE(value) == imports.Renamed) {
-            outcome = open_renamed(writer, walk, value);
-            break;
-        }
+    for (int round = 0; (outcome = begin_known(writer, walk, value, origin)) == NOT_SCALAR; round++) {
         if (round == MAX_LOWERINGS) writer_refuse(writer, imports.FrameError, "this value contains itself");
         value = round == MAX_LOWERINGS ? NULL : stand_in(writer, value);
         Py_XSETREF(lowered, value);

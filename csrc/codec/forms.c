@@ -45,13 +45,13 @@ static bool version(Span text) {
            skip(&text, '.') && take(&text, is_digit, is_digit);
 }
 
-static bool pointer(Span text) {
+bool is_pointer(Span text) {
     for (size_t i = 0; i < text.len; i++)
         if (text.ptr[i] == '~' && (i + 1 == text.len || (text.ptr[i + 1] | 1) != '1')) return false;
     return !text.len || *text.ptr == '/';
 }
 
-static bool slot(Span text) { return text.len && pointer(text); }
+static bool slot(Span text) { return text.len && is_pointer(text); }
 
 const Form *form_named(const char *wanted) {
     static const Form forms[] = {
@@ -59,7 +59,7 @@ const Form *form_named(const char *wanted) {
         {"name", "a name of letters, digits and _", name},
         {"kind", "a kind, such as Http.Server", kind},
         {"operation", "an operation, such as Hold.Acquire", operation},
-        {"pointer", "a JSON Pointer, such as /a/b", pointer},
+        {"pointer", "a JSON Pointer, such as /a/b", is_pointer},
         {"slot", "a JSON Pointer to a slot, such as /a/b", slot},
         {"trace", "32 lower-case hex digits", trace},
         {"purl", "a PURL, which starts with pkg:", purl},

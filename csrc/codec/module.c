@@ -25,21 +25,35 @@ bool grow(void *array, size_t *room, size_t item_size, const void *first) {
     return true;
 }
 
-static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *frame) {
+static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
     int height;
-    PyObject *value = decode_frame(frame, &height);
+    PyObject *value = decode_payload(args, count, &height);
     if (!value || height <= MAX_NESTING) return value;
     Py_DECREF(value);
-    raise_at(imports.FrameError, "ERR_TYPED_FRAME_UNDECODABLE",
+    raise_at(imports.FrameError, UNDECODABLE,
              PyUnicode_FromFormat("it nests deeper than the limit of %d", MAX_NESTING), NULL);
     return NULL;
 }
 
+/* The value, inside an object for each of the names from `index` on. */
+static bool write_within(Writer *writer, PyObject *value, PyObject *names, Py_ssize_t index) {
+    if (!names || index == PyTuple_GET_SIZE(names)) return write_value(writer, value);
+    PyObject *name = PyTuple_GET_ITEM(names, index);
+    Step step = {.outer = writer->outer};
+    if (!PyUnicode_Check(name)) return PyErr_Format(PyExc_TypeError, "a member's name is text");
+    writer->outer = &step;
+    bool ok = utf8_for(writer, name, &step.name) && PUT(writer, "{") && write_text(writer, step.name) && PUT(writer, ":") &&
+              write_within(writer, value, names, index + 1);
+    writer->outer = step.outer;
+    return ok ? PUT(writer, "}") : writer_step(writer, Py_NewRef(name));
+}
+
 static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    if (count != 1 && count != 2) return PyErr_Format(PyExc_TypeError, "encode takes a value and, optionally, lower");
+    if (count < 1 || count > 4 || (count == 4 && !PyTuple_Check(args[3])))
+        return PyErr_Format(PyExc_TypeError, "encode takes a value and, optionally, lower, extended and a tuple of names");
     Writer writer;
-    writer_start(&writer, count == 2 ? args[1] : NULL);
-    return writer_finish(&writer, write_value(&writer, args[0]));
+    writer_start_with(&writer, args, count);
+    return writer_finish(&writer, write_within(&writer, args[0], count == 4 ? args[3] : NULL, 0));
 }
 
 static PyObject *decode_tagged(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -50,7 +64,8 @@ static PyObject *decode_tagged(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyMethodDef functions[] = {
-    {"decode", decode, METH_O, NULL},
+    {"decode", (PyCFunction)(void (*)(void))decode, METH_FASTCALL, NULL},
+    {"pack", pack, METH_O, NULL},
     {"encode", (PyCFunction)(void (*)(void))encode, METH_FASTCALL, NULL},
     {"rename", (PyCFunction)(void (*)(void))rename_records, METH_FASTCALL, NULL},
     {"plain_loader", plain_loader, METH_VARARGS, NULL},
@@ -73,7 +88,7 @@ PyMODINIT_FUNC PyInit__codec(void) {
     if (!IMPORT("errors", FrameError) || !IMPORT("errors", ShapeError) || !IMPORT("errors", Unencodable) ||
         !IMPORT("scalars", UInt) || !IMPORT("times", Timestamp) || !IMPORT("times", Duration) ||
         !IMPORT("urls", Url) || !IMPORT("maps", Map) || !IMPORT("maps", from_pairs) || !IMPORT("faults", explain) ||
-        !IMPORT("stand_ins", Numbers) || !IMPORT("stand_ins", Renamed) ||
+        !IMPORT("stand_ins", Numbers) || !IMPORT("stand_ins", Renamed) || !IMPORT("stand_ins", Attached) ||
         !import(&pointer_of, "telo_abi.values.errors", "pointer_of"))
         return NULL;
     PyObject *module = PyModule_Create(&definition);

@@ -45,6 +45,7 @@ static bool check_presence(Writer *writer, const Node *record, uint64_t present)
 static bool refuse_member(Writer *writer, PyObject *key) { return REFUSE("there is no member %.200R here", key); }
 
 static bool check_nesting(Writer *writer, PyObject *value) {
+    writer->measuring = true;
     bool ok = write_value(writer, value);
     writer->at = writer->start;
     return ok;
@@ -99,6 +100,14 @@ static bool check(Writer *writer, const Node *node, PyObject *value, bool deep) 
 
 static bool write_shaped(Writer *writer, const Node *node, PyObject *value);
 
+static inline bool write_at(Writer *writer, Step step, const Node *node, PyObject *value) {
+    step.outer = writer->outer;
+    writer->outer = &step;
+    bool ok = write_shaped(writer, node, value);
+    writer->outer = step.outer;
+    return ok;
+}
+
 static bool write_whole(Writer *writer, const Node *node, PyObject *value) {
     if (PyBool_Check(value) || !(PyLong_Check(value) || PyFloat_Check(value))) return REFUSE("expected a whole number");
     double number = PyFloat_AsDouble(value);
@@ -114,7 +123,7 @@ static bool write_items(Writer *writer, const Node *node, PyObject *items) {
     if (!PUT(writer, "[")) return false;
     PyObject *item;
     for (Py_ssize_t i = 0; (item = item_of(items, i)); i++) {
-        bool ok = (!i || PUT(writer, ",")) && write_shaped(writer, node->children, item);
+        bool ok = (!i || PUT(writer, ",")) && write_at(writer, (Step){.index = (size_t)i}, node->children, item);
         Py_DECREF(item);
         if (!ok) return writer_step(writer, PyErr_Occurred() ? NULL : PyLong_FromSsize_t(i));
     }
@@ -126,7 +135,8 @@ static bool write_members(Writer *writer, const Node *node, PyObject *dict) {
     if (!PyDict_Check(dict)) return REFUSE("expected an object");
     size_t first = writer->member_count;
     uint64_t present = 0;
-    bool tagged, ok = push_members(writer, dict, NULL, &tagged) && (tagged ? PUT(writer, TAG_MAP) : PUT(writer, "{"));
+    bool tagged = false, ok = push_members(writer, dict, NULL, &tagged) && (tagged ? PUT(writer, TAG_MAP) : PUT(writer, "{"));
+    writer->open_tagged_maps += tagged;
     for (size_t i = first; ok && i < writer->member_count; i++) {
         Member member = writer->members[i];
         const Node *child = node->kind == RECORD ? member_named(node, member.key) : node->children;
@@ -136,8 +146,10 @@ static bool write_members(Writer *writer, const Node *node, PyObject *dict) {
         }
         present |= UINT64_C(1) << (child - node->children);
         ok = write_key(writer, &member, tagged, i > first) &&
-             (write_shaped(writer, child, member.value) || writer_step(writer, Py_NewRef(member.key)));
+             (write_at(writer, (Step){.name = member.order}, child, member.value) ||
+              writer_step(writer, Py_NewRef(member.key)));
     }
+    writer->open_tagged_maps -= tagged;
     drop_members(writer, first);
     return ok && (node->kind == ENTRIES || check_presence(writer, node, present)) &&
            (tagged ? PUT(writer, "]]}") : PUT(writer, "}"));
@@ -179,9 +191,9 @@ static void shape_dealloc(PyObject *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *shape_decode(PyObject *self, PyObject *frame) {
+static PyObject *shape_decode(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     int height;
-    PyObject *body = decode_frame(frame, &height);
+    PyObject *body = decode_payload(args, count, &height);
     if (!body) return NULL;
     Writer writer;
     writer_start(&writer, NULL);
@@ -189,20 +201,20 @@ static PyObject *shape_decode(PyObject *self, PyObject *frame) {
         if (unlikely(height > MAX_NESTING)) Py_XDECREF(writer_finish(&writer, true));
         return body;
     }
-    writer.code = "ERR_TYPED_FRAME_UNDECODABLE";
+    writer.code = UNDECODABLE;
     Py_DECREF(body);
     return writer_finish(&writer, false);
 }
 
 static PyObject *shape_encode(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-    if (count != 1 && count != 2) return PyErr_Format(PyExc_TypeError, "encode takes a body and, optionally, lower");
+    if (count < 1 || count > 3) return PyErr_Format(PyExc_TypeError, "encode takes a body and, optionally, lower and extended");
     Writer writer;
-    writer_start(&writer, count == 2 ? args[1] : NULL);
+    writer_start_with(&writer, args, count);
     return writer_finish(&writer, write_shaped(&writer, &((Shape *)self)->root, args[0]));
 }
 
 static PyMethodDef shape_methods[] = {
-    {"decode", shape_decode, METH_O, NULL},
+    {"decode", (PyCFunction)(void (*)(void))shape_decode, METH_FASTCALL, NULL},
     {"encode", (PyCFunction)(void (*)(void))shape_encode, METH_FASTCALL, NULL},
     {0},
 };

@@ -5,7 +5,7 @@ static const char BASE64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwx
 
 static PyObject *refuse(const char *expected) { return PyErr_Format(PyExc_ValueError, "expected %s", expected); }
 
-static bool read_magnitude(Span text, uint64_t *value) {
+bool read_magnitude(Span text, uint64_t *value) {
     *value = 0;
     for (size_t i = 0; i < text.len; i++) {
         uint8_t digit = (uint8_t)(text.ptr[i] - '0');

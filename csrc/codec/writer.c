@@ -1,8 +1,8 @@
 /* The growing text of a frame, its strings, and the refusal that may end it. */
 #include "codec.h"
 
-/* Scalars reserve more than they write. The exact limit of a frame is its sender's to check. */
-#define MAX_TEXT ((size_t)MAX_FRAME_LENGTH + 64 * 1024)
+/* Scalars reserve more than they write. The exact limit is its sender's to check. */
+#define MAX_TEXT (MAX_PAYLOAD + 64 * 1024)
 #define STRING_STRIDE 2048
 
 void writer_start(Writer *writer, PyObject *lower) {
@@ -11,18 +11,29 @@ void writer_start(Writer *writer, PyObject *lower) {
     writer->spilled = writer->fault_type = writer->reason = writer->steps = NULL;
     writer->code = "ERR_TYPED_FRAME_UNENCODABLE";
     writer->lower = lower == Py_None ? NULL : lower;
+    writer->extended = writer->measuring = false;
+    writer->outer = NULL;
+    writer->entries = writer->data = NULL;
+    writer->open_tagged_maps = writer->attached = 0;
     writer->members = writer->first_members;
     writer->member_count = 0;
     writer->member_room = sizeof writer->first_members / sizeof(Member);
 }
 
+void writer_start_with(Writer *writer, PyObject *const *args, Py_ssize_t count) {
+    writer_start(writer, count > 1 ? args[1] : NULL);
+    writer->extended = count > 2 && args[2] == Py_True;
+}
+
+bool refuse_size(void) {
+    static const char reason[] = "it takes more than 512 MiB, which no message can hold; send large data as a telo.Stream";
+    raise_at(imports.FrameError, "ERR_CONTROLLER_LIMIT", PyUnicode_FromString(reason), NULL);
+    return false;
+}
+
 bool writer_spill(Writer *writer, size_t wanted) {
     size_t used = (size_t)(writer->at - writer->start), room = 4 * (size_t)(writer->end - writer->start);
-    if (wanted > MAX_TEXT - used) {
-        static const char reason[] = "a message must fit a 16 MiB frame; send large data as a telo.Stream";
-        raise_at(imports.FrameError, "ERR_CONTROLLER_LIMIT", PyUnicode_FromString(reason), NULL);
-        return false;
-    }
+    if (wanted > MAX_TEXT - used) return refuse_size();
     room = Py_MIN(Py_MAX(room, used + wanted + 256), MAX_TEXT);
     if (writer->spilled) {
         if (_PyBytes_Resize(&writer->spilled, (Py_ssize_t)room) < 0) return false;
@@ -38,6 +49,11 @@ bool writer_spill(Writer *writer, size_t wanted) {
 
 PyObject *writer_finish(Writer *writer, bool ok) {
     if (writer->members != writer->first_members) PyMem_Free(writer->members);
+    if (writer->entries) {
+        ok = ok && write_attachments(writer);
+        Py_DECREF(writer->entries);
+        Py_XDECREF(writer->data);
+    }
     if (ok) {
         Py_ssize_t used = writer->at - writer->start;
         if (!writer->spilled) return PyBytes_FromStringAndSize((const char *)writer->start, used);

@@ -7,9 +7,23 @@ _Bytes = bytes | bytearray | memoryview
 # Asked for a stand-in for an object that the codec does not know. It refuses with `Unencodable`,
 # to which the codec adds the pointer; any other exception passes through unchanged.
 _Lower = Callable[[Any], Any]
+# Asked, once the whole payload is known to be good, for the object that takes the place of a
+# `stream`, `body` or `resource` attachment. It is given the entry, and a body's bytes.
+_Claim = Callable[[dict[str, Any], bytes | None], Any]
 
-def decode(frame: _Bytes, /) -> Any: ...
-def encode(value: Any, lower: _Lower | None = None, /) -> bytes: ...
+def decode(payload: _Bytes, claim: _Claim | None = None, /) -> Any:
+    """Attachments are accepted only if there is a `claim`."""
+
+def encode(
+    value: Any, lower: _Lower | None = None, extended: bool = False, within: tuple[str, ...] = (), /
+) -> bytes:
+    """Canonical text or, if `extended`, text in the dicts' own order followed by any attachments.
+
+    The value is put inside one object for each name of `within`."""
+
+def pack(value: Any, /) -> tuple[str, tuple[int, ...], bytes] | None:
+    """The type ("f64", "i64" or "i32"), shape and bytes of a rectangle of floats, or of ints."""
+
 def rename(plan: dict[str, tuple[str, bool]], records: Any, /) -> Any:
     """A copy of a dict, or of a list's dicts. The plan, which must not change, gives a key's new
     name, and whether a whole double there becomes an int. Anything else is left as it is."""
@@ -29,5 +43,7 @@ class Shape:
     """A compiled `telo_abi.protocol.shapes.Description`. A mismatch raises `ShapeError`."""
 
     def __new__(cls, description: object, /) -> Shape: ...
-    def decode(self, frame: _Bytes, /) -> Any: ...
-    def encode(self, body: Any, lower: _Lower | None = None, /) -> bytes: ...
+    def decode(self, payload: _Bytes, claim: _Claim | None = None, /) -> Any: ...
+    def encode(
+        self, body: Any, lower: _Lower | None = None, extended: bool = False, /
+    ) -> bytes: ...

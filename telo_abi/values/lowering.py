@@ -98,7 +98,7 @@ def _lower_other(value: Any, fix: str = _OTHERWISE) -> Any:
     except (TypeError, ValueError):
         name = type(value).__name__
         raise Unencodable(f"a {name} is not a Telo value; {_FIXES.get(name, fix)}") from None
-    if view.format == "d" and view.ndim and view.c_contiguous:
+    if view.format in tuple("dfilq") and view.ndim and view.c_contiguous:
         return Numbers(view)
     with view:
         # An `array("i")` holds numbers, and a `bytearray` bytes.

@@ -4,8 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 
+class Attached:
+    """A stream, a body or a reference. The codec lists `entry`, adding `at` and `data`'s length."""
+
+    __slots__ = ("data", "entry")
+
+    def __init__(self, entry: dict[str, Any], data: bytes | bytearray | None = None) -> None:
+        self.entry = entry
+        self.data = data
+
+
 class Numbers:
-    """A C-contiguous buffer of doubles, int64s or bools, which the codec writes as nested lists."""
+    """A C-contiguous buffer of bools, or of 32- or 64-bit numbers, that crosses as nested lists."""
 
     __slots__ = ("buffer",)
 

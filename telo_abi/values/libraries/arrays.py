@@ -1,10 +1,11 @@
-"""numpy's arrays and scalars. They cross as numbers and lists, never as their memory."""
+"""numpy's arrays and scalars. They cross as numbers and nested lists."""
 
 import typing
 from typing import Any
 
 import numpy
 
+from telo_abi.values._codec import pack
 from telo_abi.values.leaves import SCALARS
 from telo_abi.values.refusals import Place, fail, mismatch
 from telo_abi.values.registrations import Registration
@@ -14,7 +15,9 @@ from telo_abi.values.times import Duration
 
 _ELEMENTS: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "U": str}
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
-_WIDEST = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+_NARROW = {"b": "bool", "i": "int32", "u": "int32", "f": "float32"}
+_WIDE = {"i": "int64", "u": "int64", "f": "float64"}
+_PACKED = {"f64": "float64", "i64": "int64", "i32": "int32"}
 _ABSTRACT: dict[Any, str] = {
     numpy.floating: "float64",
     numpy.number: "float64",
@@ -65,8 +68,10 @@ def _array(hint: Any) -> Registration:
     def load(value: Any) -> Any:
         if type(value) is not list:
             mismatch("a list", value)
-        chosen = dtype if dtype is not None else _infer(value)
-        array = _make(_checked(value, _ELEMENTS[chosen.kind], None), chosen)
+        array = _from_packed(value, dtype)
+        if array is None:
+            chosen = dtype if dtype is not None else _infer(value)
+            array = _make(_checked(value, _ELEMENTS[chosen.kind], None), chosen)
         if dimensions not in (None, array.ndim):
             if array.size:
                 fail(f"expected {dimensions} dimensions, not {array.ndim}")
@@ -79,6 +84,17 @@ def _array(hint: Any) -> Registration:
     for _ in range(dimensions or 1):
         schema = {"type": "array", "items": schema} if schema else {"type": "array"}
     return Registration(numpy.ndarray, load, _dump, schema, for_hint=_array)
+
+
+def _from_packed(value: list[Any], dtype: "numpy.dtype[Any] | None") -> Any:
+    """None unless all of the elements are floats, or all ints, as the dtype's are."""
+    packed = pack(value)
+    if packed is None:
+        return None
+    name, shape, data = packed
+    array = numpy.frombuffer(data, _PACKED[name]).reshape(shape)
+    dtype = numpy.dtype(_WIDE[array.dtype.kind]) if dtype is None else dtype
+    return _make(array, dtype) if _ELEMENTS[dtype.kind] is _ELEMENTS[array.dtype.kind] else None
 
 
 def _infer(value: list[Any]) -> "numpy.dtype[Any]":
@@ -103,6 +119,8 @@ def _checked(value: list[Any], kind: type, place: Place) -> list[Any]:
 
 
 def _fits(value: Any, limits: Any) -> bool:
+    if type(value) is numpy.ndarray:
+        return _fits([int(value.min()), int(value.max())], limits)
     if type(value) is not list:
         return bool(limits.min <= value <= limits.max)
     if list in set(map(type, value)):
@@ -132,8 +150,9 @@ def _dump(value: Any) -> Any:
     is_plain = isinstance(value, numpy.ndarray) and not hasattr(value, "mask")
     if dtype.kind == "u" and dtype.itemsize == 8 and value.size and value.max() >= 2**63:
         return _unsigned(value.tolist())
-    if is_plain and value.ndim and dtype.kind in _WIDEST:
-        return Numbers(numpy.require(value, _WIDEST[dtype.kind], ["C", "A", "E"]))
+    if is_plain and value.ndim and dtype.kind in _NARROW:
+        widths = _NARROW if dtype.itemsize <= (2 if dtype.kind == "u" else 4) else _WIDE
+        return Numbers(numpy.require(value, widths[dtype.kind], ["C", "A", "E"]))
     # A masked element becomes None.
     return (value.astype("float64") if dtype.kind == "f" and dtype.itemsize > 8 else value).tolist()
 
