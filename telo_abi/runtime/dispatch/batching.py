@@ -14,7 +14,7 @@ from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.dispatch.limits import Limiter
 from telo_abi.runtime.errors import PANIC, Cancelled, Error
 from telo_abi.runtime.loading.decorators import Limits
-from telo_abi.runtime.loading.descriptions import Batch, Entry
+from telo_abi.runtime.loading.entries import Batch, Entry
 
 # With no `concurrency`, this many full batches may run at once.
 _MOST_BATCHES = 32

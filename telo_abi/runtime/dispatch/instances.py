@@ -15,7 +15,7 @@ from telo_abi.runtime.exchange.client import Client
 from telo_abi.runtime.exchange.exchange import Exchange
 from telo_abi.runtime.exchange.records import Handle
 from telo_abi.runtime.exchange.sender import Sender
-from telo_abi.runtime.loading.descriptions import Entry
+from telo_abi.runtime.loading.entries import Entry
 from telo_abi.runtime.logs.routing import ResourceLog
 from telo_abi.runtime.logs.sinks import SinkQueue
 from telo_abi.runtime.streams.channels import Channels

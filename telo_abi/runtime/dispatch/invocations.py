@@ -13,7 +13,7 @@ from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.dispatch.limits import Limiter
 from telo_abi.runtime.errors import INVALID, LIMIT, Body, Error
-from telo_abi.runtime.loading.descriptions import Entry
+from telo_abi.runtime.loading.entries import Entry
 
 if TYPE_CHECKING:
     from telo_abi.runtime.dispatch.batching import Batcher

@@ -18,7 +18,7 @@ from telo_abi.runtime.dispatch.state import CarrierState
 from telo_abi.runtime.dispatch.unwinding import end_session, release
 from telo_abi.runtime.effects.chains import Chain, Step, chain_of
 from telo_abi.runtime.errors import INVALID, Body, Error, Violation
-from telo_abi.runtime.loading.descriptions import Entry
+from telo_abi.runtime.loading.entries import Entry
 from telo_abi.runtime.logs.sinks import SinkQueue
 
 

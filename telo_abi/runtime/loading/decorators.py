@@ -33,6 +33,7 @@ class Listing(NamedTuple):
     requires: tuple[str, ...] | None
     limits: Limits = Limits()
     may_be_sink: bool = True
+    implements: tuple[Any, ...] = ()
 
 
 Settings = TypeVar("Settings", Limits, Batching)
@@ -89,6 +90,13 @@ def limits_of(target: object) -> Limits:
     return Limits(*(next((it for it in each if it is not None), None) for each in stated))
 
 
+def interfaces_of(target: object) -> tuple[Any, ...]:
+    """The description of each interface that it implements, or that one of its bases does."""
+    listings = map(listing_of, target.__mro__ if isinstance(target, type) else [target])
+    found = [each for listing in filter(None, listings) for each in listing.implements]
+    return tuple(dict.fromkeys(each._telo_interface for each in found))
+
+
 def listing_of(target: object) -> Listing | None:
     """A subclass does not inherit its base's mark: nothing unlisted is reachable."""
     try:
@@ -115,6 +123,7 @@ def controller(target: T, /) -> T: ...
 @overload
 def controller(
     *,
+    implements: type | tuple[type, ...] = (),
     requires: Iterable[str] | None = None,
     concurrency: Count | None = None,
     queue: Count | None = None,
@@ -125,6 +134,7 @@ def controller(
     target: Any = None,
     /,
     *,
+    implements: type | tuple[type, ...] = (),
     requires: Iterable[str] | None = None,
     concurrency: Count | None = None,
     queue: Count | None = None,
@@ -135,13 +145,19 @@ def controller(
 
     At most `concurrency` calls of a resource run at once, at most `queue` wait, and each is
     cancelled `timeout` seconds after it arrived. Each may be a function of the configuration.
+    `implements` is an interface, or several, whose methods other resources may then call.
     `requires` names the kernel's operations that it needs, if that is not all of them.
     `sink=False` says that its `write` is a method of its own.
     """
     if isinstance(requires, str):
         requires = [requires]
     limits = _declared(Limits(concurrency, queue, timeout))
-    listing = Listing("invoke", None if requires is None else tuple(requires), limits, sink)
+    interfaces = tuple(implements) if isinstance(implements, tuple | list) else (implements,)
+    for each in interfaces:
+        if not (isinstance(each, type) and hasattr(each, "_telo_interface")):
+            raise TypeError(f"`implements` takes subclasses of telo.Interface, not {each!r}")
+    required = None if requires is None else tuple(requires)
+    listing = Listing("invoke", required, limits, sink, implements=interfaces)
     return (lambda target: _list(target, listing)) if target is None else _list(target, listing)
 
 
@@ -155,8 +171,9 @@ def batched(handler: T, /) -> T: ...
 @overload
 def batched(*, max_size: Count = 32, max_wait: Seconds = 0.005) -> Callable[[T], T]: ...
 def batched(handler: Any = None, /, *, max_size: Count = 32, max_wait: Seconds = 0.005) -> Any:
-    """Have `invoke` take a list of inputs, and return a list of results or exceptions.
+    """Have `invoke`, or an interface's method, take a list of inputs.
 
+    It returns a list of results or exceptions.
     A batch starts once it has `max_size` inputs, or its first has waited `max_wait` seconds.
     """
     batching = _declared(Batching(max_size, max_wait))

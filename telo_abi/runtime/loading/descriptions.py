@@ -3,25 +3,28 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from telo_abi.protocol.messages import KERNEL, MESSAGES
 from telo_abi.runtime.errors import INVALID, Error
 from telo_abi.runtime.loading.arguments import KeywordCall, in_turn, parameters_of
 from telo_abi.runtime.loading.decorators import (
-    Batching,
     Limits,
     Listing,
     SettingError,
     batching_of,
+    interfaces_of,
     limits_of,
     listing_of,
     settled,
 )
-from telo_abi.runtime.loading.signatures import Convert, Signature, place_of
+from telo_abi.runtime.loading.entries import Batch, Entry, Supplies
+from telo_abi.runtime.loading.signatures import Convert, Signature, is_method, place_of
 from telo_abi.values.convert import unknown_keys
-from telo_abi.values.errors import FrameError
 from telo_abi.values.forms import Form
+
+if TYPE_CHECKING:
+    from telo_abi.runtime.loading.implementations import Implementation
 
 _CAPABILITIES = ("init", "snapshot", "run", "invoke", "provide", "call")
 _SINK_METHODS = ("write", "write_batch", "flush", "flush_sync", "close")
@@ -32,53 +35,6 @@ _ANSWERS_WITH_A_VALUE = ("invoke", "provide", "call", "snapshot")
 _KERNELS_KEYS = ("inputType", "outputType")
 SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
 _MAY_SEND = [name for name, message in MESSAGES.items() if message.direction != KERNEL]
-
-
-class Batch(NamedTuple):
-    """A batched handler. Each caller's input and result is converted by itself."""
-
-    settings: Batching
-    convert_input: Convert | None
-    convert_result: Convert | None
-
-
-class Entry(NamedTuple):
-    """One entry point of one instance, ready to `run` with the request's value."""
-
-    run: Callable[[Any], Any]
-    is_async: bool
-    is_generator: bool
-    reason: str
-    # For what it returns, once that has been awaited.
-    convert_result: Convert | None = None
-    batch: Batch | None = None
-
-
-class Supplies(NamedTuple):
-    """What one instance's functions can ask for by name, and what converts by its contract."""
-
-    label: str
-    manifest: Any
-    context: Callable[[], object]
-    contract: Convert | None
-
-    def to(self, signature: Signature) -> dict[str, Any]:
-        keywords: dict[str, Any] = {}
-        if "ctx" in signature.supplied:
-            keywords["ctx"] = self.context()
-        if "config" in signature.supplied:
-            keywords["config"] = self.config(signature.convert_config)
-        return keywords
-
-    def config(self, convert: Convert | None) -> Any:
-        config = self.manifest
-        if isinstance(config, dict):
-            config = {key: config[key] for key in config if key not in ("kind", "metadata")}
-        try:
-            return config if convert is None else convert(config)
-        except FrameError as error:
-            reason = f"the configuration of {self.label}: {error.reason}"
-            raise FrameError(error.code, reason, error.path) from None
 
 
 class Built(NamedTuple):
@@ -160,41 +116,54 @@ class ControllerDescription:
         self.limits = limits_of(target)
         self.warnings: list[str] = []
         self.constructor: Signature | None = None
+        self.interfaces = interfaces_of(target)
+        # The methods of its interfaces, by their names in Python. One may be `invoke`.
+        self.implemented: dict[str, Implementation] = {}
+        if self.interfaces or hasattr(target, "_telo_interface"):
+            from telo_abi.runtime.loading.implementations import implementations
+
+            self.implemented = implementations(target, self.interfaces)
         if not inspect.isclass(target):
-            self.methods = {listing.entry: Method(listing.entry, target, is_method=False)}
+            names = [] if self.implemented else [listing.entry]
+            self.methods = {name: Method(name, target, is_method=False) for name in names}
             return
         names = [name for name in _CAPABILITIES if callable(getattr(target, name, None))]
         # `write` and `close` are common names, so they make a sink only of what is nothing else.
-        if listing.may_be_sink and set(names) <= {"init", "snapshot"} and _writes_records(target):
+        may_be_sink = listing.may_be_sink and not self.interfaces
+        if may_be_sink and set(names) <= {"init", "snapshot"} and _writes_records(target):
             names += [name for name in _SINK_METHODS if callable(getattr(target, name, None))]
-        self.methods = {name: _method_of(target, name) for name in names}
+        self.methods = {it: _method_of(target, it) for it in names if it not in self.implemented}
         self.constructor = Signature(target.__init__, is_method=True)
         self.constructor.require_at_most(0, "`config` and `ctx`")
-        _refuse_stray_batching(target)
-        self.warnings = _misspellings(target, names)
-        if self.warnings and not names:
+        _refuse_stray_batching(target, ["invoke", *self.implemented])
+        self.warnings = _misspellings(target, [*names, *self.implemented])
+        if self.warnings and not names and not self.interfaces:
             raise Error(INVALID, f"{self.name} has no entry point: {'; '.join(self.warnings)}")
 
     def entry_points(self, entries: dict[str, Any] | None = None) -> list[str]:
-        present = self.methods if entries is None else entries
+        present = {*self.methods, *self.implemented} if entries is None else entries
         points = [name for name in _CAPABILITIES if name in present]
         sink = _SINK_ENTRY_POINTS if "write" in present or "write_batch" in present else []
         return [*(["create"] if entries is None else []), *points, "destroy", *sink]
 
     def build(self, supplies: Supplies) -> Built:
         """Run the author's constructor. An instance drops an entry point by setting it to None."""
+        names = [*self.methods, *self.implemented]
         if self.constructor is None:
-            built, functions = self.target, dict.fromkeys(self.methods, self.target)
+            built, functions = self.target, dict.fromkeys(names, self.target)
         else:
             built = self.target(**supplies.to(self.constructor))
-            functions = {name: getattr(built, name, None) for name in self.methods}
+            functions = {name: getattr(built, name, None) for name in names}
         config = functools.cache(lambda: supplies.config(self._convert_config()))
         try:
             entries = {
-                name: self.methods[name].bind(function, supplies, config)
-                for name, function in functions.items()
-                if callable(function)
+                name: method.bind(functions[name], supplies, config)
+                for name, method in self.methods.items()
+                if callable(functions[name])
             }
+            for name, each in self.implemented.items():
+                if callable(functions[name]) or each.declared.required:
+                    entries[each.entry] = each.bind(functions[name], supplies, config)
             return Built(built, entries, settled(self.limits, config))
         except SettingError as error:
             raise Error(INVALID, f"the limits of {supplies.label}: {error}") from None
@@ -208,11 +177,13 @@ class ControllerDescription:
         config = supplies.config(None)
         if isinstance(config, dict):
             kernels = _KERNELS_KEYS + (SINKS_KEYS if "sink.write" in self.entry_points() else ())
+            kernels += tuple(key for each in self.interfaces for key in each.config_keys)
             config = {key: config[key] for key in config if key not in kernels}
         return unknown_keys(self.config_forms(), config)
 
     def _signatures(self) -> list[Signature]:
         methods = [each.signature for each in self.methods.values()]
+        methods += [each.signature for each in self.implemented.values()]
         return methods if self.constructor is None else [self.constructor, *methods]
 
     def _convert_config(self) -> Convert | None:
@@ -220,29 +191,27 @@ class ControllerDescription:
         return next((it.convert_config for it in self._signatures() if it.convert_config), None)
 
 
-def _is_method(target: type, name: str) -> bool:
-    return not isinstance(inspect.getattr_static(target, name), staticmethod | classmethod)
-
-
 def _method_of(target: type, name: str) -> Method:
-    return Method(name, getattr(target, name), is_method=_is_method(target, name))
+    return Method(name, getattr(target, name), is_method=is_method(target, name))
 
 
 def _writes_records(target: type) -> bool:
     """Whether all its methods that are named as a sink's could be called as one's."""
     names = [name for name in _SINK_METHODS if callable(getattr(target, name, None))]
     for name in names:
-        values = Signature(getattr(target, name), is_method=_is_method(target, name)).values
+        values = Signature(getattr(target, name), is_method=is_method(target, name)).values
         given = int(name in _TAKES_A_VALUE)
         if len(values) < given or any(each.default is each.empty for each in values[given:]):
             return False
     return "write" in names or "write_batch" in names
 
 
-def _refuse_stray_batching(target: type) -> None:
+def _refuse_stray_batching(target: type, names: list[str]) -> None:
+    allowed = [getattr(target, name, None) for name in names]
     for name, method in inspect.getmembers_static(target, inspect.isfunction):
-        if name != "invoke" and batching_of(method) and method is not getattr(target, "invoke", 0):
-            raise Error(INVALID, f"{place_of(method)} is batched, but only `invoke` can be")
+        if name not in names and batching_of(method) and method not in allowed:
+            why = "is batched, but only `invoke` can be, or a method of an interface"
+            raise Error(INVALID, f"{place_of(method)} {why}")
 
 
 def _misspellings(target: type, present: list[str]) -> list[str]:

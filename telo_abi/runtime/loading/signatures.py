@@ -25,6 +25,11 @@ def place_of(function: Any) -> str:
     return name if code is None else f"{name} ({code.co_filename}:{code.co_firstlineno})"
 
 
+def is_method(target: type, name: str) -> bool:
+    """Whether that function of the class takes `self`."""
+    return not isinstance(inspect.getattr_static(target, name), staticmethod | classmethod)
+
+
 class Signature:
     """`config` and `ctx` are supplied by name. The other parameters take the call's values."""
 
@@ -44,8 +49,10 @@ class Signature:
         self.supplied = {each.name: each for each in named if each.name in _SUPPLIED}
         self.values = [each for each in named if each.name not in _SUPPLIED]
         self.takes_any = any(each.kind is inspect.Parameter.VAR_KEYWORD for each in parameters)
-        self.positional = bool(self.values) and parameters[0] is self.values[0]
-        self.positional = self.positional and parameters[0].kind is not parameters[0].KEYWORD_ONLY
+        # How many values it takes by position, before any `config` or `ctx`. None: any number.
+        self.leading_positions = _leading_positions(parameters)
+        self.positional = bool(self.values) and self.values[0] is parameters[0]
+        self.positional = self.positional and self.leading_positions != 0
         config = self.supplied.get("config")
         self.config_form = None if config is None else self.form(config)
         self.convert_config = None if config is None else self.converter(config)
@@ -56,11 +63,11 @@ class Signature:
 
     def form(self, parameter: inspect.Parameter) -> forms.Form:
         """What a parameter's hint means."""
-        return self._read(parameter.annotation)
+        return self.read(parameter.annotation)
 
     def result_form(self) -> forms.Form:
         """What the return hint means."""
-        return self._read(self._stated.return_annotation)
+        return self.read(self._stated.return_annotation)
 
     def result_converter(self) -> Convert | None:
         """What to apply to a result, once awaited, before it is encoded. It never validates."""
@@ -83,7 +90,8 @@ class Signature:
         taken, given = self.element_forms()
         return self._converter(self.values[0].name, taken), self._dumper(given)
 
-    def _read(self, hint: Any) -> forms.Form:
+    def read(self, hint: Any) -> forms.Form:
+        """What a hint means, where the function was written."""
         return read(Any if hint is _EMPTY else hint, self._names)
 
     def _converter(self, name: str, form: forms.Form) -> Convert | None:
@@ -104,6 +112,15 @@ class Signature:
         for extra in self.values[count:]:
             if extra.default is _EMPTY:
                 raise self.invalid(f"has a parameter `{extra.name}`, but is given only {what}")
+
+
+def _leading_positions(parameters: list[inspect.Parameter]) -> int | None:
+    for count, each in enumerate(parameters):
+        if each.kind is each.VAR_POSITIONAL:
+            return None
+        if each.name in _SUPPLIED or each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD):
+            return count
+    return len(parameters)
 
 
 def _element(form: forms.Form) -> forms.Form | None:

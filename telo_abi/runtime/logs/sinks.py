@@ -8,7 +8,7 @@ from typing import Any
 from telo_abi.runtime.concurrency.calling import call_and_wait
 from telo_abi.runtime.errors import INVALID, Body, Error, is_a
 from telo_abi.runtime.exchange.client import Client
-from telo_abi.runtime.loading.descriptions import Entry
+from telo_abi.runtime.loading.entries import Entry
 from telo_abi.runtime.logs.routing import SINK_MARK, ResourceLog
 from telo_abi.values.errors import FrameError
 
