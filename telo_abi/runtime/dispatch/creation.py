@@ -16,6 +16,7 @@ from telo_abi.runtime.loading.decorators import Limits
 from telo_abi.runtime.loading.descriptions import ControllerDescription
 from telo_abi.runtime.loading.entries import Entry, Supplies
 from telo_abi.runtime.loading.sources import SourceError
+from telo_abi.runtime.logs.routing import package_of
 from telo_abi.runtime.logs.sinks import TEARDOWN_PRIORITY, SinkQueue
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values.contract import contract_converter
@@ -36,8 +37,8 @@ def _load(state: CarrierState, session: Session, body: Body) -> Body:
         message = f"importing the controller for {body['kind']} failed: {summary(error)}"
         raise Error(INVALID, message, failure(error).get("data")) from None
     controller = ControllerDescription(target)
-    if state.guest and (module := getattr(target, "__module__", None)):
-        state.capture_logs(logging.getLogger(module.partition(".")[0]))
+    if package := package_of(target):
+        state.capture_logs(logging.getLogger(package))
     answer: Body = {
         "controller": session.bind(controller),
         "entryPoints": controller.entry_points(),
@@ -57,6 +58,8 @@ def create(state: CarrierState, call: Call, body: Body) -> None:
     if session.instances.setdefault(instance.id, instance) is not instance:
         raise Violation(f"session {session.id!r} has an instance {instance.id!r} already")
     session.failed_creations.pop(instance.id, None)
+    if not state.guest:
+        instance.log.package, instance.log.session = package_of(controller.target), session
     instance.log.update(live=True, threshold=session.early_thresholds.pop(instance.id, None))
     call.admit(instance)
     call.on_failure = functools.partial(_discard, session, instance)

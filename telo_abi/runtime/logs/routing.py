@@ -24,6 +24,11 @@ def level_name(severity: int) -> str:
     return next(name for name, least in reversed(LEVELS.items()) if least <= severity)
 
 
+def package_of(controller: object) -> str | None:
+    """The top-level package whose loggers are that controller's."""
+    return str(getattr(controller, "__module__", None) or "").partition(".")[0] or None
+
+
 def _severity(level: int) -> int:
     return max((severity for floor, severity in _BANDS if floor <= level), default=1)
 
@@ -60,6 +65,9 @@ class ResourceLog:
         self.name = name
         self.level = _level(DEFAULT_THRESHOLD)
         self.is_a_sinks = False
+        # Its controller's top-level package and its session, in an interpreter that is ours.
+        self.package: str | None = None
+        self.session: object = None
         # Set while a sink writes another sink's log: two could feed each other for ever.
         self.muted = False
         self._client = client
@@ -80,6 +88,11 @@ class ResourceLog:
             self.level = self.level if threshold is None else _level(threshold)
             self._live = self._live if live is None else live
             new = self.level if self._live else None
+            if self.package is not None and self._live:
+                _live.setdefault(self.package, {})[self] = None
+            elif self.package is not None:
+                _live.get(self.package, {}).pop(self, None)
+                self.session = None
         CAPTURE.move(old, new)
 
     def report(self, message: str, error: BaseException | None = None) -> None:
@@ -105,10 +118,30 @@ class ResourceLog:
                 stderr.write(f"{message}\n{error['stack'] if error else ''}")
 
 
-def _deliver(record: logging.LogRecord) -> bool:
+# The live resources of each package, oldest first.
+_live: dict[str, dict[ResourceLog, None]] = {}
+
+
+def _log_for(record: logging.LogRecord) -> ResourceLog | None:
+    """The running resource's or, on a thread of the author's, one of that logger's package."""
     if (log := current_part(ResourceLog)) is not None:
+        return log
+    logs = list(_live.get(str(record.name).partition(".")[0], {}).copy())
+    # With several sessions there is no telling whose it is, and it must not reach another's.
+    if len({each.session for each in logs}) != 1:
+        return None
+    # A sink's records are marked, so that one whose thread logs is not fed its own.
+    return max(logs, key=lambda each: each.is_a_sinks)
+
+
+def _deliver(record: logging.LogRecord) -> bool:
+    if (log := _log_for(record)) is not None:
         log.write(record)
     return log is not None
 
 
-CAPTURE = Capture(_deliver)
+def _reaches_a_kernel(record: logging.LogRecord) -> bool:
+    return (log := _log_for(record)) is not None and record.levelno >= log.level
+
+
+CAPTURE = Capture(_deliver, _reaches_a_kernel)
