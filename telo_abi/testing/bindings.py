@@ -15,14 +15,13 @@ from typing import Any, Protocol
 from telo_abi.authoring.serving import serve
 from telo_abi.carriers.artifacts import NATIVE, RELAY, artifact_in, editable_settings, write_loader
 from telo_abi.carriers.connection import KERNEL_END, Connection
+from telo_abi.kernel.endpoint import Endpoint
 from telo_abi.protocol.link import (
     EXITED,
     INCOMPATIBLE,
     VIOLATION,
-    Chunk,
     End,
     Link,
-    Receiver,
     Severed,
 )
 from telo_abi.runtime.errors import FAILURE_OBSERVERS
@@ -53,46 +52,18 @@ class Binding(Protocol):
         """End the carrier instance, wait for the unwinding, and say what went wrong with it."""
 
 
-def bind(carrier: str, source: Path | None, end: End, **options: Any) -> Binding:
+def bind(carrier: str, source: Path | None, end: Endpoint, **options: Any) -> Binding:
     """With no `source`, a controller is named by `purl_of`. The options are those of `Process`."""
     return Direct(source, end) if carrier == "direct" else Process(carrier, source, end, **options)
-
-
-class _OneWay:
-    def __init__(self, wire: "Direct") -> None:
-        self.wire = wire
-        self.peer: Receiver
-
-    def _open(self) -> Receiver:
-        if self.wire.cause is not None:
-            raise self.wire.sever(self.wire.cause)
-        return self.peer
-
-    def request(self, id: int, type: str, session: str | None, data: bytes, lent: bool, /) -> Any:
-        return self._open().request(id, type, session, data, lent)
-
-    def notify(
-        self, id: int, type: str, session: str | None, data: bytes, chunk: Chunk | None, /
-    ) -> None:
-        self._open().notify(id, type, session, data, chunk and bytes(chunk))
-
-    def respond(self, id: int, type: str, session: str | None, data: bytes, /) -> None:
-        self._open().respond(id, type, session, data)
-
-    def refuse(self, account: str, /) -> Severed:
-        return self.wire.sever(Severed(VIOLATION, account))
 
 
 class Direct:
     """The real dispatcher in this process, so a debugger and coverage see the controller."""
 
-    def __init__(self, source: Path | None, end: End) -> None:
-        self.cause: Severed | None = None
-        self.link, back = _OneWay(self), _OneWay(self)
-        self._lock = threading.Lock()  # `cause` is set once, by whoever severs first
-        self._end = back.peer = end
+    def __init__(self, source: Path | None, end: Endpoint) -> None:
+        self._end = end
         catalog = ObjectCatalog() if source is None else load_source(source)
-        self.dispatcher = self.link.peer = serve(catalog, back, guest=True)
+        self.link = self.dispatcher = serve(catalog, end, guest=True)
         self.tracebacks = Tracebacks()
         FAILURE_OBSERVERS.append(self.tracebacks.record)
 
@@ -100,20 +71,14 @@ class Direct:
         """Never, since there is no other process."""
         return False
 
-    def sever(self, cause: Severed) -> Severed:
-        """End it for both ends, and return the first cause."""
-        with self._lock:
-            self.cause = first = self.cause or cause
-        self._end.sever(first)
-        self.dispatcher.sever(first)
-        return Severed(first.code, first.message)
-
     def close(self) -> list[str]:
         """End it, and name what did not stop in time."""
-        self.sever(CLOSED)
+        self._end.sever(CLOSED)
         with suppress(ValueError):
             FAILURE_OBSERVERS.remove(self.tracebacks.record)
-        return [f"did not stop in time: {each}" for each in self.dispatcher.close(10)]
+        return [
+            f"did not stop in time: {each}" for each in self.dispatcher.close(10, self._end.cause)
+        ]
 
 
 class _RelayConnection(Connection):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from telo_abi.kernel.channels import Reader, as_stream
 from telo_abi.runtime.errors import Body, summary
-from telo_abi.testing.channels import Reader, as_stream
 from telo_abi.testing.state import State
 
 

@@ -1,16 +1,15 @@
 """The development kernel, as a test holds it."""
 
 import os
-import platform
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, Self
 from urllib.parse import quote
 
+from telo_abi.kernel.sessions import shake_hands
 from telo_abi.protocol.link import Chunk
-from telo_abi.protocol.messages import EITHER, GENERATION, Message
+from telo_abi.protocol.messages import EITHER, Message
 from telo_abi.protocol.shapes import as_name
-from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.errors import SUSPENDED, TRUNCATED, Body, Error, Violation
 from telo_abi.testing.bindings import CARRIERS, Binding, bind
 from telo_abi.testing.catalog import purl_of
@@ -19,7 +18,6 @@ from telo_abi.testing.contracts import Contract
 from telo_abi.testing.controls import Controls
 from telo_abi.testing.debugging import prompted
 from telo_abi.testing.definitions import contract_of
-from telo_abi.testing.endpoint import SESSION
 from telo_abi.testing.projects import Listing, listing_in, listing_of
 from telo_abi.testing.resources import Resource
 from telo_abi.testing.schemas import UNRESOLVABLE
@@ -29,7 +27,7 @@ from telo_abi.testing.state import State
 
 __tracebackhide__ = True
 
-_MUST_BE_RELEASED = ("hold", "task", "span", "zone", "source", "run", "effect")
+_MUST_BE_RELEASED = ("hold", "task", "span", "zone", "source", "run")
 _SETTLING_SECONDS = 2
 
 
@@ -88,11 +86,8 @@ class Kernel(Controls):
         state.endpoint.link = self._binding.link
         state.endpoint.explain = self._binding.tracebacks.explain
         state.waits.is_debugging = self._is_debugging
-        runtime = {"name": "python", "version": platform.python_version()}
-        hello = {"generation": GENERATION, "kernel": {"telo": VERSION, "runtime": runtime}}
-        state.waits.result(state.endpoint.ask("Session.Hello", None, hello), "the handshake")
-        state.endpoint.sessions.add(SESSION)
-        state.waits.result(state.ask("Session.Open", session=SESSION), "Session.Open")
+        shake_hands(state.endpoint, state.waits)
+        state.session.open()
 
     def create(
         self,
@@ -124,7 +119,7 @@ class Kernel(Controls):
         kind = kind or contract.kind or f"Test.{as_name(own_name or 'Controller')}"
         self._connect()
         state = self._state
-        bound = state.waits.result(state.ask("Controller.Bind", controller=purl, kind=kind), "Bind")
+        bound = state.session.call("Controller.Bind", controller=purl, kind=kind)
         # A manifest may have to leave a function out, since released kernels refuse its kind.
         if listing is not None and defined is None and "call" not in bound["entryPoints"]:
             self._on_undefined(listing)
@@ -198,6 +193,9 @@ class Kernel(Controls):
             for kind in _MUST_BE_RELEASED
             for owner, _ in state.handles[kind].copy().values()
         ]
+        leaks += [
+            f"an effect of {it.name!r}" for it in self._resources.copy().values() if it._effects
+        ]
         return leaks + [f"the channel {id}" for _, id in state.channels.open.copy()]
 
     def assert_clean(self) -> None:
@@ -223,9 +221,8 @@ class Kernel(Controls):
                     resource.stop()
                 except Error as error:
                     failures.append(error)
-            if state.endpoint.cause is None and SESSION in state.endpoint.sessions:
-                state.channels.end_all(Error(TRUNCATED, "the session has closed"))
-                state.waits.result(state.ask("Session.Close", session=SESSION), "Session.Close")
+            state.channels.end_all(Error(TRUNCATED, "the session has closed"))
+            state.session.close()
         finally:
             failures += map(RuntimeError, self._binding.close())
         if failures:

@@ -4,11 +4,11 @@ import functools
 from concurrent.futures import Future, wait
 from typing import Any, Self
 
-from telo_abi.runtime.errors import SCOPE_CLOSED, Body, Error
+from telo_abi.kernel.effects import EffectFrames
+from telo_abi.kernel.futures import follow
+from telo_abi.runtime.errors import Body, Error
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.testing.contracts import Contract
-from telo_abi.testing.endpoint import SESSION
-from telo_abi.testing.futures import follow
 from telo_abi.testing.standins import Fulfilment
 from telo_abi.testing.state import CancellationSource, State
 from telo_abi.testing.targets import Target
@@ -67,9 +67,10 @@ class Resource(Target):
         self._manifest = {**contract.configuration(config), **self._manifest}
         self._entry_points = []
         self._created: Body = {}
-        self._frames: list[list[str]] = [[]]
+        self._effects = EffectFrames(state.session, self._id, self.name, state.pool.run)
+        self._effects.on_revert = self._note_reverted
         self._boot = CancellationSource(state)
-        self._started = self._stopped = self._unwound = False
+        self._started = self._stopped = False
         self._unobserved = set(_observing_slots(config, ()))
 
     def __enter__(self) -> Self:
@@ -84,10 +85,13 @@ class Resource(Target):
         )
         return answer
 
-    def _send(self, type: str, **body: Any) -> "Future[Body]":
+    def _require_live(self) -> None:
         if self._id not in self._live:
             raise RuntimeError(f"the resource {self.name!r} has been stopped")
-        return self._state.ask(type, instance=self._id, **body)
+
+    def _send(self, type: str, **body: Any) -> "Future[Body]":
+        self._require_live()
+        return self._state.session.ask(type, instance=self._id, **body)
 
     def _create(self, controller: str) -> None:
         state = self._state
@@ -96,7 +100,7 @@ class Resource(Target):
             state.channels.consumers[self._id, purpose] = functools.partial(self._keep, purpose)
         try:
             self.set_threshold(state.controls.threshold)
-            answer = state.ask(
+            answer = state.session.ask(
                 "Controller.Create",
                 controller=controller,
                 instance=self._handle,
@@ -143,56 +147,19 @@ class Resource(Target):
         self._enter("Controller.Init")
 
     def _enter(self, type: str, **body: Any) -> None:
-        frame: list[str] = []
-        self._frames.append(frame)
-        try:
-            chain = self._ask(type, **body).get("chain")
-            if type == "Controller.Run" or "provide" in self._entry_points:
-                self._check_observed()
-            if chain is not None:
-                self._perform(chain)
-        except Error:
-            self._unwind(frame)
-            raise
+        self._require_live()
+        if type == "Controller.Run" or "provide" in self._entry_points:
+            return self._effects.enter(type, self._check_observed, **body)
+        self._effects.enter(type, **body)
 
     def _check_observed(self) -> None:
         if self._unobserved:
             message = f"{self.kind} did not verify {', '.join(sorted(self._unobserved))} in time"
             raise Error("ERR_NEED_OBSERVATION_INVALID", message)
 
-    def _perform(self, chain: Body) -> Body:
-        done: Body = {}
-        for step in range(len(chain["steps"])):
-            given = {"input": done["result"]} if "result" in done else {}
-            done = self._ask("Effect.Perform", chain=chain["id"], step=step, **given)
-        return done
-
-    def _register(self, reason: str, inverse: str) -> str:
-        state = self._state
-        if self._unwound:
-            raise Error(SCOPE_CLOSED, f"{self.name!r} has unwound")
-        if state.number("registration") == state.controls.fail_at_effect:
-            raise Error("ERR_INJECTED", f"the test fails the effect {reason!r}")
-        effect = state.open_handle("effect", self, (reason, inverse))
-        self._frames[-1].append(effect)
-        return effect
-
-    def _revert(self, effect: str) -> Body:
-        if (held := self._state.release("effect", effect, idempotent=True)) is not None:
-            self._state.controls.reverted.append(held[0])
-            self._ask("Effect.Revert", effect=effect, inverse=held[1])
-        return {}
-
-    def _unwind(self, *frames: list[str]) -> None:
-        """Newest first, innermost frame first. An inverse that fails does not stop the rest."""
-        errors = []
-        while (frame := next(filter(None, reversed(frames)), None)) is not None:
-            try:
-                self._revert(frame.pop())
-            except Error as error:
-                errors.append(str(error))
-        if errors and self._state.endpoint.cause is None:
-            raise Error("ERR_EFFECT_RECOVERY_FAILED", "; ".join(errors))
+    def _note_reverted(self, reason: str) -> None:
+        self._state.controls.reverted.append(reason)
+        self._state.waits.wake()
 
     def stop(self) -> None:
         """Unwind its effects, drain its detached work and destroy it. Idempotent."""
@@ -206,9 +173,8 @@ class Resource(Target):
                 if "sink" in self._created and state.endpoint.cause is None:
                     self._ask("Controller.SinkClose")
             finally:
-                self._unwind(*self._frames)
+                self._effects.close()
         finally:
-            self._unwound = True
             tasks = state.handles["task"].copy().values()
             if state.endpoint.cause is None:
                 wait([settled for owner, settled in tasks if owner is self], _DRAIN_SECONDS)
@@ -269,13 +235,14 @@ class Resource(Target):
 
     def set_threshold(self, severity: int) -> None:
         """The least severity that it should log: 5 is debug, 9 info, 13 warn and 17 error."""
-        self._state.tell("Log.Threshold", session=SESSION, instance=self._id, severity=severity)
+        session = self._state.session
+        session.tell("Log.Threshold", session=session.id, instance=self._id, severity=severity)
 
     def write(self, record: Any) -> None:
         """Give a record to a sink."""
         if "sink" not in self._created or self._stopped:
             raise RuntimeError(f"{self.name!r} is not a running sink")
-        self._state.tell("Controller.SinkWrite", instance=self._id, record=record)
+        self._state.session.tell("Controller.SinkWrite", instance=self._id, record=record)
 
     def flush(self, *, sync: bool = False) -> None:
         """Drain a sink. With `sync`, as a kernel does that is blocked meanwhile."""
@@ -287,7 +254,7 @@ class Resource(Target):
 
     def _feed_stdin(self, stream: Stream, *, on_demand: bool) -> None:
         encoding = "utf-8" if stream.text else "bytes"
-        writer = self._state.channels.writer(SESSION)
+        writer = self._state.channels.writer(self._state.session.id)
         writer.open("stdin", on_demand=on_demand, instance=self._id, encoding=encoding)
         self._state.pool.run(writer.pump, stream)
 

@@ -12,10 +12,10 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from telo_abi.runtime.errors import FUNCTION_FAILED, SCOPE_CLOSED, Body, Error, Violation, summary
+from telo_abi.kernel.futures import follow
+from telo_abi.runtime.errors import FUNCTION_FAILED, Body, Error, Violation, summary
 from telo_abi.runtime.logs.routing import LEVELS
 from telo_abi.testing.children import ChildRun
-from telo_abi.testing.futures import follow
 from telo_abi.testing.resources import Resource
 from telo_abi.testing.schemas import decoded, issues_of, require_valid
 from telo_abi.testing.standins import Fulfilment, Stub, at_pointer, evaluated
@@ -41,22 +41,20 @@ def _serves(*names: str) -> Callable[[Service], Service]:
 
 
 @_serves("Effect.Register")
-def _register(state: State, resource: Resource, body: Body) -> Body:
-    return {"effect": resource._register(body["reason"], body["inverse"])}
+def _register(state: State, resource: Resource, body: Body) -> "Body | Future[Any]":
+    if state.number("registration") == state.controls.fail_at_effect:
+        raise Error("ERR_INJECTED", f"the test fails the effect {body['reason']!r}")
+    return resource._effects.serve("Effect.Register", body)
 
 
 @_serves("Effect.Dispose")
-def _dispose(state: State, resource: Resource, body: Body) -> "Future[Any]":
-    if ("effect", body["effect"]) not in state.released:
-        state.handle("effect", body["effect"])
-    return state.pool.run(resource._revert, body["effect"])
+def _dispose(state: State, resource: Resource, body: Body) -> "Body | Future[Any]":
+    return resource._effects.serve("Effect.Dispose", body)
 
 
 @_serves("Effect.Run")
-def _run_chain(state: State, resource: Resource, body: Body) -> "Future[Any]":
-    if resource._unwound:
-        raise Error(SCOPE_CLOSED, f"{resource.name!r} has unwound")
-    return state.pool.run(resource._perform, body["chain"])
+def _run_chain(state: State, resource: Resource, body: Body) -> "Body | Future[Any]":
+    return resource._effects.serve("Effect.Run", body)
 
 
 @_serves("Hold.Acquire")

@@ -4,15 +4,15 @@ import threading
 import time
 from collections import Counter
 
+from telo_abi.kernel.sessions import Session
 from telo_abi.runtime.errors import Body
-from telo_abi.testing.endpoint import SESSION, Endpoint
 
 
 class Sinks:
     """The sinks that are attached now."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._levels: dict[str, int] = {}
         self._writing: Counter[str] = Counter()
         # Guards both: a write is counted only while its sink is attached, so that none can follow
@@ -37,8 +37,8 @@ class Sinks:
             self._writing.update(wanting)
         try:
             for instance in wanting:
-                body = {"instance": instance, "record": {**record, "timestamp": time.time_ns()}}
-                self._endpoint.tell("Controller.SinkWrite", SESSION, body)
+                stamped = {**record, "timestamp": time.time_ns()}
+                self._session.tell("Controller.SinkWrite", instance=instance, record=stamped)
         finally:
             with self._changed:
                 self._writing.subtract(wanting)

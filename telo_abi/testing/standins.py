@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from telo_abi.kernel.futures import follow
 from telo_abi.runtime.errors import Body, Error
-from telo_abi.testing.futures import follow
 from telo_abi.testing.state import State
 from telo_abi.testing.targets import Target
 from telo_abi.values.errors import pointer_of

@@ -8,15 +8,16 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from telo_abi.kernel.channels import Channels
+from telo_abi.kernel.endpoint import Endpoint, Serve
+from telo_abi.kernel.futures import Threads, settle
+from telo_abi.kernel.sessions import Session
+from telo_abi.kernel.waits import Waits
 from telo_abi.runtime.errors import CANCELLED, Body, Error, Violation
 from telo_abi.runtime.streams.stream import Stream, lower_plain
-from telo_abi.testing.channels import Channels
 from telo_abi.testing.controls import Controls
-from telo_abi.testing.endpoint import SESSION, Endpoint, Serve
-from telo_abi.testing.futures import Pool, settle
 from telo_abi.testing.sinks import Sinks
 from telo_abi.testing.targets import Target
-from telo_abi.testing.waits import Waits
 from telo_abi.values._codec import decode, encode
 
 
@@ -47,7 +48,8 @@ class CancellationSource:
         if not self.tripped.done():
             self.reason = reason
             stated = {} if reason is None else {"reason": reason}
-            self._state.tell("Cancellation.Signal", session=SESSION, source=self.id, **stated)
+            session = self._state.session
+            session.tell("Cancellation.Signal", session=session.id, source=self.id, **stated)
             settle(self.tripped, error=Error(CANCELLED, reason or "the call was cancelled"))
 
 
@@ -57,10 +59,11 @@ class State:
     def __init__(self, controls: Controls, serve: Serve) -> None:
         self.controls = controls
         self.endpoint = Endpoint(serve)
-        self.pool = Pool()
-        self.waits = Waits(controls)
-        self.channels = Channels(self.endpoint, controls, self.waits)
-        self.sinks = Sinks(self.endpoint)
+        self.pool = Threads()
+        self.waits = Waits(lambda: controls.timeout)
+        self.session = Session(self.endpoint, "s1", self.waits, self.lower)
+        self.channels = Channels(self.endpoint, lambda: controls.credit, self.waits)
+        self.sinks = Sinks(self.session)
         self.targets: dict[str, Target] = {}  # by name
         self.sources: weakref.WeakValueDictionary[str, CancellationSource] = (
             weakref.WeakValueDictionary()
@@ -122,7 +125,7 @@ class State:
         """As the codec can write it. A stream is opened, and named by its channel."""
         if isinstance(value, Stream):
             encoding = "utf-8" if value.text else "bytes"
-            writer = self.channels.writer(SESSION).open("stream", encoding=encoding)
+            writer = self.channels.writer(self.session.id).open("stream", encoding=encoding)
             self.pool.run(writer.pump, value)
             return writer.id
         return lower_plain(value)
@@ -130,11 +133,3 @@ class State:
     def outbound(self, value: Any) -> Any:
         """Plain data, with its streams opened and on their way."""
         return decode(encode(value, self.lower))
-
-    def ask(self, type: str, **body: Any) -> "Future[Body]":
-        """Send a request in the kernel's session."""
-        return self.endpoint.ask(type, SESSION, body, self.lower)
-
-    def tell(self, type: str, **body: Any) -> None:
-        """Send a notification in the kernel's session."""
-        self.endpoint.tell(type, SESSION, body)

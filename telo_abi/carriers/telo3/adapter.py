@@ -7,29 +7,29 @@ import itertools
 import json
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from telo_abi import codes
 from telo_abi.carriers.telo3.plain import from_json, to_json
 from telo_abi.interpreter import stderr
-from telo_abi.protocol.link import INCOMPATIBLE, MAX_FRAME_LENGTH, VIOLATION, Chunk, Link, Severed
-from telo_abi.protocol.messages import GENERATION, MESSAGES
+from telo_abi.kernel.effects import EFFECT_REQUESTS, EffectFrames
+from telo_abi.kernel.endpoint import Endpoint
+from telo_abi.kernel.futures import Threads
+from telo_abi.kernel.sessions import Session, shake_hands
+from telo_abi.kernel.waits import Waits
+from telo_abi.protocol.link import INCOMPATIBLE, MAX_FRAME_LENGTH, Chunk, Link
+from telo_abi.protocol.messages import Message
 from telo_abi.protocol.shapes import as_name
-from telo_abi.runtime.concurrency.waiting import Waiter
-from telo_abi.runtime.concurrency.workers import Job, Lane
 from telo_abi.runtime.dispatch.dispatcher import Dispatcher
 from telo_abi.runtime.errors import INVALID, LIMIT, Body, Error, failure
-from telo_abi.runtime.exchange.exchange import fits, too_large
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.runtime.logs.records import ORIGIN
 from telo_abi.runtime.logs.routing import level_name
-from telo_abi.values._codec import encode
-from telo_abi.values.errors import INPUT_INVALID, FrameError
+from telo_abi.values.errors import INPUT_INVALID
 
 Serve = Callable[[Link], Dispatcher]
 
-_SESSION = "telo3"
 _POLL_SECONDS = 0.02
 
 
@@ -46,34 +46,29 @@ def _lacking(operation: str) -> Error:
     )
 
 
-class _Resource:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.effects: dict[str, str] = {}  # each effect's inverse, oldest first
+class _Resource(NamedTuple):
+    name: str
+    effects: EffectFrames
 
 
 class _Adapter:
-    """The dispatcher's `Link`, and the kernel behind it."""
+    """The kernel that the dispatcher sees."""
 
     def __init__(self, serve: Serve) -> None:
         self._resources: dict[str, _Resource] = {}
-        self._pending: dict[int, Waiter] = {}
         self._numbers = itertools.count(1)
-        self.dispatcher = serve(self)
-        self._lane = Lane(1024)
-        kernel = {"telo": "0.0.0", "runtime": {"name": "telo-3", "version": "3"}}
-        self._ask("Session.Hello", generation=GENERATION, kernel=kernel)
-        self._ask("Session.Open", session=_SESSION)
+        endpoint, waits = Endpoint(self._serve), Waits()
+        endpoint.link = dispatcher = serve(endpoint)
+        self.threads = Threads(dispatcher.scheduler.start_thread)
+        self._session = Session(endpoint, "telo3", waits)
+        shake_hands(endpoint, waits)
+        self._session.open()
 
     def number(self) -> int:
         return next(self._numbers)
 
-    def submit(self, job: Job) -> None:
-        self.dispatcher.scheduler.workers.submit(self._lane, job)
-
     def _tell(self, type: str, **body: Any) -> None:
-        payload = MESSAGES[type].request.encode({**body, "session": _SESSION})
-        self.dispatcher.notify(2 * self.number(), type, _SESSION, payload, None)
+        self._session.tell(type, session=self._session.id, **body)
 
     def _refuse_stdin(self, instance: str) -> None:
         """A reader would otherwise wait for ever for a channel that never opens."""
@@ -81,44 +76,21 @@ class _Adapter:
         self._tell("Channel.Open", channelId=id, purpose="stdin", credit=0, instance=instance)
         self._tell("Channel.Close", channelId=id, error=failure(lacking))
 
-    def _ask(self, type: str, /, **body: Any) -> Body:
-        id, message = 2 * self.number(), MESSAGES[type]
+    def _ask(self, type: str, /, **body: Any) -> "Future[Body]":
+        """For a request that holds the kernel's JSON."""
         try:
-            payload = message.request.encode(body)
-        except FrameError as error:
-            code = LIMIT if error.code == LIMIT else INPUT_INVALID
-            raise Error(code, f"the kernel's JSON is not a Telo value: {error}") from None
-        session = None if type == "Session.Hello" else _SESSION
-        if not fits(id, type, session, payload):
-            raise too_large("the kernel's message", payload)
-        waiter = self._pending[id] = Waiter()
-        if (inline := self.dispatcher.request(id, type, session, payload, False)) is not None:
-            self.respond(id, type, session, inline)
-        if type == "Controller.Create":
-            self._refuse_stdin(body["instance"]["id"])
-        waiter.block()
-        assert message.reply is not None
-        reply = message.reply.decode(waiter.value)
-        if "error" in reply:
-            raise Error(**reply["error"])
-        answer: Body = reply["ok"]
-        return answer
+            return self._session.ask(type, **body)
+        except Error as error:
+            raise Error(LIMIT if error.code == LIMIT else INPUT_INVALID, error.message) from None
 
-    def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
-        self._pending.pop(id).settle(payload)
-
-    def refuse(self, account: str, /) -> Severed:
-        for id in self._pending.copy():
-            self.respond(id, "", None, encode({"error": {"code": VIOLATION, "message": account}}))
-        return Severed(VIOLATION, account)
-
-    def notify(
-        self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
-    ) -> None:
-        body = MESSAGES[type].request.decode(payload)
-        if type == "Channel.Open":
+    def _serve(self, message: Message, session: str, body: Body, chunk: Chunk | None) -> Any:
+        if message.name in EFFECT_REQUESTS:
+            return self._resources[body["instance"]].effects.serve(message.name, body)
+        if message.name == "Channel.Open":
             raise _lacking("Channel.Open, and so no streams")
-        if type == "Log.Write":
+        if message.reply is not None:
+            raise _lacking(message.name)
+        if message.name == "Log.Write":
             name = self._resources[body["instance"]].name
             line = f"{level_name(body['severity'])} {name}: {body['message']}"
             given = body.get("attributes", {})
@@ -126,39 +98,6 @@ class _Adapter:
                 line += " " + json.dumps(attributes, default=str, ensure_ascii=False)
             stack = body.get("error", {}).get("stack", "")
             stderr.write(f"{line}\n{stack}")
-
-    def request(
-        self, id: int, type: str, session: str | None, payload: bytes, lent: bool, /
-    ) -> bytes | None:
-        body = MESSAGES[type].request.decode(payload)
-        if type == "Effect.Register":
-            effect = f"e{self.number()}"
-            self._resources[body["instance"]].effects[effect] = body["inverse"]
-            return encode({"ok": {"effect": effect}})
-        if type not in ("Effect.Run", "Effect.Dispose"):
-            return encode({"error": failure(_lacking(type))})
-
-        def drive() -> None:
-            reply: Body = {"ok": {}}
-            try:
-                if type == "Effect.Run":
-                    self._perform(body["instance"], body["chain"])
-                else:
-                    self._revert(body["instance"], body["effect"])
-            except Error as error:
-                reply = {"error": failure(error)}
-            self.dispatcher.respond(id, type, session, encode(reply))
-
-        self.submit(drive)
-        return None
-
-    def _perform(self, instance: str, chain: Body | None) -> None:
-        for step in range(len(chain["steps"]) if chain else 0):
-            self._ask("Effect.Perform", instance=instance, chain=chain and chain["id"], step=step)
-
-    def _revert(self, instance: str, effect: str) -> None:
-        if (inverse := self._resources[instance].effects.pop(effect, None)) is not None:
-            self._ask("Effect.Revert", instance=instance, effect=effect, inverse=inverse)
 
     def create(self, manifest: Any, fragment: str) -> int:
         kind = manifest.get("kind") if isinstance(manifest, dict) else None
@@ -169,15 +108,16 @@ class _Adapter:
         *_, module, own = ["Self", *map(as_name, kind.split("."))]
         ref = {"kind": f"{module}.{own}", "name": as_name(name)}
         purl = f"pkg:telo/local/dylib#{fragment}".removesuffix("#")
-        bound = self._ask("Controller.Bind", controller=purl, kind=ref["kind"])
+        bound = self._session.call("Controller.Bind", controller=purl, kind=ref["kind"])
         if "invoke" not in bound["entryPoints"]:
             raise _lacking(f"capability but Telo.Invocable, and {kind} has no `invoke`")
         if "run" in bound["entryPoints"]:
             raise _lacking(f"Controller.Run, so the `run` of {kind} would never start")
         handle = self.number()
-        self._resources[str(handle)] = _Resource(name)
+        effects = EffectFrames(self._session, str(handle), name, self.threads.run)
+        self._resources[str(handle)] = _Resource(name, effects)
         try:
-            self._ask(
+            created = self._ask(
                 "Controller.Create",
                 controller=bound["controller"],
                 instance={"id": str(handle), "ref": ref},
@@ -185,14 +125,13 @@ class _Adapter:
                 ownerPrefix=name,
                 module={"name": module},
             )
-        except BaseException as error:
-            if isinstance(error, Error) and error.code != LIMIT:
-                self.destroy(handle)
-            self._resources.pop(str(handle), None)
+        except Error:
+            del self._resources[str(handle)]
             raise
         try:
-            chain = self._ask("Controller.Init", instance=str(handle)).get("chain")
-            self._perform(str(handle), chain)
+            self._refuse_stdin(str(handle))
+            created.result()
+            effects.enter("Controller.Init")
         except Error:
             with suppress(Error):
                 self.destroy(handle)
@@ -208,28 +147,23 @@ class _Adapter:
         context = {"cancellation": {"source": source}}
         instance = self._instance(handle)
         answer = self._ask("Controller.Invoke", instance=instance, inputs=inputs, context=context)
-        return answer.get("result")
+        return answer.result().get("result")
 
     def cancel(self, source: str) -> None:
         self._tell("Cancellation.Signal", source=source)
 
     def snapshot(self, handle: int) -> Any:
-        return self._ask("Controller.Snapshot", instance=self._instance(handle))["state"]
+        return self._session.call("Controller.Snapshot", instance=self._instance(handle))["state"]
 
     def destroy(self, handle: int) -> None:
-        instance, errors = self._instance(handle), []
-        effects = self._resources[instance].effects
-        while effects:
-            try:
-                self._revert(instance, list(effects)[-1])
-            except Error as error:
-                errors.append(str(error))
+        instance = self._instance(handle)
         try:
-            self._ask("Controller.Destroy", instance=instance)
+            self._resources[instance].effects.close()
         finally:
-            del self._resources[instance]
-        if errors:
-            raise Error(codes.ERR_EFFECT_RECOVERY_FAILED, "; ".join(errors))
+            try:
+                self._session.call("Controller.Destroy", instance=instance)
+            finally:
+                del self._resources[instance]
 
 
 # Invariant: each source has one adapter.
@@ -289,7 +223,7 @@ def call(
         with _lock:
             adapter = _adapters[source] = _adapters.get(source) or _Adapter(serve)
         cancellation = f"c{adapter.number()}"
-        adapter.submit(work)
+        adapter.threads.run(work)
     except Exception as error:
         return _failed(error)
     while not done.wait(_POLL_SECONDS):

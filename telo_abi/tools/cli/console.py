@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
+from telo_abi.kernel.channels import Reader
 from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import Message
 from telo_abi.runtime.errors import Body
 from telo_abi.runtime.logs.routing import level_name
 from telo_abi.testing import Kernel
-from telo_abi.testing.channels import Reader
 from telo_abi.testing.projects import Listing, code_of, folder_of, manifest_of
 from telo_abi.tools.cli.redaction import Redactor
 from telo_abi.tools.cli.trace import visible, without_origin

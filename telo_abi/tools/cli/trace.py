@@ -4,10 +4,10 @@ import json
 import threading
 from typing import TextIO
 
+from telo_abi.kernel.endpoint import Crossing
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.runtime.errors import Body
 from telo_abi.runtime.logs.records import ORIGIN
-from telo_abi.testing.endpoint import Crossing
 from telo_abi.tools.cli.redaction import Redactor
 from telo_abi.values._codec import decode
 

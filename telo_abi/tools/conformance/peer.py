@@ -1,17 +1,18 @@
 """A kernel with no mind of its own: it sends what it is given, and queues what arrives."""
 
-import itertools
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from telo_abi.kernel.endpoint import Endpoint
+from telo_abi.kernel.sessions import Session, shake_hands
+from telo_abi.kernel.waits import Waits
 from telo_abi.protocol.framing import Frame
 from telo_abi.protocol.link import Chunk, Severed
-from telo_abi.protocol.messages import GENERATION, MESSAGES
+from telo_abi.protocol.messages import MESSAGES
 from telo_abi.runtime.errors import Body, Error
-from telo_abi.testing.bindings import bind
+from telo_abi.testing.bindings import Process
 from telo_abi.values._codec import decode
 
 # Each real way to reach a controller: its carrier, and whether the relay lends its threads.
@@ -21,14 +22,20 @@ _PATIENCE_SECONDS = 20
 
 
 class Peer:
+    """`ask` is a kernel's own. All else is sent and queued unchecked, for the caller to judge."""
+
     def __init__(self, route: str, source: Path) -> None:
-        self.cause: Severed | None = None
         self.inbox: list[Frame] = []
-        self._changed = threading.Condition()  # guards the two above
-        # Far from the ids of anything that is played as written.
-        self._ids = itertools.count(10**9, 2)
+        self._waits = Waits(lambda: _PATIENCE_SECONDS)
+        # Its ids are far from those of anything that is played as written.
+        self._endpoint = Endpoint(lambda *message: None, first_id=10**9)
         carrier, lend = ROUTES[route]
-        self.binding = bind(carrier, source, self, lend=lend)
+        self.binding = Process(carrier, source, self, lend=lend)
+        self._endpoint.link = self.binding.link
+
+    @property
+    def cause(self) -> Severed | None:
+        return self._endpoint.cause
 
     def __enter__(self) -> Self:
         return self
@@ -39,9 +46,8 @@ class Peer:
     def notify(
         self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
     ) -> None:
-        with self._changed:
-            self.inbox.append(Frame(id, type, session, payload, chunk and bytes(chunk)))
-            self._changed.notify_all()
+        self.inbox.append(Frame(id, type, session, payload, chunk and bytes(chunk)))
+        self._waits.wake()
 
     def request(
         self, id: int, type: str, session: str | None, payload: bytes, _: object, /
@@ -49,12 +55,13 @@ class Peer:
         self.notify(id, type, session, payload, None)
 
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
+        if id in self._endpoint.pending:
+            return self._endpoint.respond(id, type, session, payload)
         self.notify(id, type, session, payload, None)
 
     def sever(self, cause: Severed, /) -> None:
-        with self._changed:
-            self.cause = self.cause or cause
-            self._changed.notify_all()
+        self._endpoint.sever(cause)
+        self._waits.wake()
 
     def send(self, frame: Frame) -> None:
         """A frame says by its id and type what it is. A failure shows at the next `take`."""
@@ -63,17 +70,14 @@ class Peer:
 
     def take(self, wanted: Callable[[Frame], bool] = lambda frame: True) -> Frame:
         """The oldest such frame. Raises the cause if the carrier ends with none."""
-        with self._changed:
-            self._changed.wait_for(
-                lambda: any(map(wanted, self.inbox)) or self.cause, _PATIENCE_SECONDS
-            )
-            for index, frame in enumerate(self.inbox):
-                if wanted(frame):
-                    return self.inbox.pop(index)
+        self._waits.until(lambda: any(map(wanted, self.inbox)) or self.cause, _PATIENCE_SECONDS)
+        for index, frame in enumerate(self.inbox):
+            if wanted(frame):
+                return self.inbox.pop(index)
         raise self.cause or TimeoutError(f"nothing such came in {_PATIENCE_SECONDS} s")
 
     def post(self, type: str, session: str | None, /, chunk: Any = None, **body: Any) -> int:
-        id = next(self._ids)
+        id = next(self._endpoint.ids)
         self.send(Frame(id, type, session, MESSAGES[type].request.encode(body), chunk))
         return id
 
@@ -86,13 +90,13 @@ class Peer:
         return answer
 
     def ask(self, type: str, session: str | None, /, **body: Any) -> Body:
-        return self.answer_to(self.post(type, session, **body))
+        answer: Body = self._waits.result(self._endpoint.ask(type, session, body), type)
+        return answer
 
     def greet(self, *sessions: str) -> None:
-        kernel = {"telo": "0.0.0", "runtime": {"name": "peer", "version": "0"}}
-        self.ask("Session.Hello", None, generation=GENERATION, kernel=kernel)
+        shake_hands(self._endpoint, self._waits)
         for session in sessions:
-            self.ask("Session.Open", session, session=session)
+            Session(self._endpoint, session, self._waits).open()
 
     def create(self, session: str, name: str, id: str, manifest: Any = None) -> None:
         kind = f"Peer.{name}"

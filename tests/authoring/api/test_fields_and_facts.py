@@ -89,9 +89,11 @@ def origins(inputs, ctx):
 def test_the_entry_url_and_the_module_are_as_the_kernel_says(kernel):
     resource = kernel.start(origins)
     assert resource.invoke() == [None, "Test", None, None, None, None]
-    ask, module = kernel._state.ask, {"name": "App", "source": "file:///app", "alias": "A"}
+    ask, module = kernel._state.session.ask, {"name": "App", "source": "file:///app", "alias": "A"}
     told = {"entryUrl": "file:///app/telo.yaml", "module": {**module, "controllerModule": "Lib"}}
-    kernel._state.ask = lambda type, **body: ask(type, **body | (told if "module" in body else {}))
+    kernel._state.session.ask = lambda type, **body: ask(
+        type, **body | (told if "module" in body else {})
+    )
     assert kernel.start(origins).invoke() == [told["entryUrl"], *module.values(), "Lib", "Lib"]
 
 

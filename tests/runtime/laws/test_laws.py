@@ -208,7 +208,7 @@ def test_law_8_a_call_that_is_being_read_as_the_carrier_ends_never_starts():
             dispatcher.request(
                 Overtaken(2**40), "Controller.Invoke", session.id, encode(body), True
             )
-        kernel._binding.sever(dispatcher.cause)
+        kernel._state.endpoint.sever(dispatcher.cause)
     assert (ran, dispatcher.probe()["calls"]) == ([], 0)
 
 

@@ -1,4 +1,4 @@
-"""Futures whose first outcome wins, and the threads that run a test's stand-ins."""
+"""Futures whose first outcome wins, and the threads for a kernel's work that waits."""
 
 import threading
 from collections.abc import Callable
@@ -6,6 +6,9 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
+
+from telo_abi.interpreter.signals import StartThread
+from telo_abi.runtime.concurrency.workers import start_daemon
 
 
 def settle(future: "Future[Any]", value: Any = None, error: BaseException | None = None) -> None:
@@ -31,10 +34,11 @@ def follow(
     return into
 
 
-class Pool:
-    """Runs stand-ins, which may wait for anything: a job never waits for another's thread."""
+class Threads:
+    """Runs jobs that may wait for anything: a job never waits for another's thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, start_thread: StartThread = start_daemon) -> None:
+        self._start_thread = start_thread
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._idle = threading.Semaphore(0)  # counts the threads that no job has been promised to
 
@@ -51,7 +55,7 @@ class Pool:
 
         self._jobs.put(job)
         if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, name="kernel-worker", daemon=True).start()
+            self._start_thread("kernel-worker", self._serve)
         return outcome
 
     def _serve(self) -> None:

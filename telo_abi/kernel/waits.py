@@ -1,27 +1,28 @@
-"""The development kernel's waits, which its timeout bounds unless someone is debugging."""
+"""A kernel's waits, which its timeout bounds unless someone is debugging."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
-from telo_abi.testing.controls import Controls
-
 __tracebackhide__ = True
 
 
 class Waits:
-    """`is_debugging` says whether a controller has stopped at a prompt."""
+    """`timeout` gives the limit in seconds, if there is one.
 
-    def __init__(self, controls: Controls) -> None:
+    `is_debugging` says whether a controller has stopped at a prompt.
+    """
+
+    def __init__(self, timeout: Callable[[], float | None] = lambda: None) -> None:
         self.is_debugging: Callable[[], bool] = lambda: False
-        self._controls = controls
+        self._timeout = timeout
         # Guards no data. Whoever changes what `until` may be watching notifies it afterwards.
         self._changed = threading.Condition()
 
     def require(self, attempt: Callable[[float | None], object], complaint: str) -> None:
         """`attempt` waits for at most that many seconds, and says whether it got its wish."""
-        timeout = self._controls.timeout
+        timeout = self._timeout()
         if not attempt(timeout) and not (self.is_debugging() and attempt(None)):
             raise TimeoutError(f"{complaint} {timeout} s")
 

@@ -7,12 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from telo_abi.kernel.endpoint import Endpoint
+from telo_abi.kernel.waits import Waits
 from telo_abi.protocol.link import MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
 from telo_abi.runtime.errors import TRUNCATED, Body, Error, Violation, failure
 from telo_abi.runtime.streams.stream import Stream
-from telo_abi.testing.controls import Controls
-from telo_abi.testing.endpoint import Endpoint
-from telo_abi.testing.waits import Waits
 
 __tracebackhide__ = True
 
@@ -121,7 +120,7 @@ class Writer(_Channel):
 
     def open(self, purpose: str, *, on_demand: bool = False, **members: Any) -> "Writer":
         """One that is `on_demand` starts with no credit, and gets some when it is first read."""
-        self.credit = 0 if on_demand else self.channels.controls.credit
+        self.credit = 0 if on_demand else self.channels.window()
         self.channels.open[self.session, self.id] = self
         try:
             self.tell("Channel.Open", purpose=purpose, credit=self.credit, **members)
@@ -144,11 +143,11 @@ class Writer(_Channel):
                 self.changed.wait_for(lambda: self.credit or self.closed)
                 if self.closed:
                     raise BrokenPipeError("the controller has stopped reading")
-                size, seq = min(len(rest), self.credit, self.channels.controls.credit), self.seq
+                size, seq = min(len(rest), self.credit, self.channels.window()), self.seq
                 size = min(size, MAX_CHUNK)
                 self.credit -= size
                 self.seq += 1
-            self.tell("Channel.Data", rest[:size], seq=seq, byteLength=size)
+            self.tell("Channel.Data", bytes(rest[:size]), seq=seq, byteLength=size)
             rest = rest[size:]
 
     def close(self, error: BaseException | None = None) -> None:
@@ -183,11 +182,11 @@ class Writer(_Channel):
 
 
 class Channels:
-    """Every channel of one carrier instance."""
+    """Every channel of one carrier instance. `window` gives a new one's credit."""
 
-    def __init__(self, endpoint: Endpoint, controls: Controls, waits: Waits) -> None:
+    def __init__(self, endpoint: Endpoint, window: Callable[[], int], waits: Waits) -> None:
         self.endpoint = endpoint
-        self.controls = controls
+        self.window = window
         self.waits = waits
         # What takes the bytes of an instance's "stdout" or "stderr".
         self.consumers: dict[tuple[str, str], Callable[[bytes], object]] = {}

@@ -1,0 +1,1 @@
+"""The kernel's end of the protocol, for whatever in this package has to play a kernel."""
