@@ -301,6 +301,9 @@ PyObject *plain_loader(PyObject *module, PyObject *plan);
 /* rename.c */
 PyObject *rename_records(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
+/* whole.c */
+PyObject *whole_numbers(PyObject *module, PyObject *value);
+
 /* shape.c */
 extern PyTypeObject ShapeType;
 

@@ -24,6 +24,11 @@ def encode(
 def pack(value: Any, /) -> tuple[str, tuple[int, ...], bytes] | None:
     """The type ("f64", "i64" or "i32"), shape and bytes of a rectangle of floats, or of ints."""
 
+def whole_numbers(value: Any, /) -> Any:
+    """The value, with each whole double within 2**53 of zero as an int.
+
+    Its lists and dicts are changed in place, so it is for a value that has just been decoded."""
+
 def rename(plan: dict[str, tuple[str, bool]], records: Any, /) -> Any:
     """A copy of a dict, or of a list's dicts. The plan, which must not change, gives a key's new
     name, and whether a whole double there becomes an int. Anything else is left as it is."""

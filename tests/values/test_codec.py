@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from telo_abi import Duration, Map, Timestamp, UInt
 from telo_abi.protocol.shapes import Items, Whole, record
-from telo_abi.values._codec import Shape, decode, encode
+from telo_abi.values._codec import Shape, decode, encode, whole_numbers
 from telo_abi.values.errors import FrameError
 from tests.values import reference
 from tests.values.cases import FAULTS, FRAMES, VALUES
@@ -112,3 +112,9 @@ def test_whole_numbers_in_a_list_are_read_as_ints_and_written_bare():
     read = shape.decode(b'{"ports":[80,443]}')
     assert [type(each) for each in read["ports"]] == [int, int]
     assert shape.encode(read) == b'{"ports":[80,443]}'
+
+
+def test_whole_doubles_become_ints_only_where_that_is_exact():
+    value = whole_numbers({"a": [1.0, 1.5, {"b": -(2.0**53)}], "c": [2.0**54, math.inf, True]})
+    assert repr(value) == repr({"a": [1, 1.5, {"b": -(2**53)}], "c": [2.0**54, math.inf, True]})
+    assert repr([whole_numbers(each) for each in (3.0, math.nan, "3")]) == "[3, nan, '3']"
