@@ -1,4 +1,7 @@
-"""The typed frame against orjson, on about 1 MB that both write alike."""
+"""The codec.
+
+The typed frame against orjson, on about 1 MB that both write alike.
+"""
 
 import random
 import time
@@ -41,7 +44,7 @@ def _timed(function: Callable[[Any], Any], argument: Any) -> Measure:
     return measure
 
 
-def codec() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     dumps = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
     for name, value, encoding, decoding in _documents():
         frame = encode(value)

@@ -1,4 +1,7 @@
-"""The framed carrier against gRPC and a bare socket. Every client here is Python."""
+"""Over a socket.
+
+The framed carrier against gRPC and a bare socket. Every client here is Python.
+"""
 
 import json
 import socket
@@ -16,7 +19,7 @@ import grpc  # type: ignore[import-untyped]
 import orjson
 
 from benchmarks.controllers import CHUNK
-from benchmarks.in_process import SOURCE
+from benchmarks.native import SOURCE
 from benchmarks.rows import Measure, Row, compare
 from benchmarks.session import Session, invocation, text
 from telo_abi.protocol.framing import head_of
@@ -97,7 +100,7 @@ def _per_chunk(transfer: Callable[[], object]) -> Measure:
     return lambda: [_each(transfer, 1)()[0] / CHUNKS]
 
 
-def framed() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     with (
         tempfile.TemporaryDirectory() as folder,
         _child("telo_abi.tools.cli", "host", SOURCE, "--fd") as sock,

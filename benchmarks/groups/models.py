@@ -1,4 +1,7 @@
-"""Models of 1,000 records, against their library's own JSON round trip and our codec."""
+"""Models.
+
+Models of 1,000 records, against their library's own JSON round trip and our codec.
+"""
 
 import json
 import time
@@ -80,7 +83,7 @@ def _row(work: str, hint: Any, library: str, round_trip: Callable[[bytes], Any])
     return compare(work, ours, f"{library}'s JSON and our codec", peer, at_most=1.5)
 
 
-def models() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     model = _pydantic(alias_generator=to_camel)
     yield _row(
         "A pydantic model of 1,000 records, in and out",

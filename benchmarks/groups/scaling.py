@@ -1,11 +1,14 @@
-"""Time and memory for each item at ten times the usual size, against the usual size."""
+"""Ten times the size.
+
+Time and memory for each item at ten times the usual size, against the usual size.
+"""
 
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from benchmarks.in_process import SOURCE, Driver, bundle
+from benchmarks.native import SOURCE, Driver, bundle
 from benchmarks.rows import Row, compare
 from telo_abi.values._codec import decode, encode
 
@@ -51,10 +54,10 @@ def _row(name: str, size: int, work: Work) -> Row:
     title = f"Each of {10 * size:,} {name}"
     row = compare(title, lambda: each(10 * size), f"of {size:,}", lambda: each(size), rounds=5)
     memory = each(10 * size, True)[0] / each(size, True)[0]
-    return row._replace(ratio=f"{row.ratio}; memory {memory:.2f}", relative=None)
+    return row._replace(ratio=f"{row.ratio}; memory {memory:.2f}")
 
 
-def scaling() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     artifact = bundle("editable", SOURCE, "--editable")
     yield _row(
         "keys of a map", 20_000, _round_trip(lambda n: {f"k{i * 7919 % n}": 1.5 for i in range(n)})

@@ -1,4 +1,7 @@
-"""A model batched against not, and a resource with a queue under overload, over a socket."""
+"""Batching and overload.
+
+A model batched against not, and a resource with a queue under overload, over a socket.
+"""
 
 import itertools
 import select
@@ -14,9 +17,9 @@ from statistics import median
 import orjson
 from sklearn.datasets import load_digits  # type: ignore[import-untyped]
 
-from benchmarks.rows import Measure, Row, compare, duration
+from benchmarks.groups.framed import Client
+from benchmarks.rows import Measure, Row, compare, duration, is_wanted
 from benchmarks.session import invocation, text
-from benchmarks.sockets import Client
 from telo_abi.protocol.framing import head_of
 
 CALLERS = 64
@@ -93,7 +96,7 @@ def _batching(client: _Callers) -> Row:
     assert client.invoke(batched, image) == client.invoke(plain, image)
     work = f"scikit-learn forest, {CALLERS} callers, batched"
     ours, peer = client.in_a_loop(batched, image, 2048), client.in_a_loop(plain, image, 256)
-    return compare(work, ours, "one by one", peer, throughput=3, rounds=5)._replace(relative=None)
+    return compare(work, ours, "one by one", peer, throughput=3, rounds=5)
 
 
 def _overload(client: _Callers) -> Iterator[Row]:
@@ -114,7 +117,7 @@ def _overload(client: _Callers) -> Iterator[Row]:
 
     work = "Beside a resource at 10 times its capacity"
     row = compare(work, overloaded, "at its capacity", at_capacity, at_most=1.25, rounds=5)
-    yield row._replace(relative=None)
+    yield row
     refused, served = ([t for each in rounds for t in each[key]] for key in (REFUSED, "bounded"))
     ratio = median(refused) / median(served)
     yield Row(
@@ -136,9 +139,9 @@ def _overload(client: _Callers) -> Iterator[Row]:
     )
 
 
-def serving() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     ours, theirs = socket.socketpair()
-    source = str(Path(__file__).with_name("served.py"))
+    source = str(Path(__file__).parents[1] / "served.py")
     command = [
         sys.executable,
         "-m",
@@ -153,4 +156,5 @@ def serving() -> Iterator[Row]:
         client = _Callers(ours)
         client.greet()
         yield _batching(client)
-        yield from _overload(client)
+        if is_wanted("capacity"):
+            yield from _overload(client)

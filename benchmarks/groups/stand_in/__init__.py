@@ -1,4 +1,7 @@
-"""A call through the Node bridge, against a hand-written child that passes JSON lines."""
+"""The Node bridge under a stand-in for the kernel.
+
+A call through the Node bridge, against a hand-written child that passes JSON lines.
+"""
 
 import json
 import os
@@ -12,13 +15,13 @@ from benchmarks.rows import Measure, Row, compare
 from telo_abi.tools.bundle.editable import write_editable
 
 HERE = Path(__file__).parent
-SDK = HERE.parent.parent / "tests" / "bridge" / "standin" / "classes.mjs"
+SDK = HERE.parents[2] / "tests" / "bridge" / "standin" / "classes.mjs"
 PEER = "JSON lines"
 
 
 def _bundle(folder: Path) -> Path:
     """With the tests' stand-in for the SDK, so that no kernel's own work is timed."""
-    bundle = write_editable(HERE.parent / "controllers.py", folder / "bundle").parent
+    bundle = write_editable(HERE.parents[1] / "controllers.py", folder / "bundle").parent
     package = bundle / "node_modules" / "@telorun" / "sdk"
     package.mkdir(parents=True)
     (package / "package.json").write_text('{"exports": "./index.mjs"}')
@@ -26,7 +29,7 @@ def _bundle(folder: Path) -> Path:
     return bundle
 
 
-def bridge() -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     """One Node process makes both kinds of call, in turn."""
     with tempfile.TemporaryDirectory() as folder:
         command = ["node", str(HERE / "driver.mjs"), sys.executable, str(HERE / "lines.py")]
@@ -43,6 +46,6 @@ def bridge() -> Iterator[Row]:
                 return measure
 
             one = calls("bridge", 3000, 1), PEER, calls("lines", 3000, 1)
-            yield compare("`def` echo through the Node bridge", *one, at_most=2)
+            yield compare("Stand-in: `def` echo", *one, at_most=2)
             many = calls("bridge", 12800, 64), PEER, calls("lines", 12800, 64)
-            yield compare("The Node bridge, 64 in flight", *many, throughput=0.7)
+            yield compare("Stand-in: 64 in flight", *many, throughput=0.7)

@@ -5,8 +5,8 @@ import { spawn } from "node:child_process";
 import process from "node:process";
 import { createInterface } from "node:readline";
 
-import { createCancellationSource } from "../../tests/bridge/standin/common.mjs";
-import { Kernel } from "../../tests/bridge/standin/kernel.mjs";
+import { createCancellationSource } from "../../../tests/bridge/standin/common.mjs";
+import { Kernel } from "../../../tests/bridge/standin/kernel.mjs";
 
 const INPUTS = { path: "/status" };
 
