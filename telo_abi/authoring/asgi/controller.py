@@ -48,7 +48,11 @@ class Status:
     port: int
 
 
-@definition(status=Status)
+@definition(
+    capability=("Telo.Service", "Telo.Mount", "Telo.Invocable"),
+    required={"Telo.Service": ["port"]},
+    status=Status,
+)
 class AsgiResource:
     """One application, served on a port of its own or through `invoke`, never both."""
 

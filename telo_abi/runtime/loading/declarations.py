@@ -1,7 +1,7 @@
 """What an author states for the manifest, where a hint cannot. None of it changes a call."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -57,7 +57,8 @@ class Declared(NamedTuple):
     """The arguments of `definition`."""
 
     name: str | None = None
-    capability: Capability | None = None
+    capabilities: Sequence[Capability] | None = None
+    required: Mapping[Capability, Sequence[str]] | None = None
     throws: Mapping[str, str] | None = None
     status: Any = None
 
@@ -71,16 +72,23 @@ def declared_of(target: object) -> Declared:
 def definition(
     *,
     name: str | None = None,
-    capability: Capability | None = None,
+    capability: Capability | Sequence[Capability] | None = None,
+    required: Mapping[Capability, Sequence[str]] | None = None,
     throws: Mapping[str, str] | None = None,
     status: Any = None,
 ) -> Callable[[T], T]:
     """State more of a controller's definition, for `telo-py manifest`.
 
-    `name` is its kind's. `throws` has a description for each code that it raises. `status` is a
-    type hint for what it gives `ctx.set_status`.
+    `name` is its kind's. `capability` may list several that it can serve, the usual one first.
+    `required` has, for a capability, the keys of the configuration that it cannot do without.
+    `throws` has a description for each code that it raises. `status` is a type hint for what it
+    gives `ctx.set_status`.
     """
-    _check_choice("capability", capability, Capability)
+    capabilities = [capability] if isinstance(capability, str) else capability
+    if not isinstance(required or {}, Mapping) or str in map(type, (required or {}).values()):
+        raise TypeError('`required` maps a capability to keys, as in {"Telo.Service": ["port"]}')
+    for each in [*(capabilities or ()), *(required or ())]:
+        _check_choice("capability", each, Capability)
     if name is not None and not re.fullmatch("[A-Z][A-Za-z0-9_]*", name):
         raise ValueError(f"a kind's name is a capital and then letters or digits, not {name!r}")
     if throws is not None and not isinstance(throws, Mapping):
@@ -88,7 +96,7 @@ def definition(
     for code, description in (throws or {}).items():
         if not re.fullmatch("[A-Z][A-Z0-9_]*", code) or not description:
             raise ValueError(f"{code!r} must be spelt like ERR_NOT_FOUND, and have a description")
-    stated = Declared(name, capability, throws, status)._asdict()
+    stated = Declared(name, capabilities, required, throws, status)._asdict()
 
     def declare(target: T) -> T:
         given = {key: each for key, each in stated.items() if each is not None}

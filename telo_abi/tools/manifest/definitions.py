@@ -1,10 +1,9 @@
 """What the code says of each controller's Telo.Definition."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from telo_abi.authoring.asgi.controller import AsgiResource
 from telo_abi.runtime.loading.declarations import declared_of
 from telo_abi.runtime.loading.descriptions import ControllerDescription
 from telo_abi.runtime.loading.signatures import Signature
@@ -46,13 +45,13 @@ class Controller:
 
     def capabilities(self) -> list[str]:
         """Those that it could serve, the likeliest first."""
-        if self.declared.capability is not None:
-            return [self.declared.capability]
+        if self.declared.capabilities:
+            return list(self.declared.capabilities)
         methods, found = self._description.methods, []
         if "sink.write" in self._description.entry_points():
             return ["Telo.Sink"]
-        if "run" in methods and _stays_up(methods["run"].signature):
-            found += ["Telo.Service"]
+        if "run" in methods and methods["run"].signature.is_generator:
+            found += ["Telo.Service"]  # What follows its `yield` runs when the application stops.
         found += ["Telo.Invocable", "Telo.Mount"] if "invoke" in methods else []
         found += ["Telo.Runnable", "Telo.Service"] if "run" in methods else []
         found += ["Telo.Provider"] if "provide" in methods else []
@@ -64,10 +63,12 @@ class Controller:
         methods = self._description.methods
         derived: dict[str, Any] = {"metadata": _inert_prose(description_of(self.target))}
         derived["schema"] = keywords.everywhere(self._config(slots), _inert_prose)
-        if capability == "Telo.Service" and AsgiResource in getattr(self.target, "__mro__", ()):
-            # With no port it would be a mount, which cannot be run.
-            required = derived["schema"].get("required", ())
-            derived["schema"]["required"] = list(dict.fromkeys([*required, "port"]))
+        required: Mapping[Any, Sequence[str]] = self.declared.required or {}
+        for key in required.get(capability, ()):
+            if key not in derived["schema"].get("properties", ()):
+                raise ManifestError(f"{self.name} requires `{key}`, which its configuration lacks")
+            if key not in derived["schema"].setdefault("required", []):
+                derived["schema"]["required"].append(key)
         if capability == "Telo.Invocable" and "invoke" in methods:
             method = methods["invoke"]
             signature, result = method.signature, method.signature.result_form()
@@ -197,12 +198,6 @@ def _inert_prose(node: Schema) -> Schema:
     """Where `telo check` refuses `!literal`, a space of no width keeps `${{` from being read."""
     prose = node.keys() & {"description", "title"}
     return node | {key: str(node[key]).replace("${{", "$\u200b{{") for key in prose}
-
-
-def _stays_up(run: Signature) -> bool:
-    """A service undoes its `run` later, or holds the kernel open."""
-    names = getattr(getattr(run.function, "__code__", None), "co_names", ())
-    return run.is_generator or "hold" in names
 
 
 def _function(signature: Signature) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from telo_abi.tools.manifest.errors import ManifestError
 from telo_abi.tools.manifest.merging import Path, Tagged
 
 MARK = "# derived"
+_AT_THE_END = re.compile(rf"[ \t]+{MARK}[ \t]*$")
 # What every version of YAML reads as text without quotes.
 _PLAIN = re.compile(
     r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z_$][\w .,;'()/$-]*(?<! )", re.ASCII
@@ -58,28 +59,30 @@ class Document:
             raise ManifestError(f"it is not valid YAML, at line {line}: {error.problem}") from None
         except (YAMLError, ValueError, RecursionError) as error:
             raise ManifestError(f"it is not valid YAML: {str(error).splitlines()[0]}") from None
-        lines = self._body.split("\n")
-        self.marked = {path for path, line in _lines(self._node) if MARK in lines[line]}
+        self._unmarked = self._body.split("\n")
+        lines = [*_lines(self._node)]
+        self.marked = {path for path, line in lines if _AT_THE_END.search(self._unmarked[line])}
+        for _, line in lines:
+            self._unmarked[line] = _AT_THE_END.sub("", self._unmarked[line])
         self.to_mark: set[Path] = set()
 
     def rewritten(self) -> str:
-        """Call it once."""
+        """The library never sees our marks, since it misplaces them when a shape changes."""
         if same(self.data, _plain(self._node)):
             return self.text
-        node = _synced(self._node, self.data)
+        old = self._unmarked
+        node = _synced(self._yaml.load("\n".join(old)), self.data)
         for path in self.to_mark:
             _in_block_style(node, path[:-1])
         output = io.StringIO()
         self._yaml.dump(node, output)
-        lines = output.getvalue().split("\n")
-        for path, line in _lines(self._yaml.load(output.getvalue())):
-            if path in self.to_mark and MARK not in lines[line]:
-                lines[line] += f"  {MARK}"
-        old = self._body.split("\n")
+        dumped = output.getvalue().split("\n")
         for as_written in (True, False):
-            new = _spaced_like(old, lines) if as_written else lines
-            body = "\n".join(_with_lost_comments(old, new, indented=as_written))
-            if same(_plain(self._yaml.load(body)), self.data):
+            new = _spaced_like(old, dumped) if as_written else dumped
+            lines = list(_with_lost_comments(old, new, indented=as_written))
+            for path, line in _lines(self._yaml.load("\n".join(lines))):
+                lines[line] += f"  {MARK}" if path in self.to_mark else ""
+            if same(_plain(self._yaml.load(body := "\n".join(lines))), self.data):
                 return self._head + body
         raise ManifestError("its layout could not be kept; write its anchors out in full")
 

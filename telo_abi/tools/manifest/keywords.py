@@ -33,13 +33,13 @@ BYTES: Schema = {"x-telo-type": "Telo.Bytes"}
 
 # The Node kernel warns of other formats, or means something stricter by them than pydantic does.
 _FORMATS = ("date", "date-time", "uuid", "ipv4", "ipv6", "email", "uri", "hostname")
-_SLOTS = ("x-telo-ref", "x-telo-context")
+SLOTS = ("x-telo-ref", "x-telo-context")
 
 
 def is_slot(schema: Schema) -> bool:
     """Whether the kernel fills it with something other than data."""
     return (
-        any(key in schema or GUESS + key in schema for key in _SLOTS)
+        any(key in schema or GUESS + key in schema for key in SLOTS)
         or schema.get("x-telo-type") == "Telo.Stream"
         or schema.get("x-telo-eval") == "accessor"
     )

@@ -1,7 +1,7 @@
 """What the code says, laid over what a document says, as plain data.
 
-The shape of a schema always follows the code. Any other keyword may be the author's, so one that
-the code no longer gives is removed only if its line has the mark that we left on it.
+Each keyword that we write has a mark on its line, and is removed once the code no longer gives it.
+One without the mark is the author's, and stays unless it contradicts the code.
 """
 
 from typing import Any, NamedTuple
@@ -11,8 +11,10 @@ from telo_abi.tools.manifest.keywords import (
     LISTS_OF_SCHEMAS,
     MAPS_OF_SCHEMAS,
     ONE_SCHEMA,
+    SLOTS,
     Schema,
     is_slot,
+    nodes_of,
 )
 
 Path = tuple[Any, ...]
@@ -22,8 +24,8 @@ _OF_TYPE = {
     "object": {"properties", "required", "additionalProperties", "propertyNames"},
     "array": {"items", "additionalItems"},
 }
-# These need no mark: they go when the shape changes.
-_UNMARKED = _SHAPE | {"properties", "items", "required", "x-telo-ref", "x-telo-context", "not"}
+# Where the author has already written one of these as the code has it, it stays the author's.
+_STRUCTURE = {"type", "$ref", "required", *SLOTS}
 _NOTES = {"description", "title", "default", "writeOnly", f"{GUESS}x-telo-eval"}
 
 
@@ -49,6 +51,12 @@ def map_at(document: dict[str, Any], key: str) -> dict[str, Any]:
         document[key] = {}
     found: dict[str, Any] = document[key]
     return found
+
+
+def _holds_schemas(key: str, value: Any) -> bool:
+    if isinstance(value, list):
+        return key in LISTS_OF_SCHEMAS
+    return isinstance(value, dict) and key in (*MAPS_OF_SCHEMAS, *ONE_SCHEMA)
 
 
 class Merge:
@@ -82,56 +90,56 @@ class Merge:
                 del definition["throws"]
 
     def schema(self, written: Any, derived: Schema, path: Path) -> Schema:
-        """Where a hint says nothing, as `Any` and `dict` do, what was written stays."""
-        merged = dict(written) if isinstance(written, dict) else {}
-        for key in self._outdated(merged, derived):
-            merged.pop(key, None)
-        if (*path, "propertyNames", "not", "enum") in self._marked:
-            # Names that we refused, which are refused again below if they still should be.
-            names = merged.get("propertyNames", {})
-            merged["propertyNames"] = {key: names[key] for key in names if key != "not"}
-            if not merged["propertyNames"] and "propertyNames" not in derived:
-                del merged["propertyNames"]
-        noted = {}
-        for key, value in derived.items():
+        """Where a hint says nothing, as `Any` and `dict` do, what the author wrote stays."""
+        before = written if isinstance(written, dict) else {}
+        gone = self._outdated(before, derived)
+        gone |= {key for key in before if (*path, key) in self._marked} - derived.keys()
+        # A slot that we guessed may have been edited since, so it is merged by its members.
+        gone -= {key for key in SLOTS if GUESS + key in derived}
+        merged = {key: each for key, each in before.items() if key not in gone}
+        for name, value in derived.items():
+            key = name.removeprefix(GUESS)
             old, inside = merged.get(key), (*path, key)
-            if key.startswith(GUESS):
-                merged.setdefault(key.removeprefix(GUESS), as_text(value))
-            elif key in MAPS_OF_SCHEMAS:
-                old = old if isinstance(old, dict) else {}
-                names = [*(name for name in old if name in value), *value]
-                merged[key] = {
-                    name: self.schema(old.get(name), value[name], (*inside, name))
-                    for name in dict.fromkeys(names)
-                }
-            elif key in LISTS_OF_SCHEMAS and isinstance(value, list):
-                olds = (
-                    old if isinstance(old, list) and len(old) == len(value) else [{}] * len(value)
-                )
-                merged[key] = [
-                    self.schema(before, each, (*inside, index))
-                    for index, (before, each) in enumerate(zip(olds, value, strict=True))
-                ]
-            elif key in ONE_SCHEMA and isinstance(value, dict):
-                merged[key] = self.schema(old, value, inside)
-            elif (
-                key == "required"
-                and isinstance(old, list)
-                and sorted(map(str, old)) == sorted(value)
-            ):
-                continue
-            elif key == "x-telo-ref":
-                guessed = derived.get(GUESS + key, {})
-                merged[key] = guessed | (old if isinstance(old, dict) else {}) | value
-            elif key in _UNMARKED:
-                merged[key] = as_text(value)
+            if key in SLOTS:
+                merged[key] = self._slot(old, derived, inside)
+            elif key != name:
+                merged.setdefault(key, as_text(value))
             else:
-                merged[key] = noted[key] = value
-        self.notes(merged, noted, path)
+                merged[key] = self._keyword(old, value, inside)
+            is_new = key not in before or (key in ("type", "required") and merged[key] != old)
+            may_be_theirs = key != name or key in _STRUCTURE or _holds_schemas(key, value)
+            if is_new or inside in self._marked or not may_be_theirs:
+                self.to_mark.add(inside)
         return merged
 
+    def _slot(self, written: Any, derived: Schema, path: Path) -> Schema:
+        """What the code states, over what the author wrote, over what we guess."""
+        key = path[-1]
+        slot = dict(written) if isinstance(written, dict) else {}
+        self.notes(slot, derived.get(key, {}), path)
+        guessed: Schema = derived.get(GUESS + key, {})
+        return guessed | slot
+
+    def _keyword(self, old: Any, value: Any, path: Path) -> Any:
+        key = path[-1]
+        if key == "required" and isinstance(old, list) and sorted(map(str, old)) == sorted(value):
+            return old
+        if not _holds_schemas(key, value):
+            return as_text(value)
+        if key in MAPS_OF_SCHEMAS:
+            old = old if isinstance(old, dict) else {}
+            names = dict.fromkeys([*(name for name in old if name in value), *value])
+            return {name: self.schema(old.get(name), value[name], (*path, name)) for name in names}
+        if isinstance(value, dict):
+            return self.schema(old, value, path)
+        olds = old if isinstance(old, list) and len(old) == len(value) else [{}] * len(value)
+        return [
+            self.schema(before, each, (*path, index))
+            for index, (before, each) in enumerate(zip(olds, value, strict=True))
+        ]
+
     def _outdated(self, written: Schema, derived: Schema) -> set[str]:
-        """The keywords that belong to a shape which the code no longer has."""
+        """The author's keywords that belong to a shape which the code no longer has."""
         if not derived.keys() - _NOTES:
             return set()
         stated = {key.removeprefix(GUESS) for key in derived}
@@ -149,6 +157,6 @@ class Merge:
             )
         elif "additionalProperties" in derived.keys() - written.keys() and "required" in written:
             outdated |= {"properties", "required"}  # A class has become a `dict[str, ...]`.
-        if is_slot(derived):
+        if any(map(is_slot, nodes_of(derived))):
             outdated |= {"x-telo-eval"}
         return outdated - stated

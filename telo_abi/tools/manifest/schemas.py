@@ -20,7 +20,7 @@ from telo_abi.values import Duration, Timestamp, UInt, Url, forms
 from telo_abi.values.constraints import constraints_in
 from telo_abi.values.forms import Field, Form, bare
 from telo_abi.values.loaders import has_integer_keys
-from telo_abi.values.records import Constant, is_typed_dict
+from telo_abi.values.records import Constant
 
 _TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string"}
 _SCALARS: dict[Any, Schema] = {
@@ -199,13 +199,12 @@ class _Writer:
         return {"$ref": DEFINED + self._names[form]}
 
     def _record(self, record: Any) -> Schema:
-        always_sent = self._is_result and not is_typed_dict(record.kind)
         fields = [
             (field, form)
             for field, form in record.fields
             if (field.sent if self._is_result else field.parameter)
         ]
-        required = [field.key for field, _ in fields if field.required or always_sent]
+        required = [field.key for field, _ in fields if field.required]
         properties = {
             field.key: _described(field) | self.write(form) | _default(field)
             for field, form in fields

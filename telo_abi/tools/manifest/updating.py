@@ -264,18 +264,9 @@ def _merge(definition: Document, derived: dict[str, Any]) -> None:
     if data.get("capability") == "Telo.Sink" and "properties" in derived["schema"]:
         for key in map_at(data, "schema").get("properties", {}).keys() & SINKS_KEYS:
             derived["schema"]["properties"].setdefault(key, {})
-    for key in ("schema", "status"):
-        if key in derived:
-            data[key] = merge.schema(data.get(key), derived[key], (key,))
-    for key in ("inputType", "outputType"):
-        if not derived.get(key):
-            continue
-        stated = data.setdefault(key, {"kind": "Telo.JsonSchema"})
-        # A type that is named, here or in another module, is the author's own choice.
-        if isinstance(stated, dict) and "kind" in stated and "name" not in stated:
-            stated["schema"] = merge.schema(stated.get("schema"), derived[key], (key, "schema"))
-        elif isinstance(stated, dict) and "kind" not in stated:
-            data[key] = merge.schema(stated if "type" in stated else {}, derived[key], (key,))
+    data["schema"] = merge.schema(data.get("schema"), derived["schema"], ("schema",))
+    for key in ("status", "inputType", "outputType"):
+        _merge_type(data, key, derived.get(key, {}), merge)
     if "params" in derived:
         written = {
             each.get("name"): each for each in _list_at(data, "params") if isinstance(each, dict)
@@ -291,3 +282,23 @@ def _merge(definition: Document, derived: dict[str, Any]) -> None:
         )
     merge.throws(data, derived["throws"])
     definition.to_mark = merge.to_mark
+
+
+def _merge_type(data: dict[str, Any], key: str, derived: Schema, merge: Merge) -> None:
+    """It goes once nothing is left of it."""
+    stated = data.get(key, {} if key == "status" else {"kind": "Telo.JsonSchema"})
+    # A type that is named, here or in another module, is the author's own choice.
+    if not isinstance(stated, dict) or ("kind" in stated and "name" in stated):
+        return
+    if "kind" in stated:
+        before = stated.get("schema")
+        after = merge.schema(before, derived, (key, "schema"))
+        stated = stated | {"schema": after}
+    else:
+        # Without a keyword that Telo knows, it is a map of fields' schemas.
+        before = stated if key == "status" or not derived or "type" in stated else {}
+        stated = after = merge.schema(before, derived, (key,))
+    if after:
+        data[key] = stated
+    elif before:
+        del data[key]
