@@ -11,10 +11,10 @@ import threading
 from typing import NoReturn
 
 from telo_abi.authoring.serving import serve
-from telo_abi.carriers import _framed
+from telo_abi.carriers import _framed, supervision
 from telo_abi.carriers.attach import OUR_STACK
 from telo_abi.carriers.connection import CONTROLLER_END, STALL_SECONDS, Connection
-from telo_abi.interpreter import process_pools, stderr
+from telo_abi.interpreter import debugger, process_pools, stderr
 from telo_abi.protocol.link import EXITED, Severed
 from telo_abi.runtime.loading.sources import Selector
 
@@ -25,7 +25,11 @@ _LAST_SECONDS = 2.0
 # Raised when time is up, so that every thread's stack is printed without the GIL.
 _PRINT_STACKS = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
 
-_watching = False
+# Names the descriptor on which the bridge asks how this process is.
+_SUPERVISOR = "TELO_PY_SUPERVISOR"
+
+_watching = _supervised = False
+_supervisor = -1
 
 
 class _HostConnection(Connection):
@@ -44,14 +48,28 @@ class _HostConnection(Connection):
 @functools.cache
 def _prepare_process() -> None:
     _framed.fill_standard_streams()
+    faulthandler.enable(file=2)
     threading.stack_size(OUR_STACK)
     process_pools.tie_workers_to_this_process()
 
 
-def prepare(sock: socket.socket | None = None, unwind: float = UNWIND_SECONDS) -> None:
-    """Call it before loading the source, so that not even an import outlives the kernel."""
-    global _watching
+def prepare(
+    sock: socket.socket | None = None, unwind: float = UNWIND_SECONDS, *, supervised: bool = False
+) -> None:
+    """Call it before loading the source, so that not even an import outlives the kernel.
+
+    A `supervised` host is stopped by its parent. It survives a signal to their whole group, so
+    that the calls in flight can finish.
+    """
+    global _watching, _supervised, _supervisor
     _prepare_process()
+    if _SUPERVISOR in os.environ:
+        _supervisor, supervised = int(os.environ.pop(_SUPERVISOR)), True
+        os.set_inheritable(_supervisor, False)
+    if supervised:
+        _supervised = True
+        _framed.survive_signals(_supervisor)
+        debugger.install()
     if sock is not None and not _watching:
         _watching = True
         sock.set_inheritable(False)
@@ -69,7 +87,10 @@ def host(
     prepare(sock, unwind)
     connection = _HostConnection(sock, CONTROLLER_END, stall, lend=True)
     dispatcher = serve(catalog, connection)
-    _framed.catch_signals()
+    if not _supervised:
+        _framed.catch_signals()
+    if _supervisor >= 0:
+        supervision.answer_on(_supervisor, dispatcher)
     # No handler runs on the main thread, on any carrier.
     threading.Thread(
         target=connection.read_until_severed, args=[dispatcher], name="telo-reader", daemon=True

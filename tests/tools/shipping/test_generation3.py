@@ -73,7 +73,7 @@ def test_a_failing_step_undoes_the_ones_before_it(steps):
 def test_a_failing_inverse_does_not_stop_the_rest(steps):
     outcomes, stderr = steps(*create("Layers", fail="inverse"), "destroy")
     assert codes(outcomes) == ["ERR_EFFECT_RECOVERY_FAILED"]
-    assert "the inverse broke" in outcomes[1]["error"]["message"]
+    assert "RuntimeError" in outcomes[1]["error"]["message"] and "the inverse broke" in stderr
     assert stderr.endswith("undid first\n")
 
 

@@ -58,7 +58,6 @@ def test_a_runnable_has_the_terminal_its_files_and_the_environment():
     [
         (["failing", "--input", '{"code": "ERR_MINE"}'], "Error: ERR_MINE: as asked"),
         (["failing", "--input", '{"crash": 1}'], "ERR_CONTROLLER_HOST_EXITED"),
-        (["Layers", "--config", '{"fail": "inverse"}'], "ERR_EFFECT_RECOVERY_FAILED"),
         (["Provider", "--input", "{}"], "no `invoke` or `call`"),
         ([], "name one of Careless, Echo"),
     ],
@@ -67,6 +66,11 @@ def test_a_failure_is_named_without_a_traceback(arguments, said):
     stderr = run(*arguments, status=1).stderr
     assert re.search(said, stderr)
     assert "Traceback" not in stderr
+
+
+def test_a_failing_inverse_shows_its_line():
+    stderr = run("Layers", "--config", '{"fail": "inverse"}', status=1).stderr
+    assert "ERR_EFFECT_RECOVERY_FAILED" in stderr and stderr.count("in second") == 1
 
 
 def test_a_panic_shows_only_the_authors_frames():
