@@ -1,7 +1,6 @@
 """A sink made of a `logging.Handler`."""
 
 import logging
-import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -20,8 +19,7 @@ def sink(handler: logging.Handler | Callable[[Any], logging.Handler], /) -> type
     """
     if isinstance(handler, type) or not (isinstance(handler, logging.Handler) or callable(handler)):
         raise TypeError(f"expected a logging.Handler, or a function that makes one: {handler!r}")
-    module = sys._getframe(1).f_globals.get("__name__", "__main__")
-    members = {"_source": handler, "__module__": module}
+    members = {"_source": handler, "__module__": __name__}
     return controller(type("Sink", (_HandlerSink,), members))
 
 

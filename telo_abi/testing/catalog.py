@@ -7,6 +7,7 @@ import os
 import sys
 import weakref
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -23,20 +24,30 @@ _PREFIX = "pkg:telo/local/python?path="
 _known: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
 
+def module_of(controller: Any) -> str:
+    """One that we made, as in `Sink = telo.sink(handler)`, belongs to the first that has it."""
+    own: str = controller.__module__
+    if own.partition(".")[0] != "telo_abi":
+        return own
+    modules = (it for it in sys.modules.copy().items() if type(it[1]) is ModuleType)
+    holders = (name for name, it in modules if id(controller) in map(id, [*vars(it).values()]))
+    return next(holders, own)
+
+
 def purl_of(controller: Any) -> str:
     """It names the controller's file, module and qualified name."""
-    module = controller.__module__
+    module = module_of(controller)
     file = getattr(sys.modules.get(module), "__file__", None) or ""
-    name = quote(f"{module}:{_name_of(controller)}", ":")
+    name = quote(f"{module}:{_name_of(controller, module)}", ":")
     purl = f"{_PREFIX}{quote(os.fsencode(file))}#{name}"
     _known[purl] = controller
     return purl
 
 
-def _name_of(controller: Any) -> str:
+def _name_of(controller: Any, module: str) -> str:
     """One that a call made, as in `Web = telo.asgi(app)`, goes by the name that it is bound to."""
     own: str = controller.__qualname__
-    members = getattr(sys.modules.get(controller.__module__), "__dict__", {})
+    members = getattr(sys.modules.get(module), "__dict__", {})
     if "." in own or members.get(own) is controller:
         return own
     bound = (name for name, value in members.copy().items() if value is controller)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from telo_abi.carriers.artifacts import artifact_in
 from telo_abi.interpreter.settings import read_settings
+from telo_abi.testing.catalog import module_of
 
 MANIFEST = "telo.yaml"
 
@@ -101,7 +102,7 @@ def _imported(entry_point: str) -> Any:
 
 def listing_of(controller: Any) -> Listing:
     """Of a class or function. One that its project does not list has no names."""
-    module = sys.modules.get(controller.__module__)
+    module = sys.modules.get(module_of(controller))
     file = Path(getattr(module, "__file__", None) or "none").absolute()
     # A project that is installed, and not in place, is found from where its tests are run.
     for start in (file.parent, Path.cwd()):
