@@ -1,20 +1,23 @@
 """What the code says of each controller's Telo.Definition."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from telo_abi.authoring.json_schemas import keywords, schemas
+from telo_abi.authoring.json_schemas.docstrings import description_of
+from telo_abi.authoring.json_schemas.keywords import GUESS, Schema
 from telo_abi.runtime.loading.declarations import declared_of
 from telo_abi.runtime.loading.descriptions import ControllerDescription
 from telo_abi.runtime.loading.signatures import Signature
-from telo_abi.tools.manifest import keywords
-from telo_abi.tools.manifest.docstrings import description_of
+from telo_abi.testing.schemas import issues_of
 from telo_abi.tools.manifest.errors import ManifestError
-from telo_abi.tools.manifest.keywords import GUESS, Schema
-from telo_abi.tools.manifest.schemas import schema_of
 from telo_abi.values.annotations import Namespace
 from telo_abi.values.reading import read
 from telo_abi.values.records import camel
+
+schema_of = functools.partial(schemas.schema_of, issues_of=issues_of)
 
 _MAY_THROW = ("Telo.Invocable", "Telo.Runnable", "Telo.Callable")
 _REF = "x-telo-ref"

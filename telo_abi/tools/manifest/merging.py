@@ -6,7 +6,7 @@ One without the mark is the author's, and stays unless it contradicts the code.
 
 from typing import Any, NamedTuple
 
-from telo_abi.tools.manifest.keywords import (
+from telo_abi.authoring.json_schemas.keywords import (
     GUESS,
     LISTS_OF_SCHEMAS,
     MAPS_OF_SCHEMAS,

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from telo_abi.authoring.json_schemas.keywords import Schema
 from telo_abi.runtime.loading.descriptions import SINKS_KEYS
 from telo_abi.runtime.loading.sources import load_source
 from telo_abi.tools.bundle.bridge import MODULE, node_candidate
 from telo_abi.tools.manifest.definitions import Controller, as_kind
 from telo_abi.tools.manifest.documents import Document, split
 from telo_abi.tools.manifest.errors import ManifestError
-from telo_abi.tools.manifest.keywords import Schema
 from telo_abi.tools.manifest.merging import Merge, map_at
 
 _CANDIDATE = re.compile(

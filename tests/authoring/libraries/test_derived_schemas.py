@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 
 import telo_abi as telo
 from telo_abi.testing.schemas import issues_of
-from telo_abi.tools.manifest.schemas import schema_of
+from telo_abi.tools.manifest.definitions import schema_of
 from telo_abi.values.convert import converter
 from telo_abi.values.errors import FrameError
 from telo_abi.values.reading import read

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError
 
-from telo_abi.tools.manifest import keywords
-from telo_abi.tools.manifest.keywords import DEFINED, Role, Schema
+from telo_abi.authoring.json_schemas import keywords
+from telo_abi.authoring.json_schemas.keywords import DEFINED, Role, Schema
 from telo_abi.values.forms import Form
 from telo_abi.values.models.schemas import (
     FIELDS,

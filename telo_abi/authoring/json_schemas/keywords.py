@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal
 
-from telo_abi.testing.schemas import issues_of
 from telo_abi.values.registry import registration_for
 from telo_abi.values.stand_ins import in_order
 
 Schema = dict[str, Any]
+# Gives what is wrong with a value, by a schema.
+Validate = Callable[[Any, Schema], object]
 # A configuration and inputs both arrive, but the kernel fills defaults into inputs alone.
 Role = Literal["config", "inputs", "result"]
 
@@ -100,7 +101,7 @@ def as_json(value: Any) -> Any:
     return str(dumped) if hasattr(dumped, "total_nanos") else as_json(dumped)
 
 
-def finish(root: Schema, defined: dict[str, Schema]) -> Schema:
+def finish(root: Schema, defined: dict[str, Schema], issues_of: Validate) -> Schema:
     """The kernel looks for its annotations in place, so only what contains itself stays named."""
 
     def named_in(schema: Schema) -> set[str]:

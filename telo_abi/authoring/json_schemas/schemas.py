@@ -9,13 +9,13 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from telo_abi.authoring.fields import Accessor, Expr
+from telo_abi.authoring.json_schemas import keywords
+from telo_abi.authoring.json_schemas.docstrings import description_of, field_docstrings
+from telo_abi.authoring.json_schemas.keywords import DEFINED, GUESS, Role, Schema, as_json
 from telo_abi.authoring.needs import Need
 from telo_abi.authoring.references import Ref
 from telo_abi.runtime.loading.declarations import Keywords
 from telo_abi.runtime.streams.stream import Stream
-from telo_abi.tools.manifest import keywords
-from telo_abi.tools.manifest.docstrings import description_of, field_docstrings
-from telo_abi.tools.manifest.keywords import DEFINED, GUESS, Role, Schema, as_json
 from telo_abi.values import Duration, Timestamp, UInt, Url, forms
 from telo_abi.values.constraints import constraints_in
 from telo_abi.values.forms import Field, Form, bare
@@ -51,10 +51,18 @@ _SHAPE = {"type", "anyOf", "$ref", "$defs", "items", "prefixItems", "additionalP
 _SHAPE |= {"enum", "format", "contentEncoding", "propertyNames", "patternProperties"}
 
 
-def schema_of(form: Form, role: Role, slots: Mapping[Any, Schema] | None = None) -> Schema:
-    """`slots` has the `x-telo-ref` of each controller that a `Ref[...]` may name."""
+def schema_of(
+    form: Form,
+    role: Role,
+    slots: Mapping[Any, Schema] | None = None,
+    issues_of: keywords.Validate = lambda value, schema: None,
+) -> Schema:
+    """`slots` has the `x-telo-ref` of each controller that a `Ref[...]` may name.
+
+    A default for which `issues_of` finds anything is left out.
+    """
     writer = _Writer(role, slots or {})
-    schema = keywords.finish(writer.write(form), writer.defined)
+    schema = keywords.finish(writer.write(form), writer.defined, issues_of)
 
     def is_kept(key: str, value: Any) -> bool:
         # Telo 0.81's validator strips the braces from a string that is one template, tagged or not.
@@ -120,7 +128,7 @@ class _Writer:
                     return {f"{GUESS}x-telo-ref": slot, "x-telo-ref": {"kind": slot["kind"]}}
                 return dict(_HOOKED.get(form.kind, {}))
             case forms.Model(library="pydantic"):
-                from telo_abi.tools.manifest.pydantic_models import model_schema
+                from telo_abi.authoring.json_schemas.pydantic_models import model_schema
 
                 return model_schema(form.hint, self._role, self)
             case forms.Model(inner=forms.Noted()):
