@@ -2,8 +2,6 @@
 
 A child interpreter must see the bundle's packages, and the host's `environ` is not ours to change.
 So `sys.executable` becomes the interpreter of a small virtual environment that lists them.
-
-This also loads into release 0.1.0's runtime, so it uses nothing of ours that is newer.
 """
 
 import os
@@ -12,18 +10,20 @@ import sys
 from types import ModuleType
 
 from telo_abi.interpreter.import_hooks import after_import
-from telo_abi.interpreter.programs import cached, runnable
+from telo_abi.interpreter.restoring import restored
+from telo_abi.interpreter.run_cache import cached, line_that_holds
 from telo_abi.interpreter.settings import PYTHON, Settings
 
 # How `telo-py bundle` begins a Python script, which the shell and Python can both read.
 SCRIPT_START = b"#!/bin/sh\n''':'\n"
-_LAYOUT = 2
+_LAYOUT = 3
 _PTH = f"lib/python{PYTHON}/site-packages/bundles.pth"
 
 # What children need of the bundles so far: folders of packages, of own code and of programs.
 _sites: list[str] = []
 _roots: list[str] = []
 _commands: dict[str, str] = {}
+_mirrors: list[str] = []
 _interpreter = sys.executable
 _search_path = os.environ.get("PATH", os.defpath)
 
@@ -31,7 +31,7 @@ _search_path = os.environ.get("PATH", os.defpath)
 def activate(bundle: str, settings: Settings, guest: bool) -> None:
     """A `guest` is in an interpreter that the host started, whose settings stay the host's."""
     try:
-        place = bundle if settings.editable else runnable(bundle)
+        place = bundle if settings.editable else restored(bundle)
     except OSError as error:
         place = bundle
         warn(f"the programs in {bundle} cannot be run: {error}")
@@ -64,6 +64,7 @@ def _share_with_children(bundle: str, place: str, settings: Settings, sites: lis
     roots = [f"{source}/src", source] if os.path.isdir(source) else [os.path.dirname(source)]
     _roots.extend(filter(os.path.isdir, roots))
     _sites.extend(sites)
+    _mirrors.extend({place} - {bundle})
     for folder in filter(os.path.isdir, (os.path.join(each, "bin") for each in sites)):
         for name in sorted(os.listdir(folder)):
             _commands.setdefault(name, os.path.join(folder, name))
@@ -105,7 +106,10 @@ def _write_environment(draft: str, final: str) -> None:
     settings = f"home = {os.path.dirname(real)}\ninclude-system-site-packages = false\n"
     _write(draft, "pyvenv.cfg", settings)
     lines = [f"import site; site.addsitedir({each!a})\n" for each in _sites]
-    _write(draft, _PTH, "".join(lines) + f"import sys; sys.path += {_roots!a}\n")
+    lines.append(f"import sys; sys.path += {_roots!a}\n")
+    # A child may outlive this process, so it keeps the cache's folders from being pruned itself.
+    lines += map(line_that_holds, (final, *_mirrors))
+    _write(draft, _PTH, "".join(lines))
     os.mkdir(os.path.join(draft, "bin"))
     interpreters = ("python", "python3", f"python{PYTHON}")
     for name in interpreters:

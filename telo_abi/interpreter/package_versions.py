@@ -1,7 +1,4 @@
-"""Refusing a bundle whose packages the process already has in another version.
-
-This also loads into release 0.1.0's runtime, so it uses nothing of ours that is newer.
-"""
+"""Refusing a bundle whose packages the process already has in another version."""
 
 import os
 import sys

@@ -1,5 +1,6 @@
 """Gathering calls into batches, and giving each caller its own result."""
 
+import contextlib
 import functools
 import itertools
 import threading
@@ -15,6 +16,8 @@ from telo_abi.runtime.dispatch.limits import Limiter
 from telo_abi.runtime.errors import PANIC, Cancelled, Error
 from telo_abi.runtime.loading.decorators import Limits
 from telo_abi.runtime.loading.entries import Batch, Entry
+from telo_abi.values.lowering import lower
+from telo_abi.values.registry import registration_for
 
 # With no `concurrency`, this many full batches may run at once.
 _MOST_BATCHES = 32
@@ -165,7 +168,7 @@ class _RunningBatch(Work):
         return entry.run(list(self._members.values()))
 
     def _on_caller_cancelled(self, call: Call, reason: str | None) -> None:
-        self.owner.scheduler.soon(call.abandon)
+        self.owner.scheduler.soon(functools.partial(_abandon, call))
         self._interested.discard(call)
         if not self._interested:
             self.cancel(reason or "every caller in the batch was cancelled")
@@ -176,7 +179,7 @@ class _RunningBatch(Work):
         is_list = isinstance(result, Sized) and not isinstance(result, str | bytes | Mapping | Set)
         is_list = is_list and not hasattr(result, "columns")  # A frame iterates over its columns.
         is_list = is_list and getattr(result, "ndim", 1) != 0
-        results = list(result) if is_list else []
+        results = _items_of(result) if is_list else []
         if not is_list or len(results) != len(self._members):
             kind = "None" if result is None else f"a value of type {type(result).__name__}"
             raise Error(
@@ -201,3 +204,19 @@ class _RunningBatch(Work):
         # Their tokens point back here, and the inputs must not wait for a collection.
         self._members = {}
         self.retire()
+
+
+def _abandon(call: Call) -> None:
+    """Answer it now. Its streams end too, or the batch would wait for what will never come."""
+    call.abandon()
+    call.end()
+
+
+def _items_of(results: Any) -> list[Any]:
+    """Iterating a library's column loses its nulls and nanoseconds, which sending it keeps."""
+    if type(results) is not list and registration_for(type(results)) is not None:
+        # Results are matched by position, so a Series' labels are left behind.
+        with contextlib.suppress(ValueError):
+            if type(items := lower(getattr(results, "array", results))) is list:
+                return items
+    return list(results)

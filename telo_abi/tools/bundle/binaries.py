@@ -24,6 +24,8 @@ class Binary:
     libraries: list[str] = field(default_factory=list)
     search_path: list[str] = field(default_factory=list)
     floor: tuple[int, ...] = ()
+    # Whether the libraries that it loads are given its search path too.
+    passes_search_path_on: bool = True
 
 
 def read_binary(path: Path, arch: str) -> Binary | None:
@@ -60,6 +62,7 @@ def _read_elf(data: mmap.mmap) -> Binary:
         loaded = [it[1:] for it in segments if it[0] == _PT_LOAD and 0 <= address - it[2] < it[3]]
         return int(loaded[0][0] + address - loaded[0][1])
 
+    binary.passes_search_path_on = _DT_RUNPATH not in values
     strings = offset(values[_DT_STRTAB])
     for tag, value in entries:
         if tag == _DT_NEEDED:

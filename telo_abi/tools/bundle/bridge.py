@@ -1,6 +1,5 @@
 """A bundle's way into the Node kernel: the bridge, and the module that a manifest names."""
 
-import glob
 import json
 import shutil
 from collections.abc import Iterable
@@ -8,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from telo_abi.tools.bundle.message_table import message_table
+from telo_abi.tools.bundle.publishing import pattern_for
 
 _SOURCES = Path(__file__).resolve().parents[2] / "bridge"
 MODULE = "controller.mjs"
@@ -43,6 +43,6 @@ def node_candidate(bundle: str, name: str, axes: dict[str, str] | None = None) -
     """
     members = {"path": quote(f"{bundle}/{MODULE}")}
     if axes:
-        members |= {**axes, "siblings": f"{quote(glob.escape(bundle.removeprefix('./')))}/**"}
+        members |= {**axes, "siblings": quote(pattern_for(bundle), safe="/*")}
     query = "&".join(f"{key}={each}" for key, each in members.items())
     return f"pkg:telo/local/js?{query}#{quote(name, safe='')}"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from telo_abi.interpreter.settings import NAME
-from telo_abi.tools.bundle.ignored import ignored_under, looks_private
+from telo_abi.tools.bundle.ignored import ignored_under
 from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.static_analysis import with_neighbours
@@ -23,8 +23,9 @@ class Selection:
         """`apart` holds the folders that are no part of it, such as the bundle's own."""
         self.folder = folder
         self.files: list[Path] = []
-        self.ignored_but_shipped: list[Path] = []
-        self.private: list[Path] = []
+        # The files and folders that would have shipped, if git did not ignore them.
+        self.ignored: list[Path] = []
+        self.include = project.setting("include") if project else []
         self._apart = apart
         self._included = self._matching(project, "include")
         self._excluded = self._matching(project, "exclude")
@@ -33,28 +34,35 @@ class Selection:
         usual = {each for each in entries if each.name not in _NOT_AT_THE_TOP}
         if project and project.is_script:
             usual = set(with_neighbours(project.source))
-        # A script may lie in a vast folder, and a project holds its virtual environment.
-        asked = (
-            {it for it in usual if it.name[0] != "."} | self._leading_to_included | self._included
-        )
-        # None stands for every file, since without git none is known to be meant for sharing.
-        self._ignored = ignored_under(folder, [it.name for it in entries if it in asked])
+        # What git ignores under each folder, since it looks through no link and into no submodule.
+        self._repositories = {folder: ignored_under(folder, project.origin if project else None)}
         for path in entries:
             self._visit(path, path in usual, named=False)
 
-    def withholds(self, relative: Path) -> bool:
+    def is_excluded(self, relative: Path) -> bool:
         """Whether a file must stay out, even if a build backend would ship it."""
-        path = self.folder / relative
         above = [self.folder / each for each in relative.parents[:-1]]
-        return (
-            relative in self.private
-            or not self._excluded.isdisjoint([path, *above])
-            or (self._is_ignored(path) and looks_private(relative))
-            or any((each / marker).exists() for each in above for marker in _MARKERS)
+        return not self._excluded.isdisjoint([self.folder / relative, *above]) or any(
+            map(_is_environment, above)
         )
 
-    def _is_ignored(self, path: Path) -> bool:
-        return self._ignored is not None and not self._ignored.isdisjoint([path, *path.parents])
+    def is_ignored(self, path: Path) -> bool:
+        """Whether git ignores it or, for a link, what it leads to."""
+        if path.is_symlink() and (real := path.resolve()).is_file():
+            if real.parent not in self._repositories:
+                self._repositories[real.parent] = ignored_under(real.parent)
+            if self._repositories[real.parent](real):
+                return True
+        return any(it(path) for top, it in self._repositories.items() if top in path.parents)
+
+    def _holds_any(self, path: Path) -> bool:
+        """Whether there is anything worth the author's notice, which caches and bundles are not."""
+        if path.name in _NEVER or path.suffix == ".pyc" or path in self._apart:
+            return False
+        if not path.is_dir() or path.is_symlink():
+            return True
+        inside = (each for each in path.iterdir() if not each.name.startswith("."))
+        return not _is_environment(path) and any(map(self._holds_any, inside))
 
     def _matching(self, project: Project | None, setting: str) -> set[Path]:
         found: set[Path] = set()
@@ -87,27 +95,24 @@ class Selection:
             named = True
         if not (usual or named or path in self._leading_to_included):
             return
+        is_asked_for = named or path in self._leading_to_included
+        if not is_asked_for and self.is_ignored(path):
+            if self._holds_any(path):
+                self.ignored.append(path.relative_to(self.folder))
+            return
         if path.is_symlink() and (not path.exists() or path.resolve() in path.parents):
             raise BundleError(f"the link {path} leads nowhere, or to a folder that holds it")
         if path.is_file():
-            self._add(path, named)
-        elif path.is_dir() and not any((path / marker).exists() for marker in _MARKERS):
-            # git does not look through a link, or into another repository.
-            if self._ignored is not None and (path.is_symlink() or (path / ".git").exists()):
-                self._ignored |= ignored_under(path) or set()
+            self.files.append(path.relative_to(self.folder))
+        elif path.is_dir() and not _is_environment(path):
+            if path.is_symlink() or (path / ".git").exists():
+                self._repositories[path] = ignored_under(path)
             for each in sorted(path.iterdir()):
                 self._visit(each, usual, named)
 
-    def _add(self, path: Path, named: bool) -> None:
-        relative = path.relative_to(self.folder)
-        ignored = self._is_ignored(path)
-        unknown = self._ignored is None and path.suffix != ".py"
-        if (ignored or unknown) and not named and looks_private(relative):
-            self.private.append(relative)
-            return
-        self.files.append(relative)
-        if ignored:
-            self.ignored_but_shipped.append(relative)
+
+def _is_environment(folder: Path) -> bool:
+    return any((folder / marker).exists() for marker in _MARKERS)
 
 
 def copy_files(names: Iterable[Path], folder: Path, into: Path) -> list[Path]:

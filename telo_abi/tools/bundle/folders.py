@@ -4,9 +4,13 @@ In the author's environment these are editable, so their packages have every fil
 the code. A wheel adds the metadata, the scripts and whatever is generated or compiled.
 """
 
+import filecmp
 import shutil
 import sys
+import time
 from collections.abc import Collection
+from contextlib import suppress
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -25,7 +29,7 @@ class _BuildFailed(BundleError):
     pass
 
 
-def _build(folder: Path, installer: Installer) -> Path:
+def _build(folder: Path, installer: Installer, version: str | None = None) -> Path:
     """Returns the `.dist-info`, in a folder that holds what the wheel does."""
     announce(f"Building {folder}")
     work = installer.new_folder()
@@ -34,6 +38,7 @@ def _build(folder: Path, installer: Installer) -> Path:
     settings = f"[build]\nbuild_base = {place}/build\n[egg_info]\negg_base = {place}\n"
     (work / "setup.cfg").write_text(settings, encoding="utf-8")
     variables = {"DIST_EXTRA_CONFIG": str(work / "setup.cfg")}
+    variables |= {"SETUPTOOLS_SCM_PRETEND_VERSION": version} if version else {}
     words = ["build", "--wheel", "--python", installer.python or sys.executable, *installer.links]
     done = installer.attempt(*words, "-o", work / "wheel", folder=folder, variables=variables)
     if done.returncode:
@@ -44,17 +49,59 @@ def _build(folder: Path, installer: Installer) -> Path:
     return next(work.glob("files/*.dist-info"))
 
 
-def _build_project(selection: Selection, installer: Installer) -> Path:
+def _build_copy(selection: Selection, installer: Installer, version: str | None = None) -> Path:
+    """From the files that ship and no others, so with no repository to give the `version`."""
+    copy = installer.new_folder()
+    copy_files(selection.files, selection.folder, copy)
+    return _build(copy, installer, version)
+
+
+def _build_selection(selection: Selection, installer: Installer) -> Path:
+    """A wheel's files, less those that the backend merely copied from what must stay out."""
+    started = time.time_ns()
     try:
-        return _build(selection.folder, installer)
+        info = _build(selection.folder, installer)
     except _BuildFailed as failure:
         # setuptools takes the folder that holds the bundle for a second package, and gives up.
-        copy = installer.new_folder()
-        copy_files(selection.files, selection.folder, copy)
         try:
-            return _build(copy, installer)
+            return _build_copy(selection, installer)
         except _BuildFailed:
             raise failure from None
+    built = _contents(info)
+    homes, shipped = _homes(built, selection), set(selection.files)
+    originals = {name: homes.get(name.parts[0], Path()) / name for name in built}
+    unselected = {name: it for name, it in originals.items() if it not in shipped}
+    unwanted = {name for name, it in unselected.items() if selection.is_excluded(it)}
+    if copied := _copied_from_ignored(unselected, info.parent, selection, started) - unwanted:
+        # An earlier build may have left them there. Only the backend knows if it makes them.
+        with suppress(_BuildFailed):
+            version = PathDistribution(info).version
+            copied -= set(_contents(_build_copy(selection, installer, version)))
+    for name in unwanted | copied:
+        (info.parent / name).unlink()
+    records.write_record(info)
+    generated = {it for name, it in unselected.items() if name not in unwanted | copied}
+    selection.ignored = [each for each in selection.ignored if each not in generated]
+    return info
+
+
+def _copied_from_ignored(
+    originals: dict[Path, Path], wheel: Path, selection: Selection, started: int
+) -> set[Path]:
+    """Those of a wheel's files that equal one which git ignores, and the build did not write."""
+    ignored = [selection.folder / each for each in selection.ignored] if originals else []
+    ignored += [file for each in ignored for file in each.rglob("*")]
+    ignored += filter(selection.is_ignored, (selection.folder / it for it in originals.values()))
+    by_size: dict[int, list[Path]] = {}
+    for file in filter(Path.is_file, ignored):
+        if not started < file.stat().st_mtime_ns <= time.time_ns():
+            by_size.setdefault(file.stat().st_size, []).append(file)
+    return {
+        name
+        for name in originals
+        for file in by_size.get((wheel / name).stat().st_size, ())
+        if filecmp.cmp(file, wheel / name, shallow=False)
+    }
 
 
 def _contents(info: Path) -> list[Path]:
@@ -72,40 +119,30 @@ def _homes(built: list[Path], selection: Selection) -> dict[str, Path]:
     return homes
 
 
-def _place(info: Path, selection: Selection, into: Path, whole: bool) -> dict[Path, Path]:
-    """Copy a wheel's files, but those that the selection keeps out. Returns where each went.
-
-    If `whole`, each package also gets its files that the wheel lacks.
-    """
+def _place(info: Path, selection: Selection, into: Path, whole: bool) -> list[Path]:
+    """Copy a wheel's files. If `whole`, each package also gets those that the wheel lacks."""
     built = _contents(info)
-    homes, shipped = _homes(built, selection), set(selection.files)
-    placed = {}
-    for name in built:
-        original = homes.get(name.parts[0], Path()) / name
-        if original in shipped or not selection.withholds(original):
-            (placed[name],) = copy_files([name], info.parent, into)
+    homes = _homes(built, selection)
+    placed = dict(zip(built, copy_files(built, info.parent, into), strict=True))
     for top, home in homes.items() if whole else ():
         beside = [it.relative_to(home) for it in selection.files if it.is_relative_to(home / top)]
         missing = [each for each in beside if each not in placed]
         placed |= zip(missing, copy_files(missing, selection.folder / home, into), strict=True)
-    return placed
+    return list(placed.values())
 
 
 def add_dependency(
     folder: Path, editable: bool, lib: Path, apart: Collection[Path], installer: Installer
 ) -> Selection:
     """Copy a dependency that is a folder. Returns which of that folder's files were considered."""
-    info = _build(folder, installer)
     project = Project(folder) if (folder / "pyproject.toml").is_file() else None
     selection = Selection(folder, project, apart)
+    info = _build_selection(selection, installer)
     placed = _place(info, selection, lib, whole=editable)
-    records.write_record(shutil.copytree(info, lib / info.name), placed.values())
-    shipped = {each.parts for each in placed}
-    selection.ignored_but_shipped = [
-        each
-        for each in selection.ignored_but_shipped
-        if any(each.parts[depth:] in shipped for depth in range(len(each.parts)))
-    ]
+    records.write_record(shutil.copytree(info, lib / info.name), placed)
+    # The rest of its folder would not have shipped in any case.
+    tops = {each.relative_to(lib).parts[0] for each in placed}
+    selection.ignored = [each for each in selection.ignored if tops & set(each.parts)]
     return selection
 
 
@@ -119,9 +156,10 @@ def add_project(
         return project.dependencies
     is_built = "build-system" in project.document or (project.folder / "setup.py").is_file()
     is_dynamic = bool({"version", "dependencies"} & set(project.table.get("dynamic", ())))
-    if project.tool("uv").get("package", is_built or is_dynamic):
+    is_package = project.tool("poetry").get("package-mode", is_built or is_dynamic)
+    if project.tool("uv").get("package", is_package):
         try:
-            return _add_built(_build_project(selection, installer), selection, bundle)
+            return _add_built(_build_selection(selection, installer), selection, bundle)
         except _BuildFailed as failure:
             if is_dynamic or any(each.suffix in _COMPILED for each in selection.files):
                 raise
@@ -145,7 +183,7 @@ def _add_built(info: Path, selection: Selection, bundle: Path) -> list[Requireme
     for each in scripts:
         (info.parent / each).unlink()
     records.write_record(info)
-    placed += _place(info, selection, root, whole=True).values()
+    placed += _place(info, selection, root, whole=True)
     records.write_record(shutil.copytree(info, root / info.name), placed)
     return records.needs_of(info)
 

@@ -47,7 +47,8 @@ class Installer:
         return path
 
     @cached_property
-    def _pip_environment(self) -> dict[str, str]:
+    def pip_environment(self) -> dict[str, str]:
+        """The variables that give uv the indexes which pip is set to use."""
         return pip_environment(self.new_folder())
 
     def attempt(
@@ -64,7 +65,7 @@ class Installer:
         return subprocess.run(
             [find_uv_bin(), *words],
             cwd=folder or self.folder,
-            env={**kept, **(self._pip_environment if fetches else {}), **(variables or {})},
+            env={**kept, **(self.pip_environment if fetches else {}), **(variables or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=None if shown and sys.stderr.isatty() else subprocess.PIPE,
@@ -103,8 +104,7 @@ class Installer:
                 )
             python = self.python
         if target.wheels_only:
-            system = "apple-darwin" if target.os == "darwin" else f"manylinux_{target.glibc}"
-            options.append(f"--python-platform={target.machine}-{system.replace('.', '_')}")
+            options.append(f"--python-platform={target.platform}")
             options.append(f"--python-version={target.markers['python_full_version']}")
         return [*options, "--python", python]
 

@@ -10,17 +10,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from telo_abi.carriers.artifacts import BundleError as BundleError
-from telo_abi.interpreter.programs import LISTING
+from telo_abi.interpreter.restoring import ARCHIVE, LISTING
 from telo_abi.interpreter.settings import NAME, read_settings
 from telo_abi.tools.bundle.bridge import BRIDGE_ENTRIES
 
 ABIS = ("telo-6", "telo-3")
 
 # What a bundle's folder may hold, besides what file managers leave.
-_OWN = {NAME, LISTING, "controller.so", "controller.dylib", "lib", "python", "source"}
+_OWN = {NAME, LISTING, ARCHIVE, "controller.so", "controller.dylib", "lib", "python", "source"}
 _OWN |= {*BRIDGE_ENTRIES, ".DS_Store"}
-# What the folder that a bundle is made in may hold. The files are release 0.1.0's.
-_AT_WORK = {"fresh", "previous", "locked.txt", "requirements.txt", "pylock.toml"}
+# What the folder that a bundle is made in may hold.
+_AT_WORK = {"fresh", "previous"}
 
 
 def _check_replaceable(target: Path) -> None:

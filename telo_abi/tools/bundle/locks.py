@@ -13,17 +13,13 @@ import tomlkit
 from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
 
+from telo_abi.tools.bundle.exporters import EXPORTERS, export
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.project import Project, read_toml
+from telo_abi.tools.bundle.targets import Target
 
 OURS = "telo-abi"
-# Each other tool's lock, the table that holds its origins, and the command that exports them.
-_EXPORTERS = {
-    "poetry.lock": ("poetry", "poetry export --only main -o requirements.txt"),
-    "pdm.lock": ("pdm", "pdm export --prod -o requirements.txt"),
-    "Pipfile.lock": ("pipenv", "pipenv requirements > requirements.txt"),
-}
 _INCLUDED = re.compile(r"(?m)^\W*?(?:-[rc]|--requirement|--constraint)[ \t=]*(.+?)(?:\s#.*)?\s*$")
 
 
@@ -34,8 +30,10 @@ class Lock:
     packages: list[dict[str, Any]] = field(default_factory=list)
     # A file that was taken as it is, so that nothing has yet compared it with the project.
     unchecked: Path | None = None
-    # A requirements file whose hashes the installer must check.
-    hashed: Path | None = None
+    # A requirements file whose hashes the installer must check, and where its paths start.
+    hashed: tuple[Path, Path] | None = None
+    # Whether it may list development groups, and what telo-py itself needs, unmarked.
+    lists_tools: bool = False
     # The versions to keep to, for what an extra of telo-abi adds.
     pins: list[str] = field(default_factory=list)
 
@@ -52,12 +50,13 @@ def workspace_of(project: Project, installer: Installer) -> list[Path]:
 def resolve(project: Project, given: Path | None, root: Path, installer: Installer) -> Lock:
     """`given` is the file that the user named, and `root` the workspace's folder."""
     file = given or _stated_in(project, root)
-    if file is not None and file.name in _EXPORTERS:
-        raise _needs_export(file, file.name)
+    if file is not None and file.name in EXPORTERS:
+        return _from_another_tool(project, file, installer)
     if file is not None and file.name in ("uv.lock", f"{project.source.name}.lock"):
         return _export(project, file, installer)
     if file is not None and file.suffix == ".toml" and file.name != "pyproject.toml":
-        return Lock(read_packages(file, project.source, installer), None if given else file)
+        packages = read_packages(file, project.source, installer)
+        return Lock(packages) if given else Lock(packages, file, lists_tools=True)
     needed = [each for each in project.dependencies if canonicalize_name(each.name) != OURS]
     is_dynamic = "dependencies" in project.table.get("dynamic", ())
     has_origins = any(_has_sources(each) for each in (project, *_root_project(root)))
@@ -72,7 +71,7 @@ def resolve(project: Project, given: Path | None, root: Path, installer: Install
         return Lock(_compile(files, folder, project, installer) if files else [])
     if _may_state_hashes(file):
         packages = _compile([file], file.parent, project, installer)
-        return Lock(packages, None if given else file, hashed=file)
+        return Lock(packages, None if given else file, hashed=(file, file.parent))
     # Without the project, a name that it gives another origin would be taken from the index.
     both = has_origins or (given is None and bool(needed))
     return Lock(_compile([file, stated] if both else [file], file.parent, project, installer))
@@ -123,29 +122,56 @@ def _stated_in(project: Project, root: Path) -> Path | None:
     if project.is_script:
         return next(filter(Path.is_file, [Path(f"{project.source}.lock")]), None)
     folder = project.folder
-    files = [folder / "pylock.toml", root / "uv.lock", folder / "requirements.txt"]
-    if found := next(filter(Path.is_file, files + [folder / name for name in _EXPORTERS]), None):
+    files = [folder / "pylock.toml", root / "uv.lock", *(folder / name for name in EXPORTERS)]
+    if found := next(filter(Path.is_file, [*files, folder / "requirements.txt"]), None):
         return found
-    for name, (tool, _) in _EXPORTERS.items():
+    for tool in (each.tool for each in EXPORTERS.values()):
         if project.tool(tool).keys() & {"dependencies", "source"}:
-            raise _needs_export(project.origin, name)
+            raise BundleError(
+                f"only {tool} can resolve the dependencies in {project.origin}; run `{tool} lock`"
+            )
     return None
 
 
-def _needs_export(file: Path, lock: str) -> BundleError:
-    tool, command = _EXPORTERS[lock]
-    return BundleError(f"only {tool} can read the dependencies in {file}; first run `{command}`")
+def _check_limits(file: Path, python: object, environments: list[str], target: Target) -> None:
+    """Outside its limits a lock's markers select nothing, and nothing says so."""
+    target.check_python(python, file)
+    try:
+        is_covered = any(Marker(each).evaluate(target.markers) for each in environments)
+    except (InvalidMarker, TypeError) as error:
+        raise BundleError(f"cannot read the environments of {file}: {error}") from None
+    if environments and not is_covered:
+        raise BundleError(
+            f"{file} is only for `{'` or `'.join(environments)}`, and the bundle is for {target}."
+            " Lock the project for that too, or choose another --platform"
+        )
+
+
+def _from_another_tool(project: Project, file: Path, installer: Installer) -> Lock:
+    exported = export(file, installer)
+    if file.name == "poetry.lock":
+        # Its export has this limit only in each line's marker.
+        python = str(read_toml(file)["metadata"]["python-versions"]).replace("^", ">=")
+        if re.fullmatch(r"[<>=!~]=?[^|]+", python) and not re.search("~[^=]", python):
+            installer.target.check_python(python, file)
+    if exported.suffix == ".toml":
+        return Lock(read_packages(exported, project.source, installer, file), lists_tools=True)
+    packages = _compile([exported], file.parent, project, installer)
+    return Lock(packages, hashed=(exported, file.parent), lists_tools=True)
 
 
 def _export(project: Project, file: Path, installer: Installer) -> Lock:
     announce(f"Checking {file.name}")
+    lock = read_toml(file)
+    python, environments = lock.get("requires-python", ""), lock.get("supported-markers", [])
+    _check_limits(file, python, environments, installer.target)
     words: list[str | Path] = ["export", "--locked", "--no-python-downloads"]
     words += ["--python", installer.python] if installer.python else []
     is_scripts = file.name != "uv.lock"
     words += ["--script", project.source] if is_scripts else ["--no-default-groups"]
     folder = project.folder if project.folder.is_relative_to(file.parent) else file.parent
 
-    def export(*more: str) -> list[dict[str, Any]]:
+    def exported(*more: str) -> list[dict[str, Any]]:
         output = installer.new_folder() / "pylock.toml"
         done = installer.attempt(*words, *more, "-o", output, folder=folder)
         if done.returncode:
@@ -155,8 +181,8 @@ def _export(project: Project, file: Path, installer: Installer) -> Lock:
             )
         return read_packages(output, project.source, installer)
 
-    pins = [f"{it['name']}=={it['version']}" for it in export() if "index" in it]
-    return Lock(export("--prune", OURS), pins=pins)
+    pins = [f"{it['name']}=={it['version']}" for it in exported() if "index" in it]
+    return Lock(exported("--prune", OURS), pins=pins)
 
 
 def _compile(
@@ -179,14 +205,20 @@ def _compile(
         refused |= lacking
 
 
-def read_packages(file: Path, source: Path | None, installer: Installer) -> list[dict[str, Any]]:
+def read_packages(
+    file: Path, source: Path | None, installer: Installer, origin: Path | None = None
+) -> list[dict[str, Any]]:
     """With every path made absolute, and every marker decided.
 
-    For a `source`, it leaves out that project itself, and telo-abi.
+    For a `source`, it leaves out that project itself, and telo-abi. `origin` is the lock that
+    the file was exported from.
     """
-    lock = read_toml(file)
+    lock, file = read_toml(file), origin or file
     if not str(lock.get("lock-version")).startswith("1."):
         raise BundleError(f"{file} is not a pylock.toml of version 1")
+    _check_limits(
+        file, lock.get("requires-python", ""), lock.get("environments", []), installer.target
+    )
     # A group named `default` is how a lock that serves several uses lists the project's own needs.
     groups = frozenset(lock.get("default-groups", ())) & {"default"}
     chosen: dict[str, Any] = {"extras": frozenset(), "dependency_groups": groups}
@@ -197,12 +229,14 @@ def read_packages(file: Path, source: Path | None, installer: Installer) -> list
             marker = package.pop("marker", None)
             package.pop("dependencies", None)
             package["name"] = canonicalize_name(package["name"])
-            origins = [package.get(key, {}) for key in ("directory", "archive", "sdist", "vcs")]
-            for origin in (*origins, *package.get("wheels", ())):
-                if "path" in origin:
-                    origin["path"] = str((file.parent / origin["path"]).resolve())
-            is_own = source and (package["name"] == OURS or origins[0].get("path") == str(source))
+            places = [package.get(key, {}) for key in ("directory", "archive", "sdist", "vcs")]
+            for place in (*places, *package.get("wheels", ())):
+                if "path" in place:
+                    place["path"] = str((file.parent / place["path"]).resolve())
+            is_own = source and (package["name"] == OURS or places[0].get("path") == str(source))
             if not is_own and (not marker or Marker(marker).evaluate(chosen, "lock_file")):
+                limit = package.get("requires-python", "")
+                installer.target.check_python(limit, f"{package['name']}, in {file},")
                 packages.append(package)
     except (InvalidMarker, LookupError, TypeError, AttributeError) as error:
         raise BundleError(f"cannot read a package in {file}: {error!r}") from None

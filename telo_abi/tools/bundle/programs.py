@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from telo_abi.interpreter.environment import SCRIPT_START
-from telo_abi.interpreter.programs import LISTING
+from telo_abi.interpreter.restoring import ARCHIVE, LISTING
 from telo_abi.interpreter.settings import Settings
 from telo_abi.tools.bundle.binaries import read_binary
 
@@ -43,12 +43,14 @@ def _is_program(path: Path, arch: str) -> bool:
 
 
 def list_programs(bundle: Path, arch: str) -> None:
-    """The digest tells a cached likeness of this bundle from that of the one it replaces."""
+    """The digest tells a cached mirror of this bundle from that of the one it replaces."""
     files = sorted(filter(Path.is_file, bundle.rglob("*")))
     programs = [each for each in files if _is_program(each, arch)]
     digest = hashlib.sha256(b"\0".join(os.fsencode(it.relative_to(bundle)) for it in files))
-    for each in programs:
+    # A mirror holds copies of these, and of the packages whose files are in the archive.
+    has_archive = (bundle / ARCHIVE).exists()
+    for each in files if has_archive else programs:
         digest.update(each.read_bytes())
-    if programs:
+    if programs or has_archive:
         lines = [digest.hexdigest(), *(str(each.relative_to(bundle)) for each in programs)]
         (bundle / LISTING).write_bytes(os.fsencode("\n".join(lines) + "\n"))

@@ -2,14 +2,13 @@
 
 import tokenize
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from telo_abi.tools.bundle.layout import BundleError
-from telo_abi.tools.bundle.targets import Target
 
 _SETTINGS = ("include", "exclude", "system-libraries")
 
@@ -76,35 +75,28 @@ class Project:
     @property
     def dependencies(self) -> list[Requirement]:
         """Those that are written out. Dynamic ones are known to the build backend alone."""
-        try:
-            return list(map(Requirement, self._strings(self.table, "dependencies")))
-        except InvalidRequirement as error:
-            raise BundleError(f"{self.origin}: a dependency cannot be read: {error}") from None
+        return self._requirements([self._strings(self.table, "dependencies")])
 
     @property
     def development_dependencies(self) -> list[Requirement]:
         """Those of every dependency group."""
         groups = [*self.document.get("dependency-groups", {}).values()]
-        groups.append(self.tool("uv").get("dev-dependencies", []))
+        return self._requirements([*groups, self.tool("uv").get("dev-dependencies", [])])
+
+    @property
+    def optional_dependencies(self) -> list[Requirement]:
+        """Those of every extra."""
+        return self._requirements(self.table.get("optional-dependencies", {}).values())
+
+    def _requirements(self, groups: Iterable[list[Any]]) -> list[Requirement]:
+        # PDM writes an editable one as pip's option.
+        lines = (it for group in groups for it in group if isinstance(it, str) and it[:2] != "-e")
         try:
-            return [Requirement(it) for group in groups for it in group if isinstance(it, str)]
+            return list(map(Requirement, lines))
         except InvalidRequirement as error:
             raise BundleError(f"{self.origin}: a dependency cannot be read: {error}") from None
 
-    def check_python(self, target: Target) -> None:
-        """Refuse a target that `requires-python` rules out."""
-        wanted = str(self.table.get("requires-python", ""))
-        try:
-            allowed = SpecifierSet(wanted)
-        except InvalidSpecifier:
-            why = f"`requires-python` cannot be read: {wanted!r}"
-            raise BundleError(f"{self.origin}: {why}") from None
-        # Another machine may have any patch release.
-        versions = [f"{target.python.removesuffix('t')}.{patch}" for patch in range(40)]
-        if not target.wheels_only:
-            versions = [target.markers["python_full_version"].removesuffix("+")]
-        if not any(allowed.contains(each, prereleases=True) for each in versions):
-            raise BundleError(
-                f"{self.origin} requires Python {wanted}, and the bundle is for {target.python};"
-                " choose another with --python"
-            )
+    @property
+    def entry_points(self) -> dict[str, str]:
+        """Each controller's `module:attribute`. A single file has none."""
+        return {} if self.is_script else dict(self.table["entry-points"]["telo.controllers"])

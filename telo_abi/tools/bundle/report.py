@@ -9,6 +9,8 @@ from urllib.parse import quote
 
 from telo_abi.tools.bundle import interpreter
 from telo_abi.tools.bundle.bridge import node_candidate
+from telo_abi.tools.bundle.contents import Selection
+from telo_abi.tools.bundle.publishing import is_dropped, pattern_for
 from telo_abi.tools.bundle.standalone import Made
 from telo_abi.tools.bundle.targets import this_machine
 
@@ -22,7 +24,7 @@ def platform_axes() -> dict[str, str]:
 
 def purl_for(artifact: str, abi: str, axes: dict[str, str] | None = None) -> str:
     """`artifact` is relative to telo.yaml. The rest of its folder ships in the same layer."""
-    siblings = f"{quote(glob.escape(os.path.dirname(artifact)))}/**"
+    siblings = quote(pattern_for(os.path.dirname(artifact)), safe="/*")
     members = {"path": quote(artifact), **(axes or platform_axes()), "abi": abi}
     query = "&".join(f"{key}={each}" for key, each in members.items())
     return f"pkg:telo/local/dylib?{query}&siblings={siblings}"
@@ -33,15 +35,17 @@ def _size(folder: Path) -> str:
     return f"{len(sizes):,} files, {sum(sizes) / 1e6:.1f} MB"
 
 
-def _listed(heading: str, paths: list[Path], folder: Path) -> Iterator[str]:
-    names = [os.path.relpath(each, folder) for each in paths]
-    if names:
-        yield heading
-        yield from (
-            f"  {name if name.isprintable() else ascii(name)}" for name in names[:_MOST_LISTED]
-        )
+def _left_out(selection: Selection) -> Iterator[str]:
+    if not selection.ignored:
+        return
+    names = [f"{it}/" if (selection.folder / it).is_dir() else str(it) for it in selection.ignored]
+    yield f"Left out of {selection.folder}, because git ignores them:"
+    yield from (f"  {it if it.isprintable() else ascii(it)}" for it in names[:_MOST_LISTED])
     if len(names) > _MOST_LISTED:
         yield f"  and {len(names) - _MOST_LISTED:,} more"
+    patterns = [f"/{glob.escape(each)}" for each in names[:_MOST_LISTED]]
+    yield "To ship any of them, keep it in this line, under [tool.telo]:"
+    yield f"  include = {json.dumps([*selection.include, *patterns], ensure_ascii=False)}"
 
 
 def _needs(made: Made) -> str:
@@ -60,13 +64,7 @@ def _needs(made: Made) -> str:
 def describe(made: Made) -> str:
     """What one bundle holds, and what it needs of its target."""
     lines = [f"Bundled {_size(made.folder)}, in {made.folder}.", _needs(made)]
-    folder = made.selections[0].folder
-    private = [each.folder / it for each in made.selections for it in each.private]
-    shipped = [each.folder / it for each in made.selections for it in each.ignored_but_shipped]
-    heading = "Left out, as git ignores them and they look private (see `include` in [tool.telo]):"
-    lines += _listed(heading, private, folder)
-    heading = "Shipped, though git ignores them (see `exclude` in [tool.telo]):"
-    lines += _listed(heading, shipped, folder)
+    lines += [line for each in made.selections for line in _left_out(each)]
     return "\n".join([*lines, *made.notes])
 
 
@@ -80,6 +78,8 @@ def manifest_lines(bundles: list[Made], source: Path, output: Path, abi: str, na
     if root != manifest.parent:
         lines.append(f"Move it to ./{output.name}, beside telo.yaml.")
     folders = [f"./{each.folder.relative_to(root)}" for each in bundles]
+    if is_dropped(f"{folders[0]}/"):
+        lines.append(f"`telo publish` drops all of {folders[0]}; to publish, use another folder.")
     libraries = [
         purl_for(f"{folder}/{each.target.artifact}", abi, each.target.axes)
         for folder, each in zip(folders, bundles, strict=True)
@@ -110,6 +110,5 @@ def manifest_lines(bundles: list[Made], source: Path, output: Path, abi: str, na
         )
         if native:
             listing("In the Telo.Definition of each kind:", "controllers", libraries)
-    patterns = [f"{glob.escape(each.removeprefix('./'))}/**" for each in folders]
-    listing("In the Telo.Library:", "files", patterns)
+    listing("In the Telo.Library:", "files", list(map(pattern_for, folders)))
     return "\n".join(lines)

@@ -25,12 +25,13 @@ def install_locked(project: Project, lock: Lock, lib: Path, installer: Installer
     if installer.target.wheels_only:
         words += [f"--only-binary={it['name']}" for it in packages if "sdist" in it]
     if lock.hashed:
+        file, start = lock.hashed
         folders = [each["name"] for each in lock.packages if "directory" in each]
         folders += [project.table["name"]] if "name" in project.table else []
         pins = [f"{it['name']}=={it['version']}" for it in packages if "version" in it]
-        listed: list[str | Path] = ["--no-deps", "-r", lock.hashed, "-c", installer.listing(pins)]
+        listed: list[str | Path] = ["--no-deps", "-r", file, "-c", installer.listing(pins)]
         listed += ["--excludes", installer.listing([OURS, *folders])]
-        installer.install(_INSTALLING, lib, *words, *listed, folder=lock.hashed.parent)
+        installer.install(_INSTALLING, lib, *words, *listed, folder=start)
         # A file that has hashes for only some lines need not list what the others require.
         installed = records.distributions(lib)
         packages = [each for each in packages if each["name"] not in installed]
@@ -58,8 +59,7 @@ def reconcile(
     added = [each for each in _ours(extras, markers) if each not in for_the_command_line]
     if lock.unchecked:
         _refuse_if_stale(project, needed, lock, lib)
-    if lock.unchecked and lock.unchecked.suffix == ".toml" and stated:
-        # An exported lock lists development groups, and what telo-py itself needs, unmarked.
+    if lock.lists_tools and stated:
         spare = [*project.development_dependencies, *for_the_command_line]
         used = _names(records.reached_from([*stated, *added], lib, markers))
         installed = records.distributions(lib)

@@ -1,7 +1,6 @@
 """A bundle that holds all it needs: relocatable, and the same bytes each time."""
 
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -12,10 +11,13 @@ from telo_abi.carriers.artifacts import write_loader
 from telo_abi.interpreter.settings import PYTHON, Settings
 from telo_abi.tools.bundle import folders, interpreter, locks, programs, records, requirements
 from telo_abi.tools.bundle.bridge import write_bridge
+from telo_abi.tools.bundle.bytecode import compile_bundle
 from telo_abi.tools.bundle.contents import Selection
+from telo_abi.tools.bundle.imports import check_imports
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.layout import BundleError, replacing
 from telo_abi.tools.bundle.project import Project
+from telo_abi.tools.bundle.publishing import archive_dropped_files
 from telo_abi.tools.bundle.runtime import add_runtime
 from telo_abi.tools.bundle.static_analysis import controllers_of, exports_of
 from telo_abi.tools.bundle.symbols import export_entries
@@ -32,6 +34,8 @@ class Recipe:
     requirements_file: Path | None = None
     links: Sequence[str] = ()
     pythons: Sequence[Path] | None = None
+    # The glibc that the author says the target has.
+    glibc: str | None = None
 
 
 @dataclass
@@ -61,7 +65,7 @@ def seal(recipe: Recipe, target: Target, output: Path) -> Made:
     if recipe.source.is_relative_to(output):
         raise BundleError(f"{output} holds the source; choose another folder")
     project = Project(recipe.source)
-    project.check_python(target)
+    target.check_python(project.table.get("requires-python", ""), project.origin)
     # The scratch folder may hold an index's password, so it is private and far from the bundle.
     with replacing(output) as bundle, tempfile.TemporaryDirectory(prefix="telo-py-") as scratch:
         installer = Installer(target, project.folder, Path(scratch).resolve(), recipe.links)
@@ -77,11 +81,15 @@ def seal(recipe: Recipe, target: Target, output: Path) -> Made:
         write_loader(bundle, settings, loaders, target.artifact)
         export_entries(bundle / target.artifact, made.controllers)
         write_bridge(bundle, exports_of(recipe.source))
+        made.notes += check_imports(project, made.controllers, made.selections[0], bundle, target)
         made.needs = audit(bundle, target, project.setting("system-libraries"))
+        if recipe.glibc and target.os == "linux":
+            made.needs.check_glibc(recipe.glibc)
         programs.relocate_scripts(bundle, settings)
         for info in [*bundle.glob("lib/*.dist-info"), *_own_metadata(bundle)]:
             records.write_record(info)
         _compile(bundle, installer, made)
+        archive_dropped_files(bundle)
         programs.list_programs(bundle, target.arch)
         for path in (bundle, *bundle.rglob("*")):
             path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
@@ -120,29 +128,12 @@ def _add_packages(
 
 
 def _compile(bundle: Path, installer: Installer, made: Made) -> None:
-    """Checked by hash, not by time, so the files stay valid wherever they are unpacked."""
-    version, python = made.target.python, installer.python
-    if python is None:
+    if installer.python is None:
+        version = made.target.python
         made.notes.append(
             f"This machine has no CPython {version} to compile the modules, so the bundle will"
             f" start more slowly. `uv python install {version}` installs one."
         )
-        return
-    announce("Compiling the modules")
-    command = [python, "-S", "-P", "-W", "ignore", "-m", "compileall", "-f"]
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-
-    def compile_all(*words: str, mode: str = "checked-hash") -> subprocess.CompletedProcess[str]:
-        variables = {**kept, "PYTHONHASHSEED": "0"}
-        words = ("--invalidation-mode", mode, *words)
-        return subprocess.run(
-            [*command, *words], cwd=bundle, env=variables, capture_output=True, errors="replace"
-        )
-
-    # A dependency may ship files that are not meant to compile. The author's own must.
-    others = ("lib", interpreter.FOLDER)
-    compile_all("-qq", *(each for each in others if (bundle / each).exists()))
-    # Nobody edits our runtime in a bundle, and checking would read each of its files twice.
-    compile_all("-qq", "lib/telo_abi", mode="unchecked-hash")
-    if (done := compile_all("-q", "source")).returncode:
-        raise BundleError(f"the source is not valid Python:\n{done.stdout.strip()}")
+    else:
+        announce("Compiling the modules")
+        compile_bundle(installer.python, bundle)

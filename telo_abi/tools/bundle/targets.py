@@ -3,14 +3,18 @@
 import platform
 import re
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.markers import default_environment
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from telo_abi.interpreter.settings import PYTHON
 from telo_abi.tools.bundle.layout import BundleError
 
 GLIBC = "2.28"
+# The minor versions of glibc that uv has a platform for.
+_MANYLINUX = (17, 28, *range(31, 41))
 _SYSTEMS = {"linux": "linux", "darwin": "darwin", "macos": "darwin"}
 _ARCHITECTURES = {"amd64": "amd64", "x86_64": "amd64", "arm64": "arm64", "aarch64": "arm64"}
 
@@ -41,6 +45,33 @@ class Target(NamedTuple):
     def machine(self) -> str:
         """The architecture, as uv spells it."""
         return {"amd64": "x86_64", "arm64": "aarch64"}.get(self.arch, self.arch)
+
+    @property
+    def platform(self) -> str:
+        """For uv's `--python-platform`. Wheels for an older glibc run on a newer one."""
+        if self.os == "darwin":
+            return f"{self.machine}-apple-darwin"
+        minor = int((self.glibc or GLIBC).partition(".")[2])
+        return f"{self.machine}-manylinux_2_{max(it for it in _MANYLINUX if it <= minor)}"
+
+    def allows(self, wanted: object, origin: Path | str) -> bool:
+        """Whether a `requires-python` does. Another machine may have any patch release."""
+        try:
+            allowed = SpecifierSet(str(wanted))
+        except InvalidSpecifier:
+            raise BundleError(f"{origin}: `requires-python` cannot be read: {wanted!r}") from None
+        versions = [f"{self.python.removesuffix('t')}.{patch}" for patch in range(40)]
+        if not self.wheels_only:
+            versions = [self.markers["python_full_version"].removesuffix("+")]
+        return any(allowed.contains(each, prereleases=True) for each in versions)
+
+    def check_python(self, wanted: object, origin: Path | str) -> None:
+        """Refuse this target if the file's `requires-python` rules it out."""
+        if not self.allows(wanted, origin):
+            raise BundleError(
+                f"{origin} requires Python {wanted}, and the bundle is for {self.python};"
+                " choose another with --python"
+            )
 
     @property
     def artifact(self) -> str:
@@ -79,8 +110,8 @@ def read_target(name: str | None, python: str | None, glibc: str | None) -> Targ
     here = this_machine()
     if python is not None and not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)t?", python):
         raise BundleError(f"--python takes a version from 3.11 on, such as 3.13, not {python!r}")
-    if glibc is not None and not re.fullmatch(r"2\.\d+", glibc):
-        raise BundleError(f"--glibc takes a version such as {GLIBC}, not {glibc!r}")
+    if glibc is not None and not re.fullmatch(r"2\.(1[7-9]|[2-9][0-9])", glibc):
+        raise BundleError(f"--glibc takes a version from 2.17 on, such as {GLIBC}, not {glibc!r}")
     if name is None and glibc is None and python in (None, PYTHON):
         return here
     system, _, arch = (name or f"{here.os}/{here.arch}").strip().lower().partition("/")

@@ -79,9 +79,7 @@ Examples:
     help="Bundle for linux or darwin, on amd64 or arm64, from wheels alone. Repeatable.",
 )
 @click.option("--python", metavar="3.X", help="The target's CPython.  [default: this one]")
-@click.option(
-    "--glibc", metavar="2.X", help=f"The newest glibc that a wheel may need.  [default: {GLIBC}]"
-)
+@click.option("--glibc", metavar="2.X", help=f"The target's glibc.  [default: wheels for {GLIBC}]")
 @click.option(
     "-f",
     "--find-links",
@@ -140,7 +138,7 @@ def command(
         places = [each if "://" in each else os.path.abspath(each) for each in links]
         if missing := [each for each in places if "://" not in each and not os.path.exists(each)]:
             raise BundleError(f"--find-links: there is no {missing[0]}")
-        recipe, bundles = Recipe(source, abi, requirements, places, pythons), []
+        recipe, bundles = Recipe(source, abi, requirements, places, pythons, glibc), []
         for target, folder in zip(targets, _folders(targets, output), strict=True):
             bundles.append(seal(recipe, target, folder))
             click.echo(describe(bundles[-1]), err=True)

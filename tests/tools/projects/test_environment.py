@@ -202,6 +202,45 @@ def test_a_workspace_that_uses_worker_processes(cli, c_kernel, tmp_path):
     assert through_the_bridge(bundle) == [True, True, "ours"]
 
 
+def test_what_a_backend_generates_ships_and_what_it_only_copies_does_not(cli, tmp_path):
+    files = project("from shop import _always, _once", more=SETUPTOOLS)
+    files["app/setup.py"] = (
+        "import pathlib, setuptools\n"
+        "pathlib.Path('shop/_always.py').write_text('A = 1')\n"
+        "once = pathlib.Path('shop/_once.py')\n"
+        "once.exists() or once.write_text('B = 2')\n"
+        "setuptools.setup(packages=['shop'], py_modules=['local'], package_data={'': ['*.csv']})"
+    )
+    files |= {"app/shop/customers.csv": "name", "app/local.py": "KEY = 'k'"}
+    write_files(tmp_path, files | {"app/.gitignore": "_*.py\n!__init__.py\n*.csv\nlocal.py"})
+    for _ in ("generated now", "left by the last build"):
+        report = cli("bundle", tmp_path / "app", "-o", tmp_path / "out").stderr
+        names = {each.name for each in (tmp_path / "out/source").rglob("*")}
+        assert {"_always.py", "_once.py"} <= names and not names & {"customers.csv", "local.py"}
+        assert 'include = ["/local.py", "/shop/customers.csv"]' in report
+
+
+@pytest.mark.parametrize("search_path", ["{}/libs", "", "$ORIGIN/libs", "loaded first"])
+def test_a_carried_library_must_be_found_after_a_move(cli, c_kernel, tmp_path, search_path):
+    body = "import ctypes\nreturn ctypes.CDLL(__path__[0] + '/fast.so').answer()"
+    if search_path == "loaded first":
+        body = body.replace("\n", "\nctypes.CDLL(__path__[0] + '/libs/libseven.so')\n")
+    files = {"app/shop/libs/seven.c": "int seven(void) { return 7; }"}
+    files["app/shop/fast.c"] = "int seven(void); int answer(void) { return seven(); }"
+    shop = write_files(tmp_path, project(body) | files) / "app/shop"
+    shared = ["cc", "-shared", "-fPIC", "-o"]
+    run(*shared, "libseven.so", "seven.c", "-Wl,-soname,libseven.so", cwd=shop / "libs")
+    rpath = [f"-Wl,-rpath,{search_path.format(shop)}"] if "/" in search_path else []
+    run(*shared, "fast.so", "fast.c", "-Llibs", "-lseven", *rpath, cwd=shop)
+    arguments = ["bundle", tmp_path / "app", "-o", tmp_path / "out"]
+    if search_path in ("{}/libs", ""):
+        assert "needs libseven.so, and will not find" in cli(*arguments, status=1).stderr
+    else:
+        cli(*arguments)
+        shutil.rmtree(tmp_path / "app")
+        assert result_of(c_kernel, tmp_path / "out") == 7
+
+
 def test_a_library_that_only_this_machine_has_is_refused(cli, tmp_path):
     write_files(tmp_path, project("return 1") | {"a.c": "int a(void) { return 1; }"})
     run("cc", "-shared", "-fPIC", "a.c", "-o", "libonlyhere.so", cwd=tmp_path)

@@ -3,9 +3,11 @@
 import hashlib
 import os
 import shutil
+import sys
 
 import pytest
 
+from telo_abi.tools.bundle.exporters import EXPORTERS
 from tests.compiling import ROOT
 from tests.running import run
 from tests.tools.projects.support import WHOSE, installed, library, project, result_of, uv
@@ -117,10 +119,37 @@ def test_a_lock_that_names_the_public_package_is_refused(bundle, tmp_path):
     assert "another origin" in bundle(status=1)
 
 
-@pytest.mark.parametrize("tool", ["poetry", "pdm"])
-def test_another_tools_lock_is_refused_with_its_exporter(bundle, tmp_path, tool):
-    write_files(tmp_path, project(WHOSE, ["humanize"]) | {f"app/{tool}.lock": ""})
-    assert f"run `{tool} export" in bundle(status=1)
+@pytest.mark.parametrize("lock", EXPORTERS)
+def test_another_tools_lock_is_honoured_and_must_be_fresh(bundle, tmp_path, monkeypatch, lock):
+    tool, (first, *plugins) = EXPORTERS[lock][:2]
+    files = project("import six", ["six==1.15.0"], '[dependency-groups]\ndev = ["iniconfig"]')
+    files["app/Pipfile"] = '[packages]\nsix = "==1.15.0"\n[dev-packages]\niniconfig = "*"\n'
+    write_files(tmp_path, files | {"app/requirements.txt": "six==1.16.0"})
+    for name in ("POETRY_VIRTUALENVS_CREATE", "PDM_USE_VENV", "PDM_CHECK_UPDATE"):
+        monkeypatch.setenv(name, "false")
+    monkeypatch.setenv("PDM_PYTHON", sys.executable)
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    words = ["tool", "run", f"--from={first}", *(f"--with={each}" for each in plugins), tool]
+    uv(*words, "lock", cwd=tmp_path / "app")
+    before = contents(tmp_path / "app")
+    assert installed(made := bundle()) == {"six"}
+    assert (made / "lib/six-1.15.0.dist-info").is_dir()
+    assert contents(tmp_path / "app") == before
+
+    write_files(tmp_path, {name: text.replace("1.15", "1.17") for name, text in files.items()})
+    assert f"run `{tool} lock`" in bundle(status=1)
+
+
+@pytest.mark.parametrize("lock", ["uv.lock", "pylock.toml"])
+def test_a_lock_for_another_platform_is_refused(bundle, tmp_path, lock):
+    limit = "[tool.uv]\nenvironments = [\"sys_platform == '{}'\"]"
+    for platform in ("win32", sys.platform):
+        write_files(tmp_path, project("return 1", ["six"], limit.format(platform)))
+        uv("export", "-o", "pylock.toml", cwd=tmp_path / "app")
+        (tmp_path / "app" / ({"uv.lock", "pylock.toml"} - {lock}).pop()).unlink()
+        if platform == "win32":
+            assert "only for `" in (said := bundle(status=1)) and "win32" in said
+    assert installed(bundle()) == {"six"}
 
 
 def test_the_hashes_in_a_requirements_file_are_checked(bundle, tmp_path):

@@ -22,7 +22,7 @@ def play(host3, artifact, *steps, **options):
     return [json.loads(line) for line in done.stdout.split("\n")[:-1]], done.stderr
 
 
-def write_wheel(folder, name, version, requires=()):
+def write_wheel(folder, name, version, requires=(), more=()):
     """Its module holds `VERSION`, and it has a script, which names the installer's Python."""
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
@@ -32,6 +32,7 @@ def write_wheel(folder, name, version, requires=()):
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
     }
+    files |= dict(more)
     files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
     path = folder / f"{name}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:

@@ -6,12 +6,16 @@ import os
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
-from telo_abi.carriers.artifacts import ARTIFACT
+from telo_abi.carriers.artifacts import ARTIFACT, BundleError
+from telo_abi.tools.bundle.installer import Installer
 from telo_abi.tools.bundle.layout import replacing
 from telo_abi.tools.bundle.static_analysis import controllers_of, with_neighbours
+from telo_abi.tools.bundle.system_libraries import Needs
+from telo_abi.tools.bundle.targets import read_target
 from tests.running import run
 from tests.tools.shipping.support import contents, write_files, write_wheel
 
@@ -31,7 +35,6 @@ name = "demo"
 [project.entry-points."telo.controllers"]
 version = "main:version"
 """
-GIT = shutil.which("git")
 PLAIN = {"main.py": CONTROLLER, "helper.py": "VERSION = 'mine'"}
 
 
@@ -120,29 +123,6 @@ def test_a_project_ships_its_data_but_not_its_secrets_or_bundles(cli, tmp_path):
     assert {name for name in shipped if not re.search("__pycache__|-info/", name)} == kept.keys()
 
 
-IGNORED = ["secrets.env", "dev.db", "dev.db-wal", "keys/a.txt", "pkg/server.PEM", "app.log.1"]
-WEIGHTS = ["pkg/model.onnx", "pkg/tokenizer.json"]
-
-
-@pytest.mark.skipif(GIT is None, reason="needs git")
-@pytest.mark.parametrize("repository", [True, False])
-def test_what_git_ignores_ships_unless_it_looks_private(cli, tmp_path, monkeypatch, repository):
-    monkeypatch.setenv("PATH", os.path.dirname(GIT))
-    settings = '[tool.telo]\ninclude = ["words.db", ".config/a"]\nexclude = ["data/raw", "*.csv"]'
-    ignored = [*IGNORED, *WEIGHTS, "pkg/words.db"]
-    files = dict.fromkeys([*ignored, "shared.db", ".config/a", ".config/b", "data/raw/a"], "")
-    files |= {"pkg/a.csv": "", ".gitignore": "\n".join(ignored), "main.py": CONTROLLER}
-    write_files(tmp_path, {**files, "pyproject.toml": PROJECT.format(settings)})
-    if repository:
-        run(GIT, "init", tmp_path)
-    report = cli("bundle", tmp_path, "-o", tmp_path / "out").stderr
-    kept = {*WEIGHTS, "pkg/words.db", "shared.db", ".config/a", "main.py"}
-    assert contents(tmp_path / "out/source").keys() & files.keys() == kept
-    left_out, shipped = report.split("Left out")[1].split("Shipped")
-    assert all(f"  {name}\n" in left_out for name in IGNORED)
-    assert all(f"  {name}\n" in shipped for name in WEIGHTS)
-
-
 def test_a_single_file_brings_what_it_names_and_exports_what_it_marks(tmp_path):
     main = """
 import importlib as lib, telo_abi as t
@@ -183,6 +163,7 @@ def test_the_next_run_clears_up_after_a_killed_one_and_spares_a_live_one(cli, tm
     [
         (["--platform", "windows/amd64"], "linux/amd64, linux/arm64, darwin/amd64"),
         (["--python", "3.9"], "from 3.11 on"),
+        (["--glibc", "2.12"], "from 2.17 on"),
         (["--find-links", "/no/wheels"], "there is no /no/wheels"),
         (["--platform", "darwin/arm64"], "found no wheel of telo-abi"),
     ],
@@ -190,6 +171,34 @@ def test_the_next_run_clears_up_after_a_killed_one_and_spares_a_live_one(cli, tm
 def test_a_target_that_cannot_be_served_is_named(cli, tmp_path, options, said):
     source = write_files(tmp_path, PLAIN) / "main.py"
     assert said in cli("bundle", source, "-o", tmp_path / "out", *options, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("limit", "said"),
+    [
+        ('requires-python = "<3.10"', "requires Python <3.10"),
+        ("environments = [\"os_name == 'nt'\"]", "only for `os_name == 'nt'`"),
+        ('[[packages]]\nname = "inner"\nrequires-python = "<3"', "inner, in"),
+    ],
+)
+def test_a_locks_own_limits_hold(cli, tmp_path, limit, said):
+    files = {"pyproject.toml": PROJECT.format(""), "pylock.toml": f'lock-version = "1.0"\n{limit}'}
+    write_files(tmp_path, PLAIN | files)
+    assert said in cli("bundle", tmp_path, "-o", tmp_path / "out", status=1).stderr
+
+
+@pytest.mark.parametrize("glibc", ["2.17", "2.26", "2.30", "2.41", "2.99"])
+def test_uv_takes_the_platform_of_any_glibc(tmp_path, glibc):
+    installer = Installer(read_target("linux/arm64", None, glibc), tmp_path, tmp_path, ())
+    installer.install("installing", tmp_path / "lib", "inner")
+    assert int(installer.target.platform.rpartition("_")[2]) <= int(glibc[2:])
+
+
+def test_a_file_that_needs_a_later_glibc_than_the_targets_is_refused():
+    needs = Needs((2, 34), Path("controller.so"))
+    needs.check_glibc("2.34")
+    with pytest.raises(BundleError, match=r"controller\.so needs glibc 2\.34"):
+        needs.check_glibc("2.26")
 
 
 def test_a_failure_leaves_the_previous_bundle_whole(cli, c_kernel, tmp_path):
@@ -236,7 +245,7 @@ def test_an_editable_bundle_follows_its_source_and_guards_what_was_added(cli, c_
         ("pyproject.toml", PROJECT.format('[tool.telo]\ninclude = ["*.onx"]'), "matches no file"),
         ("pyproject.toml", PROJECT.format('[tool.telo]\ninclude = ["../*"]'), "inside the project"),
         ("pyproject.toml", PROJECT.format("[tool.telo]\nincludes = []"), "has no `includes`"),
-        ("pyproject.toml", PROJECT.format("[[tool.pdm.source]]"), "run `pdm export"),
+        ("pyproject.toml", PROJECT.format("[[tool.pdm.source]]"), "run `pdm lock`"),
     ],
 )
 def test_a_mistake_is_named(cli, tmp_path, name, text, said):

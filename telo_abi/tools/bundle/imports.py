@@ -1,0 +1,165 @@
+"""Finding the imports that will fail in a bundle, by reading the code that its controllers reach.
+
+An import under `try`, `with` or any condition is taken to be optional, and is not followed.
+"""
+
+import ast
+import sys
+from collections.abc import Collection, Iterator
+from importlib import metadata
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from telo_abi.carriers.artifacts import BundleError
+from telo_abi.interpreter.settings import PYTHON
+from telo_abi.tools.bundle.contents import Selection
+from telo_abi.tools.bundle.project import Project
+from telo_abi.tools.bundle.targets import Target
+
+_HANDLERS = ("__init__", "init", "invoke", "provide", "run", "call")
+_SUFFIXES = (".py", ".pyc", ".so")
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class _Import(NamedTuple):
+    file: Path
+    line: int
+    name: str
+    # False in a function that may never be called.
+    is_certain: bool
+
+
+def _statements(
+    body: list[ast.stmt], controllers: Collection[str], certain: bool = True
+) -> Iterator[tuple[ast.Import | ast.ImportFrom, bool]]:
+    """Each unguarded import, and whether using a controller certainly runs it."""
+    for node in body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield node, certain
+        elif isinstance(node, ast.ClassDef):
+            yield from _statements(
+                node.body, _HANDLERS if node.name in controllers else (), certain
+            )
+        elif isinstance(node, _Function):
+            yield from _statements(node.body, (), certain and node.name in controllers)
+        elif any(isinstance(each, ast.Return | ast.Raise) for each in ast.walk(node)):
+            return  # What follows is guarded by it.
+
+
+def _find(name: str, folders: list[Path]) -> list[Path] | None:
+    """The files that importing it runs. A package may make its own submodules, as `six` does."""
+    files: list[Path] = []
+    for part in name.split("."):
+        found = [
+            path
+            for folder in folders
+            for path in (*folder.glob(f"{part}/__init__.*"), *folder.glob(f"{part}.*"))
+            if path.suffix in _SUFFIXES
+        ]
+        if found:
+            files.append(found[0])
+            folders = [found[0].parent] if found[0].name.startswith("__init__.") else []
+        elif not (folders := [it / part for it in folders if (it / part).is_dir()]):
+            return files or None
+    return files
+
+
+class _Modules:
+    """What can be imported in a bundle."""
+
+    def __init__(self, bundle: Path, selection: Selection) -> None:
+        self.source, lib = bundle / "source", bundle / "lib"
+        self._roots = [self.source / "src", self.source]
+        self._folders = [*self._roots, lib]
+        for listing in lib.glob("*.pth"):
+            lines = listing.read_text("utf-8", "replace").splitlines()
+            self._folders += [lib / each for each in lines if each and each[0] != "#"]
+        # The code may put any of its own folders on `sys.path`.
+        self._anywhere = {each.name.partition(".")[0] for each in self.source.rglob("*/*")}
+        self._ignored = {it.with_suffix("") for it in selection.ignored if it.suffix in ("", ".py")}
+
+    def name_of(self, file: Path) -> str:
+        root = next(each for each in self._roots if file.is_relative_to(each))
+        return ".".join(file.relative_to(root).with_suffix("").parts)
+
+    def own_files(self, name: str) -> list[Path]:
+        return [each for each in _find(name, self._roots) or () if each.suffix == ".py"]
+
+    def is_ignored(self, name: str) -> bool:
+        parts = name.split(".")
+        paths = (Path(root, *parts[: n + 1]) for root in ("", "src") for n in range(len(parts)))
+        return any(
+            each in self._ignored and _find(each.name, [self.source / each.parent]) is None
+            for each in paths
+        )
+
+    def lacks(self, name: str) -> bool:
+        top = name.partition(".")[0]
+        if top in sys.stdlib_module_names or top == "__main__":
+            return False
+        if _find(name, self._folders) is not None:
+            return _find(name, self._roots) is not None and self.is_ignored(name)
+        return top not in self._anywhere or _find(top, self._folders) is not None
+
+
+def _missing(entries: dict[Path, set[str]], modules: _Modules) -> Iterator[_Import]:
+    """`entries` holds the controllers of each file that is imported first."""
+    queue = [(file, True) for file in entries]
+    for file, is_reached in queue:
+        package = modules.name_of(file).rpartition(".")[0]
+        try:
+            body = ast.parse(file.read_bytes()).body
+        except (SyntaxError, ValueError):
+            continue  # It is written for a later Python, or compiling it will say what is wrong.
+        for node, certain in _statements(body, entries.get(file, ()), is_reached):
+            names, inner = [each.name for each in node.names], list[str]()
+            if isinstance(node, ast.ImportFrom):
+                try:
+                    base = resolve_name("." * node.level + (node.module or ""), package)
+                except ImportError:
+                    continue
+                names, inner = [base], [f"{base}.{each}" for each in names if each != "*"]
+            lacking = [*filter(modules.lacks, names)] or filter(modules.is_ignored, inner)
+            yield from (_Import(file, node.lineno, name, certain) for name in lacking)
+            reached = {(it, certain) for name in names + inner for it in modules.own_files(name)}
+            queue += sorted(reached.difference(queue))
+
+
+def check_imports(
+    project: Project, controllers: list[str], selection: Selection, bundle: Path, target: Target
+) -> list[str]:
+    """Refuses an import that is sure to fail, and returns a note on each that may."""
+    modules, entries = _Modules(bundle, selection), dict[Path, set[str]]()
+    if project.is_script:
+        entries[modules.source / project.source.name] = set(controllers)
+    for entry_point in project.entry_points.values():
+        module, _, attribute = entry_point.replace(" ", "").partition(":")
+        if modules.is_ignored(module):
+            raise BundleError(f"git ignores {module}; list it in `include` under [tool.telo]")
+        for file in modules.own_files(module):
+            entries.setdefault(file, set()).add(attribute)
+    # Certain ones come last, and replace the others of their name.
+    found = sorted(_missing(entries, modules), key=lambda each: each.is_certain)
+    missing = {each.name: each for each in found}
+    providers = metadata.packages_distributions() if missing else {}
+    optional = {canonicalize_name(each.name) for each in project.optional_dependencies}
+    faults, notes = list[str](), list[str]()
+    for name, each in missing.items():
+        top = name.partition(".")[0]
+        packages = providers.get(top, [])
+        if modules.is_ignored(name):
+            why = "which git ignores. To ship it, list it in `include` under [tool.telo]"
+        elif not each.is_certain and optional & set(map(canonicalize_name, [top, *packages])):
+            continue
+        else:
+            package = packages[0] if len(set(packages)) == 1 else "its package"
+            why = f"which no dependency provides. Add {package} to the project's dependencies"
+        line = f"{each.file.relative_to(modules.source)}:{each.line} imports {name}, {why}."
+        # Another Python has another standard library.
+        (faults if each.is_certain and target.python == PYTHON else notes).append(line)
+    if faults:
+        raise BundleError("the bundle would fail when it runs:\n" + "\n".join(faults))
+    return notes
