@@ -3,6 +3,7 @@
 import functools
 import inspect
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,7 +14,6 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from telo_abi.protocol.version import VERSION
 
 _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
-_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 _W3C = TraceContextTextMapPropagator()
 
 # These forward to whichever provider the author sets, before or after now.
@@ -77,8 +77,8 @@ class Telemetry:
         _batch_size.record(size, self._attributes)
 
 
-def with_current_trace(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    """A request's headers, made to name the current trace unless they do already.
+def enter_request(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """Ready this task for a web request. Returns its headers, made to name the current trace.
 
     An instrumented framework looks only there, and would otherwise start a trace of its own.
     """
@@ -86,15 +86,18 @@ def with_current_trace(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, 
     if not current.is_valid:
         return headers
     sent = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers}
-    if (
-        trace.get_current_span(propagate.extract(sent)).get_span_context().trace_id
-        == current.trace_id
-    ):
-        return headers
-    ours: dict[str, str] = {}
-    propagate.inject(ours)
-    added = {name.lower().encode(): value.encode() for name, value in ours.items()}
-    return [*(pair for pair in headers if pair[0] not in added), *added.items()]
+    inbound = propagate.extract(sent)
+    if trace.get_current_span(inbound).get_span_context().trace_id != current.trace_id:
+        inbound = trace.set_span_in_context(trace.get_current_span(), inbound)
+        ours: dict[str, str] = {}
+        propagate.inject(ours, inbound)
+        added = {name.lower().encode(): value.encode() for name, value in ours.items()}
+        headers = [*(pair for pair in headers if pair[0] not in added), *added.items()]
+    # This one reads the headers, and makes a SERVER span, only if no span is current.
+    if "opentelemetry.instrumentation.asgi" in sys.modules:
+        inbound = trace.set_span_in_context(trace.INVALID_SPAN, inbound)
+    otel_context.attach(inbound)
+    return headers
 
 
 def _nothing() -> None:
@@ -112,4 +115,11 @@ def _parent(trace_id: str | None, inbound: Mapping[str, str] | None) -> trace.Sp
         return None
     # The kernel does not say which span is its own, and a context with none is not propagated.
     stand_in = wanted % 2**64 or 1
-    return trace.SpanContext(wanted, stand_in, is_remote=True, trace_flags=_SAMPLED)
+    return trace.SpanContext(wanted, stand_in, is_remote=True, trace_flags=_flags(wanted))
+
+
+def _flags(trace_id: int) -> trace.TraceFlags:
+    """Nor does it say whether to record, so the author's sampler decides, as for a new trace."""
+    sampler = getattr(trace.get_tracer_provider(), "sampler", None)
+    result = sampler and sampler.should_sample(otel_context.Context(), trace_id, "telo")
+    return trace.TraceFlags(int(not result or result.decision.is_sampled()))

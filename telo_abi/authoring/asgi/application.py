@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import nullcontext, suppress
+from http import HTTPStatus
 from typing import Any
 
 from telo_abi.authoring.asgi.interface import App, Message, Receive, Scope, Send
@@ -12,6 +13,8 @@ from telo_abi.runtime.errors import Error, is_cancellation, unwrap
 
 # How long a cancelled request has for its `finally` blocks.
 _CLEAN_UP_SECONDS = 0.5
+# How the names of the exceptions begin by which Starlette and uvicorn say that a client has left.
+_CLIENT_LEFT = ("ClientDisconnect", "WebSocketDisconnect")
 
 
 class Application:
@@ -23,7 +26,7 @@ class Application:
         # What the lifespan leaves for the requests.
         self.state: dict[str, Any] = {}
         self.additions = {"telo.ctx": ctx, "telo.config": config}
-        self._requests: dict[asyncio.Task[None], str] = {}
+        self._requests: dict[asyncio.Task[None], Scope] = {}
 
     def start(
         self, scope: Scope, receive: Receive, send: Send, span: Span | None = None
@@ -31,41 +34,37 @@ class Application:
         """Begin a request. Its failure is logged, and is a 500 unless the response has begun."""
         scope.update(self.additions, state=self.state.copy())
         task = asyncio.create_task(self._serve(scope, receive, send, span))
-        self._requests[task] = _describe(scope)
+        self._requests[task] = scope
         task.add_done_callback(self._requests.pop)
         return task
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send, span: Span | None) -> None:
-        status: int | None = None
+        has_begun = False
 
         async def send_and_note(message: Message) -> None:
-            nonlocal status
+            nonlocal has_begun
             await send(message)
-            if message["type"] == "http.response.start":
-                status = int(message["status"])
-                if span is not None:
-                    span.attributes["http.response.status_code"] = status
+            has_begun = True
+            if span is not None and "status" in message:
+                span.attributes["http.response.status_code"] = int(message["status"])
 
         try:
             async with span or nullcontext():
-                if "telo_abi.runtime.telemetry" in sys.modules:
-                    from telo_abi.runtime.telemetry import with_current_trace
-
-                    scope["headers"] = with_current_trace(scope["headers"])
+                if telemetry := sys.modules.get("telo_abi.runtime.telemetry"):
+                    scope["headers"] = telemetry.enter_request(scope["headers"])
                 await self.app(scope, receive, send_and_note)
         except BaseException as error:
             if isinstance(error, GeneratorExit):
                 raise
-            stopped = is_cancellation(unwrap(error))
+            cause = unwrap(error)
+            stopped = is_cancellation(cause) or type(cause).__name__.startswith(_CLIENT_LEFT)
             if not stopped:
                 self.ctx.log.error("%s failed", _describe(scope), exc_info=error)
             with suppress(OSError, RuntimeError, Error):
-                if scope["type"] == "websocket":
+                if not has_begun:
+                    await _refuse(scope, send, HTTPStatus(503 if stopped else 500))
+                elif scope["type"] == "websocket":
                     await send({"type": "websocket.close", "code": 1011})
-                elif status is None and stopped:
-                    await _send_text(send, 503, b"Service Unavailable")
-                elif status is None:
-                    await _send_text(send, 500, b"Internal Server Error")
 
     async def wait(self, seconds: float) -> None:
         """Give the requests in flight that long to end."""
@@ -84,14 +83,15 @@ class Application:
             self.ctx.log.warning("still running after being cancelled: %s", self._names())
 
     def _names(self) -> str:
-        names = list(self._requests.values())
+        names = list(map(_describe, self._requests.values()))
         return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
 
 
-async def _send_text(send: Send, status: int, text: bytes) -> None:
+async def _refuse(scope: Scope, send: Send, status: HTTPStatus) -> None:
+    text, kind = status.phrase.encode(), "websocket.http" if scope["type"] != "http" else "http"
     headers = [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(text))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": text})
+    await send({"type": f"{kind}.response.start", "status": status.value, "headers": headers})
+    await send({"type": f"{kind}.response.body", "body": text})
 
 
 def _describe(scope: Scope) -> str:

@@ -26,6 +26,9 @@ class Settings:
     port: int | None = None
     host: str | None = None
     drain_seconds: float = 4
+    trusted_proxies: list[str] | None = None
+    # The bridge reads this one, and enforces it.
+    max_body_bytes: int | None = None
 
     def fault(self) -> str | None:
         """What is wrong with these, if anything."""
@@ -37,6 +40,10 @@ class Settings:
             return "`host` is empty; write 0.0.0.0 to listen on every interface"
         if not self.drain_seconds >= 0:
             return "`drainSeconds` must be 0 or more"
+        if self.port is None and self.trusted_proxies is not None:
+            return "`trustedProxies` needs a `port`; for a mount, set its server's `trustProxy`"
+        if self.max_body_bytes is not None and (self.port is not None or self.max_body_bytes < 0):
+            return "`maxBodyBytes` is for a mount, and must be 0 or more"
         return None
 
 
@@ -74,7 +81,8 @@ class AsgiResource:
                     raise
                 fix = "add `telo-abi[asgi]` to the project's dependencies"
                 raise Error(INVALID, f"listening on a port needs uvicorn; {fix}") from None
-            self._server = Server(config.host or "127.0.0.1", config.port, config.drain_seconds)
+            address = (config.host or "127.0.0.1", config.port)
+            self._server = Server(address, config.drain_seconds, config.trusted_proxies or [])
 
     async def _prepare(self, app: App, config: Any) -> None:
         self._application = Application(app, self._ctx, config)

@@ -3,11 +3,13 @@
 import asyncio
 from collections import deque
 from dataclasses import dataclass, field
+from threading import get_ident
 from typing import Any, Self
 from urllib.parse import unquote
 
 from telo_abi.authoring.asgi.application import Application
 from telo_abi.authoring.asgi.interface import Message, Scope
+from telo_abi.runtime.concurrency.scopes import CURRENT
 from telo_abi.runtime.errors import TRUNCATED, Cancelled, Error
 from telo_abi.runtime.streams.stream import Stream
 
@@ -40,17 +42,13 @@ async def respond(application: Application, request: Request) -> Response:
     """The application runs on after this returns, in the call's context while that lasts."""
     scope = _scope_of(request)
     exchange = _Exchange(request.body)
-    loop = asyncio.get_running_loop()
-    # A call that is cancelled as it answers never has its stream read, nor closed.
-    application.ctx.token.on_cancel(lambda: loop.call_soon_threadsafe(exchange.close))
+    call = CURRENT.get()
+    assert call is not None
+    call.on_end(exchange.close_from_any_thread)
     application.start(scope, exchange.receive, exchange.send).add_done_callback(exchange.finish)
-    try:
-        if (response := await exchange.response()) is None:
-            application.ctx.log.error("%s %r got no response", scope["method"], scope["path"])
-            return Response(500, [("content-type", "text/plain")], Stream(b"Internal Server Error"))
-    except BaseException:
-        exchange.close()
-        raise
+    if (response := await exchange.response()) is None:
+        application.ctx.log.error("%s %r got no response", scope["method"], scope["path"])
+        return Response(500, [("content-type", "text/plain")], Stream(b"Internal Server Error"))
     return response
 
 
@@ -96,16 +94,29 @@ class _Exchange:
         self._reading: asyncio.Task[None] | None = None
         self._received: Message | None = None
         self._request_ended = False
-        self._response: Response | None = None
+        self._head: tuple[int, list[tuple[str, str]]] | None = None
         self._pieces: deque[bytes] = deque()
         self._response_ended = False
         self._finished = False
         self._closed = False
-        self._changed = asyncio.Event()
+        self._loop, self._thread = asyncio.get_running_loop(), get_ident()
+        self._waiting: list[asyncio.Future[None]] = []
+
+    def _change(self) -> "asyncio.Future[None]":
+        self._waiting.append(future := self._loop.create_future())
+        return future
 
     def _notify(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
+        while self._waiting:
+            if not (future := self._waiting.pop()).done():
+                future.set_result(None)
+
+    def close_from_any_thread(self) -> None:
+        """The call has ended, and so has the stream that it returned."""
+        if get_ident() == self._thread:
+            self.close()
+        elif not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self.close)
 
     def close(self) -> None:
         """The response is over, whole or not."""
@@ -130,7 +141,7 @@ class _Exchange:
                 return {"type": "http.request", "body": b"", "more_body": False}
             if self._body is not None and self._reading is None and not self._request_ended:
                 self._reading = asyncio.create_task(self._read(self._body))
-            await self._changed.wait()
+            await self._change()
         message, self._received = self._received, None
         return message
 
@@ -147,7 +158,7 @@ class _Exchange:
 
     async def send(self, message: Message) -> None:
         """Returns when the piece has been taken, which is what slows an application down."""
-        expected = "http.response.body" if self._response else "http.response.start"
+        expected = "http.response.body" if self._head else "http.response.start"
         if self._response_ended:
             raise RuntimeError(f"{message['type']!r} was sent after the response's end")
         if self._closed:
@@ -156,10 +167,10 @@ class _Exchange:
             return
         if message["type"] != expected:
             raise RuntimeError(f"expected the ASGI message {expected!r}, not {message['type']!r}")
-        if self._response is None:
+        if self._head is None:
             pairs = message.get("headers", ())
             headers = [(str(name, "latin-1"), str(value, "latin-1")) for name, value in pairs]
-            self._response = Response(int(message["status"]), headers, Stream(self, text=False))
+            self._head = (int(message["status"]), headers)
             return self._notify()
         if piece := message.get("body"):
             self._pieces.append(bytes(piece))
@@ -167,15 +178,20 @@ class _Exchange:
         self._notify()
         # Background work starts only once the call is over, and so is not cancelled with it.
         while not self._closed and (self._pieces or self._response_ended):
-            await self._changed.wait()
+            await self._change()
 
     async def response(self) -> Response | None:
         """Waits for its start. None if the application ended without one."""
-        while self._response is None and not self._finished:
+        while self._head is None and not self._finished:
             if self._closed:
                 raise Error(TRUNCATED, "the client left before its request was answered")
-            await self._changed.wait()
-        return self._response
+            await self._change()
+        if self._head is None:
+            return None
+        if self._response_ended and not self._closed:
+            # In one piece, a short body crosses inside the answer.
+            return Response(*self._head, Stream(b"".join(self._pieces)))
+        return Response(*self._head, Stream(self, text=False))
 
     def __aiter__(self) -> Self:
         return self
@@ -186,7 +202,7 @@ class _Exchange:
                 raise StopAsyncIteration
             if self._finished or self._closed:
                 raise Error(TRUNCATED, "the response was not completed")
-            await self._changed.wait()
+            await self._change()
         self._notify()
         return self._pieces.popleft()
 

@@ -24,15 +24,24 @@ class _Config(uvicorn.Config):
 class Server:
     """`uvicorn.Server.serve` in its parts, since it takes over signals and exits the process."""
 
-    def __init__(self, host: str, port: int, drain_seconds: float) -> None:
-        self._address = (host, port)
+    def __init__(self, address: tuple[str, int], drain_seconds: float, proxies: list[str]) -> None:
+        self._address = address
         self._drain_seconds = drain_seconds
-        self._config = _Config(self._serve, interface="asgi3", lifespan="off", log_config=None)
+        self._config = _Config(
+            self._serve,
+            interface="asgi3",
+            lifespan="off",
+            log_config=None,
+            proxy_headers=bool(proxies),
+            forwarded_allow_ips=proxies,
+        )
         self._config.load()
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # uvicorn logs the query that is in its own scope, and a query may hold a token.
+        whole, scope["query_string"] = dict(scope), b""
         # A fresh copy, or a request would inherit the variables of the last on its connection.
-        await self._context.copy().run(self._start, scope, receive, send)
+        await self._context.copy().run(self._start, whole, receive, send)
 
     def _start(self, scope: Scope, receive: Receive, send: Send) -> asyncio.Task[None]:
         inbound = {

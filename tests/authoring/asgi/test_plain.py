@@ -6,7 +6,7 @@ import pytest
 
 import telo_abi as telo
 from telo_abi.testing import Kernel
-from tests.authoring.asgi.clients import said
+from tests.authoring.asgi.clients import said, served
 from tests.running import run
 
 SOURCE = """
@@ -131,3 +131,23 @@ with Kernel() as kernel:
     print("alike")
 """
     assert run(sys.executable, "-c", script).stdout == "alike\n"
+
+
+async def whoami(scope, receive, send):
+    assert scope["type"] == "http"
+    await send({"type": "http.response.start", "status": 200})
+    seen = f"{scope['scheme']} {scope['client'][0]} {scope['query_string'].decode()}"
+    await send({"type": "http.response.body", "body": seen.encode()})
+
+
+WhoAmI = telo.asgi(whoami)
+
+
+@pytest.mark.parametrize(
+    "config, seen", [({}, "http 127.0.0.1"), ({"trustedProxies": ["127.0.0.1"]}, "https 192.0.2.7")]
+)
+def test_a_service_trusts_no_proxy_unasked_and_logs_no_query(config, seen):
+    forwarded = {"x-forwarded-for": "192.0.2.7", "x-forwarded-proto": "https"}
+    with Kernel("framed") as kernel, served(kernel, WhoAmI, "service", **config) as client:
+        assert client.get("/me?token=hunter2", headers=forwarded).text == f"{seen} token=hunter2"
+    assert "GET /me " in str(said(kernel)) and "hunter2" not in str(kernel.logs)

@@ -5,7 +5,7 @@ import hashlib
 
 import pytest
 from fastapi import FastAPI, Form, UploadFile, WebSocket
-from websockets.exceptions import ConnectionClosed
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 import telo_abi as telo
@@ -27,6 +27,20 @@ async def shout(socket: WebSocket):
     await socket.accept()
     async for text in socket.iter_text():
         await socket.send_text({"hello": socket.scope["telo.ctx"].name}[text])
+
+
+@app.websocket("/listen")
+async def listen(socket: WebSocket):
+    await socket.accept()
+    try:
+        await socket.receive_text()
+    finally:
+        await socket.scope["telo.ctx"].emit("left")
+
+
+@app.websocket("/broken")
+async def broken(socket: WebSocket):
+    raise KeyError("before accept")
 
 
 Api = telo.asgi(app)
@@ -81,3 +95,15 @@ def test_a_websocket_is_told_of_a_failure_and_of_the_end(kernel):
             with pytest.raises(ConnectionClosed, match="1012"):
                 lasting.recv(30)
     assert [each["error"]["type"] for each in kernel.logs if "error" in each] == ["KeyError"]
+
+
+def test_a_websocket_that_leaves_is_no_error_and_a_crash_before_accept_is_a_500(kernel):
+    with kernel.start(Api, port=0) as web:
+        url = f"ws://127.0.0.1:{web.status['port']}"
+        with connect(f"{url}/listen?token=hunter2", proxy=None):
+            pass
+        until(lambda: kernel.events)
+        with pytest.raises(InvalidStatus, match="500"), connect(f"{url}/broken", proxy=None):
+            pass
+    assert [each["error"]["type"] for each in kernel.logs if "error" in each] == ["KeyError"]
+    assert "hunter2" not in str(kernel.logs)
