@@ -37,6 +37,18 @@ schema:
       minimum: 0
       default: 4  # derived
       x-telo-eval: compile
+    trustedProxies:
+      anyOf:  # derived
+        - type: array  # derived
+          items:  # derived
+            type: string  # derived
+        - type: "null"  # derived
+      x-telo-eval: compile  # derived
+    maxBodyBytes:
+      anyOf:  # derived
+        - type: integer  # derived
+        - type: "null"  # derived
+      x-telo-eval: compile  # derived
 status:
   type: object
   properties:

@@ -7,12 +7,12 @@ import os
 import sys
 import weakref
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 from urllib.parse import quote, unquote
 
 from telo_abi.runtime.errors import FAILURE_OBSERVERS
 from telo_abi.runtime.loading.sources import SourceError
+from telo_abi.runtime.loading.sources import module_of as module_of
 from telo_abi.testing.debugging import prompt_on
 from telo_abi.testing.tracebacks import write_traceback
 
@@ -22,16 +22,6 @@ JOURNAL, PROMPTED = "tracebacks", "prompted"
 _PREFIX = "pkg:telo/local/python?path="
 # In this process a controller need not be importable.
 _known: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-
-
-def module_of(controller: Any) -> str:
-    """One that we made, as in `Sink = telo.sink(handler)`, belongs to the first that has it."""
-    own: str = controller.__module__
-    if own.partition(".")[0] != "telo_abi":
-        return own
-    modules = (it for it in sys.modules.copy().items() if type(it[1]) is ModuleType)
-    holders = (name for name, it in modules if id(controller) in map(id, [*vars(it).values()]))
-    return next(holders, own)
 
 
 def purl_of(controller: Any) -> str:

@@ -1,6 +1,5 @@
 """ASGI applications as controllers. The rest of the package loads when `asgi` is called."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,5 +12,4 @@ def asgi(app: Callable[..., Any], /, *, config: Any = None, factory: bool = Fals
     """
     from telo_abi.authoring.asgi.controller import controller_for
 
-    module = sys._getframe(1).f_globals.get("__name__", "__main__")
-    return controller_for(app, config, factory, module)
+    return controller_for(app, config, factory)

@@ -108,7 +108,7 @@ class AsgiResource:
         return await respond(self._application, inputs)
 
 
-def controller_for(app: Callable[..., Any], hint: Any, factory: bool, module: str) -> type[Any]:
+def controller_for(app: Callable[..., Any], hint: Any, factory: bool) -> type[Any]:
     """A class of its own for each application, so that `init` can carry the author's hint."""
     asked: list[str] = []
     if factory:
@@ -130,7 +130,7 @@ def controller_for(app: Callable[..., Any], hint: Any, factory: bool, module: st
 
     if hint is not None and hint is not inspect.Parameter.empty:
         init.__annotations__ = {"config": hint}
-    return controller(type("Asgi", (AsgiResource,), {"init": init, "__module__": module}))
+    return controller(type("Asgi", (AsgiResource,), {"init": init, "__module__": __name__}))
 
 
 def _check(app: Any) -> None:

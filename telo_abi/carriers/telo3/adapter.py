@@ -24,7 +24,7 @@ from telo_abi.protocol.shapes import as_name
 from telo_abi.runtime.dispatch.dispatcher import Dispatcher
 from telo_abi.runtime.errors import INVALID, LIMIT, Body, Error, failure
 from telo_abi.runtime.loading.sources import SourceError
-from telo_abi.runtime.logs.records import ORIGIN
+from telo_abi.runtime.logs.records import ROUTINE
 from telo_abi.runtime.logs.routing import level_name
 from telo_abi.values.errors import INPUT_INVALID
 
@@ -94,7 +94,7 @@ class _Adapter:
             name = self._resources[body["instance"]].name
             line = f"{level_name(body['severity'])} {name}: {body['message']}"
             given = body.get("attributes", {})
-            if attributes := {key: given[key] for key in given if key not in ORIGIN}:
+            if attributes := {key: given[key] for key in given if key not in ROUTINE}:
                 line += " " + json.dumps(attributes, default=str, ensure_ascii=False)
             stack = body.get("error", {}).get("stack", "")
             stderr.write(f"{line}\n{stack}")

@@ -3,8 +3,10 @@
 import functools
 import os
 import re
+import sys
 from collections.abc import Callable
 from importlib.machinery import PathFinder
+from types import ModuleType
 from typing import Any, Protocol
 
 from telo_abi.interpreter.modules import space_of
@@ -58,6 +60,17 @@ class Catalog:
         if fragment == "default":
             raise SourceError(f"{self.path} has several controllers; name one of {names}")
         raise SourceError(f"{self.path} has no controller named {wanted!r}; it has {names}")
+
+
+def module_of(controller: Any) -> str:
+    """One that we made, as in `Web = telo.asgi(app)`, belongs to the first module that has it."""
+    own = str(getattr(controller, "__module__", None) or "")
+    if isinstance(controller, type) and own.startswith("telo_abi.authoring."):
+        for name, module in sys.modules.copy().items():
+            if type(module) is ModuleType and id(controller) in map(id, [*vars(module).values()]):
+                controller.__module__ = name
+                return name
+    return own
 
 
 def _plain(name: str) -> str:

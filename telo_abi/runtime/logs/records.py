@@ -4,6 +4,7 @@ import contextlib
 import logging
 from typing import Any
 
+from telo_abi.runtime.concurrency.scopes import CURRENT
 from telo_abi.runtime.errors import (
     OUR_FILES,
     Body,
@@ -26,6 +27,10 @@ _BYTES_PER_VALUE = 512
 
 # What `attributes_of` says of where a record was made, under OpenTelemetry's names.
 ORIGIN = ("otel.scope.name", "code.file.path", "code.line.number", "code.function.name")
+# A Log.Write does not say which call it is from, so no kernel can add this itself.
+TRACE_ID = "trace_id"
+# What every record has, which would drown a short message on a terminal.
+ROUTINE = (*ORIGIN, TRACE_ID)
 
 
 def message_of(record: logging.LogRecord) -> str:
@@ -55,11 +60,14 @@ def _error(error: BaseException, depth: int) -> Body:
 
 
 def attributes_of(record: logging.LogRecord) -> Body:
-    """Its `extra`, and where an author's record was made."""
+    """Its `extra`, its call's trace, and where an author's record was made."""
     walk = _Walk()
     origin = (record.name, record.pathname, record.lineno, record.funcName)
     ours = str(record.pathname).startswith(OUR_FILES)
     members = {} if ours else {name: it for name, it in zip(ORIGIN, origin, strict=True) if it}
+    scope = CURRENT.get()
+    if scope is not None and scope.context is not None and "traceId" in scope.context:
+        members[TRACE_ID] = scope.context["traceId"]
     members |= {name: value for name, value in vars(record).items() if name not in _STANDARD}
     return {name: walk.attribute(value) for name, value in members.items()}
 

@@ -8,6 +8,7 @@ from telo_abi.runtime.concurrency.locks import STATE
 from telo_abi.runtime.concurrency.scopes import current_part
 from telo_abi.runtime.errors import Error
 from telo_abi.runtime.exchange.client import Client
+from telo_abi.runtime.loading.sources import module_of
 from telo_abi.runtime.logs.records import attributes_of, error_of, message_of
 
 # Each level's least severity.
@@ -26,7 +27,7 @@ def level_name(severity: int) -> str:
 
 def package_of(controller: object) -> str | None:
     """The top-level package whose loggers are that controller's."""
-    return str(getattr(controller, "__module__", None) or "").partition(".")[0] or None
+    return module_of(controller).partition(".")[0] or None
 
 
 def _severity(level: int) -> int:

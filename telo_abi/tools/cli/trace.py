@@ -7,7 +7,7 @@ from typing import TextIO
 from telo_abi.kernel.endpoint import Crossing
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.runtime.errors import Body
-from telo_abi.runtime.logs.records import ORIGIN
+from telo_abi.runtime.logs.records import ROUTINE
 from telo_abi.tools.cli.redaction import Redactor
 from telo_abi.values._codec import decode
 
@@ -26,7 +26,7 @@ def without_origin(record: Body) -> Body:
     """Every log record says where it was made, which would drown a short message."""
     if not isinstance(attributes := record.get("attributes"), dict):
         return record
-    others = {key: each for key, each in attributes.items() if key not in ORIGIN}
+    others = {key: each for key, each in attributes.items() if key not in ROUTINE}
     rest = {key: each for key, each in record.items() if key != "attributes"}
     return {**rest, "attributes": others} if others else rest
 
