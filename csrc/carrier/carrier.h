@@ -17,7 +17,7 @@ typedef struct Carrier {
     /* Calls into the host, plus one until `close`. Whoever takes it to zero calls `release`; it never rises again. */
     atomic_long host_users;
     atomic_int refusers; /* threads that may be about to call, or be calling, the host's `refuse` */
-    atomic_bool closed;
+    atomic_bool closed, extended;
     bool sigpipe_ignored;
     /* Answers that a sending thread takes to the host, so that the event loop keeps the GIL. Invariant: the queue is
      * empty unless `has_sender`. */

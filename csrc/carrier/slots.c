@@ -42,7 +42,10 @@ static const char *check_buffers(const Delivery *delivery) {
         return "a message has a buffer with a length and a NULL pointer";
     if (message->chunk.len && delivery->receiver != NOTIFY) return "only Channel.Data carries a chunk";
     if (message->chunk.len > MAX_CHUNK) return "a chunk is above the limit of 8 MiB";
-    if (message->payload.len > MAX_FRAME_LENGTH || message->type.len > MAX_FRAME_LENGTH ||
+    Carrier *carrier = delivery->carrier;
+    if (message->type.len == strlen(EXTEND) && memcmp(message->type.ptr, EXTEND, strlen(EXTEND)) == 0) carrier->extended = true;
+    if (message->payload.len > MAX_EXTENDED_LENGTH && carrier->extended) return "a message does not fit a 512 MiB frame";
+    if ((message->payload.len > MAX_FRAME_LENGTH && !carrier->extended) || message->type.len > MAX_FRAME_LENGTH ||
         (message->session.ptr && message->session.len > MAX_FRAME_LENGTH))
         return "a message does not fit a 16 MiB frame";
     return NULL;

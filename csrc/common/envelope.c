@@ -76,3 +76,18 @@ const char *envelope_read(Span meta, Envelope *envelope, uint8_t **names) {
     envelope->session.ptr = room += envelope->type.len;
     return json_unquote(found[SESSION], room, &envelope->session.len) ? NULL : "its session is not a string or null";
 }
+
+const char *length_fault(size_t len, int class, bool extended) {
+    if (len < 5) return "its length is below 5";
+    if (len <= MAX_FRAME_LENGTH) return NULL;
+    if (!extended || class != EXTENDED_FRAME) return "its length is above the limit of 16 MiB";
+    return len > MAX_EXTENDED_LENGTH ? "its length is above the limit of 512 MiB" : NULL;
+}
+
+Layout layout_of(Span type, Span payload, size_t around) {
+    if (span_is(type, "Channel.Data")) return (Layout){DATA_FRAME, payload, {0}};
+    const uint8_t *zero = payload.len ? memchr(payload.ptr, 0, payload.len) : NULL;
+    if (!zero) return (Layout){around + payload.len > MAX_FRAME_LENGTH ? EXTENDED_FRAME : MESSAGE_FRAME, payload, {0}};
+    size_t text_len = (size_t)(zero - payload.ptr);
+    return (Layout){EXTENDED_FRAME, {payload.ptr, text_len}, {zero + 1, payload.len - text_len - 1}};
+}

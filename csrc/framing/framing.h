@@ -9,7 +9,6 @@
 
 /* A frame's length, class and metaLength. The length counts all but its own four bytes. */
 enum { HEADER = 9 };
-enum { MESSAGE_FRAME = 1, DATA_FRAME = 2 };
 
 extern PyObject *FramingError;
 extern PyTypeObject ReaderType;

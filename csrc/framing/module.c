@@ -48,21 +48,25 @@ static PyObject *head_of(PyObject *Py_UNUSED(module), PyObject *const *args, Py_
     char digits[20];
     do digits[--first] = (char)('0' + id % 10);
     while (id /= 10);
-    size_t meta_len = sizeof "{\"id\":,\"payload\":,\"session\":,\"type\":}" - 1 + sizeof digits - first + payload_len +
+    size_t meta_len = sizeof "{\"id\":,\"payload\":,\"session\":,\"type\":}" - 1 + sizeof digits - first +
                       (session.ptr ? quoted_length(session) : sizeof "null" - 1) + quoted_length(type);
-    if (chunk_len > UINT32_MAX || 5 + meta_len + chunk_len > UINT32_MAX)
+    Layout layout = layout_of(type, (Span){(const uint8_t *)PyBytes_AS_STRING(args[3]), payload_len}, 5 + meta_len);
+    meta_len += layout.text.len;
+    size_t len = 5 + meta_len + layout.attachments.len + chunk_len;
+    if (chunk_len > UINT32_MAX || len > UINT32_MAX)
         return PyErr_Format(PyExc_OverflowError, "a frame's length does not fit its four bytes");
-    PyObject *head = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(HEADER + meta_len));
+    PyObject *head = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(HEADER + meta_len + layout.attachments.len));
     if (!head) return NULL;
     uint8_t *at = (uint8_t *)PyBytes_AS_STRING(head);
-    put_big_endian(at, 5 + meta_len + chunk_len);
-    at[4] = span_is(type, "Channel.Data") ? DATA_FRAME : MESSAGE_FRAME;
+    put_big_endian(at, len);
+    at[4] = (uint8_t)layout.class;
     put_big_endian(at + 5, meta_len);
     at = put(PUT_LITERAL(at + HEADER, "{\"id\":"), digits + first, sizeof digits - first);
-    at = put(PUT_LITERAL(at, ",\"payload\":"), PyBytes_AS_STRING(args[3]), payload_len);
+    at = put(PUT_LITERAL(at, ",\"payload\":"), layout.text.ptr, layout.text.len);
     at = PUT_LITERAL(at, ",\"session\":");
     at = session.ptr ? put_quoted(at, session) : PUT_LITERAL(at, "null");
-    *put_quoted(PUT_LITERAL(at, ",\"type\":"), type) = '}';
+    at = PUT_LITERAL(put_quoted(PUT_LITERAL(at, ",\"type\":"), type), "}");
+    if (layout.attachments.len) put(at, layout.attachments.ptr, layout.attachments.len);
     return head;
 }
 

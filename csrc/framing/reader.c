@@ -16,6 +16,7 @@ typedef struct {
     /* The first frame's chunk, if it was received apart. The buffer then ends with that frame's meta. */
     PyObject *chunk;
     bool streaming, has_streamed; /* whether the last receive, and any, was of such a chunk */
+    bool extended;                /* whether Session.Extend, or its answer, has been read */
     PyObject *check_data;
     /* The last frame's, since the next one mostly has the same. */
     PyObject *type, *session;
@@ -31,14 +32,20 @@ static bool measure(const Reader *self, size_t *whole, size_t *head) {
     *whole = *head = 0;
     if (held < 4) return true;
     size_t len = big_endian(self->buffer + self->start);
-    if (len > MAX_FRAME_LENGTH) return PyErr_Format(FramingError, "its length, %zu, is above the limit of 16 MiB", len);
-    if (len < 5) return PyErr_Format(FramingError, "its length, %zu, is below 5", len);
+    if (len < 5 || len > MAX_FRAME_LENGTH) {
+        if (self->extended && len >= 5 && held == 4) return true;
+        const char *fault = length_fault(len, held > 4 ? self->buffer[self->start + 4] : 0, self->extended);
+        if (fault) return PyErr_Format(FramingError, "its length, %zu, %s", len, fault + strlen("its length "));
+    }
     if (held < HEADER) return true;
     size_t meta_len = big_endian(self->buffer + self->start + 5);
     if (meta_len > len - 5) return PyErr_Format(FramingError, "its metaLength, %zu, exceeds its length", meta_len);
     *whole = 4 + len, *head = HEADER + meta_len;
     return true;
 }
+
+/* Whether the first frame, whose header is in hand, has attachments in place of a chunk. */
+static bool is_extended_frame(const Reader *self) { return self->extended && self->buffer[self->start + 4] == EXTENDED_FRAME; }
 
 /* Leaves the bytes in hand at the start of a buffer of at least `wanted`, which is no less than they are. */
 static bool make_room(Reader *self, size_t wanted) {
@@ -104,7 +111,9 @@ static PyObject *receive(Reader *self, PyObject *descriptor) {
     int fd = PyObject_AsFileDescriptor(descriptor);
     if (fd < 0 || !measure(self, &whole, &head)) return NULL;
     if (whole && (self->chunk || held >= whole)) Py_RETURN_TRUE;
-    if (whole > BUFFER && held >= head) return receive_chunk(self, fd, whole, head);
+    /* An extended frame is read whole. Its stated length is believed only as far as its bytes have come. */
+    if (whole && is_extended_frame(self)) head = Py_MIN(whole, Py_MAX(MAX_FRAME_LENGTH, 2 * held));
+    else if (whole > BUFFER && held >= head) return receive_chunk(self, fd, whole, head);
     size_t wanted = Py_MAX(BUFFER, head);
     if (!make_room(self, wanted)) return NULL;
     if (self->streaming) {
@@ -137,20 +146,34 @@ static PyObject *name_from(Span text, PyObject **last) {
 
 static PyObject *bytes_from(Span span) { return PyBytes_FromStringAndSize((const char *)span.ptr, (Py_ssize_t)span.len); }
 
+static PyObject *payload_from(Span text, Span attachments) {
+    if (!attachments.len) return bytes_from(text);
+    PyObject *payload = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(text.len + 1 + attachments.len));
+    if (!payload) return NULL;
+    char *at = memcpy(PyBytes_AS_STRING(payload), text.ptr, text.len);
+    at[text.len] = 0;
+    memcpy(at + text.len + 1, attachments.ptr, attachments.len);
+    return payload;
+}
+
 static PyObject *next_frame(Reader *self, PyObject *Py_UNUSED(unused)) {
     size_t whole, head;
     if (!measure(self, &whole, &head)) return NULL;
     if (!whole || (!self->chunk && self->end - self->start < whole)) Py_RETURN_NONE;
     const uint8_t *at = self->buffer + self->start;
     int class = at[4];
-    bool is_message = class == MESSAGE_FRAME && head == whole;
+    bool is_extended = is_extended_frame(self), is_message = is_extended || (class == MESSAGE_FRAME && head == whole);
+    Span attachments = {at + head, is_extended ? whole - head : 0};
     Envelope envelope;
     uint8_t *names;
     const char *fault = envelope_read((Span){at + HEADER, head - HEADER}, &envelope, &names);
     PyObject *parts[5] = {0}, *frame = NULL;
+    if (!fault && is_extended && span_is(envelope.type, "Channel.Data")) fault = "Channel.Data is not an extended frame";
+    if (!fault && !self->extended) self->extended = span_is(envelope.type, EXTEND);
     if (fault) refuse(fault);
     else if ((parts[0] = PyLong_FromUnsignedLongLong(envelope.id)) && (parts[1] = name_from(envelope.type, &self->type)) &&
-             (parts[2] = name_from(envelope.session, &self->session)) && (parts[3] = bytes_from(envelope.payload)))
+             (parts[2] = name_from(envelope.session, &self->session)) &&
+             (parts[3] = payload_from(envelope.payload, attachments)))
         parts[4] = is_message ? Py_NewRef(Py_None) : self->chunk ? Py_NewRef(self->chunk) : bytes_from((Span){at + head, whole - head});
     free(names);
     self->start += self->chunk ? head : whole;

@@ -13,14 +13,16 @@ typedef struct Frame {
     uint8_t body[];
 } Frame;
 
+/* In each of these, `extended` says whether Session.Extend has been read. */
+
 /* NULL at the end of the stream, or with `*fault` set if the frame is refused. */
-Frame *frame_read(int fd, const char **fault);
+Frame *frame_read(int fd, bool extended, const char **fault);
 void frame_free(Frame *frame);
 
 /* Takes apart the `len` bytes of a frame's body, which follow its length. NULL, or why it is refused. */
-const char *frame_parse(Frame *frame, size_t len);
+const char *frame_parse(Frame *frame, size_t len, bool extended);
 
 /* NULL, or why it could not be written. The caller keeps writers apart. */
-const char *frame_write(int fd, const TeloMessage *message);
+const char *frame_write(int fd, const TeloMessage *message, bool extended);
 
 #endif

@@ -30,7 +30,7 @@ static Library library;
 static int connection = -1, reports = -1;
 static bool lend;
 static double unwind_seconds = 10;
-static atomic_bool failed;
+static atomic_bool failed, extended;
 /* Held while one frame is written, so that frames never mix. Nothing else is taken under it. */
 static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
 
@@ -52,7 +52,7 @@ static void give_up(const char *event, Span text) {
 
 static int32_t send_frame(const TeloMessage *message, int32_t status, TeloBuf *out) {
     pthread_mutex_lock(&writing);
-    const char *fault = frame_write(connection, message);
+    const char *fault = frame_write(connection, message, extended);
     pthread_mutex_unlock(&writing);
     if (!fault) return status;
     shutdown(connection, SHUT_RDWR);
@@ -141,7 +141,7 @@ static bool hand_to_pool(Frame *frame) {
     Span type = span_in(frame->message.type);
     if (!lend || frame->message.id & 1 ||
         !(span_is(type, "Controller.Invoke") || span_is(type, "Controller.Provide") || span_is(type, "Callable.Call") ||
-          span_is(type, "Controller.SinkFlushSync")))
+          span_is(type, "Controller.SinkFlushSync") || span_is(type, "Controller.Method")))
         return false;
     pthread_mutex_lock(&pool.lock);
     bool room = pool.unclaimed || add_thread();
@@ -208,8 +208,10 @@ int main(int argc, char **argv) {
     char *failure = library_open(&library, artifact, &host);
     if (failure) return report_failure("open", failure), 1;
     ending_catch_signals();
-    for (Frame *frame; !failed && (frame = frame_read(connection, &fault));)
+    for (Frame *frame; !failed && (frame = frame_read(connection, extended, &fault));) {
+        if (span_is(span_in(frame->message.type), EXTEND)) extended = true;
         if (!hand_to_pool(frame)) deliver(frame, 0);
+    }
     if (ending_signal() && !failed) give_up("signal", span_of(ending_signal()));
     if (fault && !failed) give_up("frame", span_of(fault));
     shutdown(connection, SHUT_RDWR);

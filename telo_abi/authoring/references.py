@@ -4,6 +4,7 @@ import functools
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar, cast, overload
 
 from telo_abi import codes
+from telo_abi.protocol.attachments import Referenced, attach_resource
 from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
 from telo_abi.runtime.concurrency.scopes import CURRENT, live_scope
 from telo_abi.runtime.dispatch.instances import Instance
@@ -41,18 +42,11 @@ async def dispatch(
     instance: Instance, target: Handle | tuple[str, str], inputs: Any, returns: Any
 ) -> Any:
     convert = None if returns is None else _converter(returns)
-    channels = instance.shared.channels
-
-    def release_streams(result: Any) -> None:
-        if mentioned := channels.mentioned_in(result):
-            instance.scheduler.soon(functools.partial(channels.release, mentioned))
-
     _check_for_deadlock(instance, target)
     inputs = {} if inputs is None else inputs
-    streams = Outgoing(channels, instance)
-    result = await instance.client.invoke(target, inputs, streams, release_streams)
-    mentioned = channels.mentioned_in(result)
-    # Off a call, as on a thread of the author's own, a stream in the result needs an owner.
+    streams = Outgoing(instance.shared.channels, instance)
+    result = await instance.client.invoke(target, inputs, streams)
+    # Off a call, as on a thread of the author's own, a reference in the result needs an owner.
     outer = CURRENT.set(CURRENT.get() or instance.root)
     try:
         return result if convert is None else convert(result)
@@ -61,7 +55,6 @@ async def dispatch(
         raise Error(codes.ERR_OUTPUT_INVALID, refusal.message, refusal.data) from None
     finally:
         CURRENT.reset(outer)
-        channels.release(mentioned)
 
 
 def _check_for_deadlock(instance: Instance, target: Handle | tuple[str, str]) -> None:
@@ -105,9 +98,14 @@ class Ref(Hintable, Generic[Local]):
     def _to_telo(self) -> Any:
         return self._value
 
+    def _resource(self) -> Handle:
+        return self._resolve()["target"]
+
     def _resolve(self) -> Resolution:
         if self._resolved is None:
-            self._resolved = self._instance.client.resolve(self._value, self._expects)
+            value = self._value
+            value = attach_resource(value) if isinstance(value, Referenced) else value
+            self._resolved = self._instance.client.resolve(value, self._expects)
         return self._resolved
 
     def _identity(self, member: Literal["kind", "name"]) -> str:

@@ -173,7 +173,7 @@ class Writer(_Channel):
 
                 asyncio.run(pump_async())
             for piece in stream._pieces or ():
-                self.write(piece)  # type: ignore[arg-type]
+                self.write(piece)
         except BaseException as error:
             self.close(error)
         finally:

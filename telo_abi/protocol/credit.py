@@ -1,9 +1,12 @@
 """The arithmetic of a channel's credit and sequence (§8), for both ends. The caller locks."""
 
+import time
+
 from telo_abi.protocol.link import MAX_CHUNK, MAX_FIRST_CREDIT, Violation
 
 # What a reader grants to a writer that opened with no credit.
 DEFAULT_WINDOW = 256 * 1024
+_PROMPT_SECONDS = 1.0
 
 
 class WriterCredit:
@@ -29,17 +32,26 @@ class WriterCredit:
 
 
 class ReaderCredit:
-    """Holds a writer to its credit, and says when to give it more."""
+    """Holds a writer to its credit, and says when to give it more.
 
-    __slots__ = ("_available", "_owed", "_seq", "_window")
+    With the extension a reader is `prompt`: its credit tells the writer that it is still reading.
+    """
 
-    def __init__(self, first: int, window: int = DEFAULT_WINDOW) -> None:
+    __slots__ = ("_available", "_due_at", "_owed", "_prompt", "_seq", "_window")
+
+    def __init__(self, first: int, window: int = DEFAULT_WINDOW, *, prompt: bool = False) -> None:
         if first > MAX_FIRST_CREDIT:
             raise Violation(f"a first credit of {first} is above the limit of 64 MiB")
         self._available = first
         self._window = first or window
         self._owed = self._window - first
         self._seq = 0
+        self._prompt, self._due_at = prompt, 0.0
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the writer can send nothing more until some is read."""
+        return not (self._available or self._owed)
 
     def receive(self, seq: int, size: int) -> None:
         """Count a chunk, which must be the next one and within the credit."""
@@ -57,9 +69,13 @@ class ReaderCredit:
         """Count bytes as read, and return the credit to send now, which may be 0.
 
         Credit goes back in halves of the window, and all of it when the reader is `waiting`.
+        A prompt reader also gives it back at its first read, and then each second.
         """
         self._owed += size
-        if not waiting and self._owed * 2 < self._window:
+        is_due = waiting or self._owed * 2 >= self._window
+        if self._prompt and self._owed and (now := time.monotonic()) >= self._due_at:
+            is_due, self._due_at = True, now + _PROMPT_SECONDS
+        if not is_due:
             return 0
         grant, self._owed = self._owed, 0
         self._available += grant

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from telo_abi.protocol._framing import FramingError, Reader, head_of
 from telo_abi.protocol.link import MAX_CHUNK, Chunk
-from telo_abi.protocol.messages import MESSAGES
+from telo_abi.protocol.messages import EXTENDED
 from telo_abi.values.errors import FrameError
 
 __all__ = ["DATA", "Frame", "FrameReader", "FramingError", "head_of", "new_reader"]
@@ -55,7 +55,7 @@ def _check_data_frame(frame_class: int, type: str, payload: bytes, length: int) 
     # A canonical payload begins so. The end that receives it decodes it, and checks the rest.
     if not payload.startswith(b'{"byteLength":%d,' % length):
         try:
-            stated = MESSAGES[DATA].request.decode(payload)["byteLength"]
+            stated = EXTENDED[DATA].request.decode(payload)["byteLength"]
         except FrameError as error:
             raise FramingError(f"Channel.Data: {error}") from None
         if stated != length:

@@ -38,6 +38,8 @@ def _adds(form: Form) -> bool:
     match form:
         case forms.Registered():
             return form.registration.needs_hint
+        case forms.Streamed():
+            return True
         case forms.Items():
             return form.kind in (set, frozenset, deque)
         case forms.Record():
@@ -102,6 +104,9 @@ class _Compiler:
                 return subclass_dumper(form.hint)
             case forms.Wrapper():
                 return self._dump(form.inner)
+            case forms.Streamed():
+                item = self.compile(form.item)
+                return lambda value: form.kind._dump_items(item, form.item_hint, value)
             case forms.Items():
                 return _items(self._dump(form.item))
             case forms.Positions():

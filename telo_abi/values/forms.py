@@ -62,6 +62,23 @@ class Hooked(Form):
         self.kind = kind
 
 
+class Streamed(Hooked):
+    """`telo.Stream[item]`, which converts each item as it is read or sent."""
+
+    def __init__(self, hint: Any, kind: Any, item: Form) -> None:
+        super().__init__(hint, kind)
+        self.item = item
+
+    def parts(self) -> list[Form]:
+        return [self.item]
+
+    @property
+    def item_hint(self) -> Any:
+        """The hint that gives an item its shape."""
+        shape = bare(self.item)
+        return Any if isinstance(shape, Anything) else shape.hint
+
+
 class Wrapper(Form):
     """A form whose values have the shape of another's."""
 

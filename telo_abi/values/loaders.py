@@ -50,6 +50,8 @@ class _Compiler:
                 return leaves.SCALARS[form.hint]
             case forms.Choice():
                 return leaves.one_of(form)
+            case forms.Streamed():
+                return _streamed(form, self.compile(form.item))
             case forms.Hooked():
                 return leaves.by_hook(form)
             case forms.Registered():
@@ -90,6 +92,15 @@ class _Compiler:
         from telo_abi.values.structs.loading import struct_loader
 
         return struct_loader(form, self.compile)
+
+
+def _streamed(form: forms.Streamed, item: Load) -> Load:
+    take = leaves.by_hook(form)
+
+    def load(value: Any, place: Place = None) -> Any:
+        return take(value, place)._load_items(None if item is keep else item, form.item_hint, place)
+
+    return load
 
 
 def _secret(inner: Load) -> Load:

@@ -144,6 +144,8 @@ class _Reader:
             return forms.Registered(hint, registration.for_hint(hint))
         if registration is not None and registration.kind is origin:
             return forms.Registered(hint, registration)
+        if arguments and hasattr(origin, "_load_items"):
+            return forms.Streamed(hint, origin, self.read(arguments[0], names))
         if hasattr(origin, "_from_telo"):
             return forms.Hooked(hint, origin)
         if issubclass(origin, enum.Enum):

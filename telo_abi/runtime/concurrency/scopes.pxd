@@ -7,6 +7,7 @@ cdef class Owner:
     cdef public Activity activity
     cdef public dict parts, signalled
     cdef public Scope root
+    cdef public Py_ssize_t waiting_bytes, max_waiting_bytes
 
 cdef class Scope:
     cdef public Owner owner

@@ -15,6 +15,8 @@ from telo_abi.runtime.errors import Body, Error, Suspended, summary
 
 T = TypeVar("T")
 
+MAX_WAITING_BYTES = 256 * 1024 * 1024
+
 
 class Observer(Protocol):
     """Watches one resource's work, from any thread. No method may raise or wait."""
@@ -53,6 +55,8 @@ class Owner:
         # `run`, detached work, sinks and inverses.
         self.lasting = Lane(1024)
         self.streams = Lane(1024, max_pinned=256)
+        # The inputs of the calls that are waiting to start, and the most that they may come to.
+        self.waiting_bytes, self.max_waiting_bytes = 0, MAX_WAITING_BYTES
         self.parts: dict[type, object] = {}
         self.root = Scope(self, None, None)
         self.root.make_root()

@@ -8,8 +8,9 @@ from telo_abi.runtime.exchange.exchange cimport Exchange
 cdef Py_ssize_t SURELY_FITS
 
 cdef class Route:
-    cdef public object message, decode, member
-    cdef public bytes before, after
+    cdef public object message, decode, encode, member
+    cdef public tuple within
+    cdef public bint may_have_streams
 
 cdef class Calls:
     cdef public Exchange exchange
@@ -27,6 +28,8 @@ cdef class Call(Work):
     cdef public object id, convert_result, on_failure
     cdef public bint cancellable, needs_admission, is_invocation
     cdef public double arrived
+    cdef public Py_ssize_t size
+    cdef object _incoming, _outgoing
     cdef bint _counted_as_queued
     cdef list _withdrawals
 
@@ -39,7 +42,7 @@ cdef class Call(Work):
     @cython.locals(owner=Owner)
     cpdef begin(self)
     cpdef awaited(self)
-    @cython.locals(route=Route, payload=bytes)
+    @cython.locals(route=Route, payload=bytes, is_extended=bint)
     cpdef succeed(self, result)
     cpdef fail(self, error)
     @cython.locals(calls=Calls)

@@ -13,13 +13,18 @@ from telo_abi.runtime.concurrency.tokens import Token
 from telo_abi.runtime.concurrency.waiting import cancellation
 from telo_abi.runtime.concurrency.work import Function, Work
 from telo_abi.runtime.concurrency.workers import Lane
-from telo_abi.runtime.dispatch.replies import failure_payload, payload_with_streams
+from telo_abi.runtime.dispatch.replies import failure_payload
 from telo_abi.runtime.dispatch.sessions import Session
-from telo_abi.runtime.errors import Cancelled, failure, public_failure, refusal_of
+from telo_abi.runtime.errors import LIMIT, Cancelled, Error, failure, public_failure, refusal_of
 from telo_abi.runtime.exchange.exchange import SURELY_FITS, Exchange, fits, too_large
-from telo_abi.runtime.streams.stream import HoldsStream, lower_result
+from telo_abi.runtime.streams.incoming import Incoming
+from telo_abi.runtime.streams.outgoing import Outgoing, is_live
+from telo_abi.runtime.streams.stream import lowering_of
+from telo_abi.runtime.streams.uploads import Uploads
 from telo_abi.values._codec import encode
-from telo_abi.values.errors import FrameError
+from telo_abi.values.errors import FrameError, pointer_of
+
+_MAY_ANSWER_WITH_STREAMS = {"Controller.Invoke", "Controller.Provide", "Controller.Method"}
 
 
 class Route:
@@ -29,12 +34,11 @@ class Route:
         assert message.reply is not None
         self.message = message
         self.decode = message.request.decode
+        self.encode = message.reply.encode
         # The member of the `ok` body that holds the work's result. None: the result is the body.
         self.member = member
-        # Any value may stand there, so the text around it is always the same.
-        self.before = self.after = b""
-        if member is not None:
-            self.before, self.after = message.reply.encode({"ok": {member: None}}).split(b"null")
+        self.within = ("ok",) if member is None else ("ok", member)
+        self.may_have_streams = message.name in _MAY_ANSWER_WITH_STREAMS
 
 
 class Calls:
@@ -78,6 +82,10 @@ class Call(Work):
         self.on_failure: Callable[[], None] | None = None
         # When it arrived, if its resource has an observer.
         self.arrived = 0.0
+        # The bytes of its request, and of its streams' chunks that came while it waited.
+        self.size = 0
+        self._incoming: Incoming | None = None
+        self._outgoing: Outgoing | None = None
         self._counted_as_queued = False
         # The ways to take it out of the queues that it has been in.
         self._withdrawals: list[Callable[[], bool]] | None = None
@@ -97,6 +105,19 @@ class Call(Work):
         self.owner = owner
         self.enlist(True)
 
+    def take_streams(self, incoming: Incoming) -> None:
+        """The streams that came with it are closed with it, also those that nothing reads."""
+        if incoming.streams:
+            self._incoming = incoming
+            incoming.hand_to(self)
+            self.on_end(self._close_streams)
+
+    def _close_streams(self) -> None:
+        incoming = self._incoming
+        assert incoming is not None
+        incoming.close() if self.owns_streams else incoming.close_unwanted()
+        incoming.forget()
+
     def turn_away(self) -> bytes | None:
         self.cancel(self.owner.activity.reason)
         return self.fail(Cancelled(self.token.account))
@@ -105,6 +126,17 @@ class Call(Work):
 
     def enqueue(self, lane: Lane, function: Function, argument: Any) -> None:
         """Run it on a worker. While it waits for one, it can be cancelled."""
+        channels = () if self._incoming is None else self._incoming.channels
+        # With `concurrency`, the author has said how many threads it may have.
+        if lane.fair and not all(channel.closed for channel in channels):
+            uploads = Uploads.of(self.owner)
+            start = functools.partial(self._enqueue, lane, function, argument)
+            if uploads.hold(self, channels, start):
+                self.wait_in(functools.partial(uploads.withdraw, self))
+                return uploads.start_if_ready(self)
+        self._enqueue(lane, function, argument)
+
+    def _enqueue(self, lane: Lane, function: Function, argument: Any) -> None:
         if self.submit(lane, function, argument):
             self.wait_in(functools.partial(self.owner.scheduler.workers.withdraw, lane, self))
 
@@ -115,8 +147,12 @@ class Call(Work):
             if self._withdrawals is None:
                 self._withdrawals = []
             self._withdrawals.append(withdraw)
-        if self.arrived:
-            self._count_as_queued(True)
+        self._count_as_queued(True)
+        if watch and self._incoming is not None:
+            for channel in self._incoming.channels:
+                is_inline = not channel.opened
+                self._on_arrival(0 if is_inline else channel.watch(self._on_arrival))
+        self._check_waiting_bytes()
         mirrors = self.owner.mirrors
         if watch and self.context is not None:
             # Not its own token, since a `def` that never looks at that answers with its result.
@@ -133,19 +169,43 @@ class Call(Work):
             queued = queued and not self.started and self.table.get(self.id) is self
             change = queued - self._counted_as_queued
             self._counted_as_queued = queued
-        if change and self.owner.observer is not None:
+            self.owner.waiting_bytes += change * self.size
+        if change and self.owner.observer is not None and self.arrived:
             self.owner.observer.queued(change)
+
+    def _on_arrival(self, size: int) -> None:
+        with STATE:
+            if not self._counted_as_queued:
+                return
+            self.size += size
+            self.owner.waiting_bytes += size
+        self._check_waiting_bytes()
+        if (uploads := self.owner.part(Uploads)) is not None:
+            uploads.start_if_ready(self)
+
+    def _check_waiting_bytes(self) -> None:
+        """A call that is the only one waiting may be of any size."""
+        owner = self.owner
+        if owner.waiting_bytes > max(owner.max_waiting_bytes, self.size) and self._withdraw():
+            self.verdict = Error(
+                LIMIT,
+                f"{owner.label} is busy, and the inputs that are waiting for it have reached"
+                f" {owner.max_waiting_bytes / 2**20:g} MiB; try again later",
+            )
+            self._count_as_queued(False)
+            owner.scheduler.soon(self._fail_unstarted)
 
     def mark_started(self) -> None:
         self.started = True
-        if self.arrived:
+        if self._withdrawals is not None:
             self._count_as_queued(False)
 
+    def _withdraw(self) -> bool:
+        return any(withdraw() for withdraw in self._withdrawals or ())
+
     def _leave_queues(self, reason: str | None) -> None:
-        for withdraw in self._withdrawals or ():
-            if withdraw():
-                self.owner.scheduler.soon(self._fail_unstarted)
-                return
+        if self._withdraw():
+            self.owner.scheduler.soon(self._fail_unstarted)
 
     def _fail_unstarted(self) -> None:
         self.report(self.fail(Cancelled(self.token.account)))
@@ -201,39 +261,41 @@ class Call(Work):
         """Retire the call with this result. If it raises, the call is still to be failed."""
         if self._token is not None or self.suspension is not None or self.verdict is not None:
             self.raise_latched()
-        route = self.route
+        route, is_extended = self.route, self.calls.exchange.extended
         try:
             if self.convert_result is not None:
                 result = self.convert_result(result)
-            if route.member is None:
-                payload = self._encode_slowly(result)
-            else:
-                try:
-                    payload = b"".join((route.before, encode(result, lower_result), route.after))
-                except HoldsStream:
-                    payload = self._encode_slowly({route.member: result})
-                if len(payload) > SURELY_FITS:
-                    self._check_size(payload)
         except FrameError as error:
             raise refusal_of(error, "cannot send the result") from None
+        try:
+            if route.member is None:
+                payload = route.encode({"ok": result}, self._lower, is_extended)
+            else:
+                payload = encode(result, self._lower, is_extended, route.within)
+        except FrameError as error:
+            raise refusal_of(error, "cannot send the result", pointer_of(route.within)) from None
+        if len(payload) > SURELY_FITS:
+            self._check_size(payload)
+        if self._outgoing is not None:
+            outgoing, self._outgoing = self._outgoing, None
+            outgoing.send_with(None)
         if not self.retire():
             return None
         self._answering(None)
         return payload
 
-    def _encode_slowly(self, body: Any) -> bytes:
-        route, channels = self.route, self.session.channels
-        try:
-            return payload_with_streams(
-                route.message, {"ok": body}, channels, self.owner, self._check_size
-            )
-        except FrameError as error:
-            prefix = "/ok" if route.member is None else f"/ok/{route.member}"
-            raise refusal_of(error, "cannot send the result", prefix) from None
+    def _lower(self, value: Any) -> Any:
+        kind: Any = type(value)
+        if not (is_live(kind) and self.route.may_have_streams):
+            return lowering_of(kind)(value)
+        if self._outgoing is None:
+            self._outgoing = Outgoing(self.session.channels, self.owner)
+        return self._outgoing.lower(value)
 
     def _check_size(self, payload: bytes) -> None:
-        if not fits(self.id, self.route.message.name, self.session.id, payload):
-            raise too_large("the result", payload)
+        extended = self.calls.exchange.extended
+        if not fits(self.id, self.route.message.name, self.session.id, payload, extended):
+            raise too_large("the result", payload, extended)
 
     def fail(self, error: BaseException) -> bytes | None:
         """Retire the call with this failure, or with the signal that it swallowed (§10)."""
@@ -263,8 +325,9 @@ class Call(Work):
         if not self.is_invocation:
             calls.not_invocations.discard(self.id)
         del self.table[self.id]
-        if self.arrived and self.owner.observer is not None:
+        if self._withdrawals is not None:
             self._count_as_queued(False)
+        if self.arrived and self.owner.observer is not None:
             self.owner.observer.answered(time.monotonic() - self.arrived, code)
 
     def report(self, outcome: bytes | None) -> None:

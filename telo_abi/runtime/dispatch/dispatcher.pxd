@@ -6,7 +6,7 @@ from telo_abi.runtime.dispatch.sessions cimport Session
 from telo_abi.runtime.exchange.exchange cimport Exchange
 
 cdef Py_ssize_t SURELY_FITS
-cdef dict _ROUTES
+cdef dict _ROUTES, _EXTENDED_ROUTES
 cdef Route _INVOKE
 
 cdef class Dispatcher:

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from telo_abi.interpreter.signals import StartThread
+from telo_abi.protocol.attachments import Referenced, refuse_live_value
 from telo_abi.protocol.link import EXITED, MAX_ID, Chunk, Link, Severed
-from telo_abi.protocol.messages import CONTROLLER, GENERATION, MESSAGES, Message
+from telo_abi.protocol.messages import CONTROLLER, EXTEND, EXTENDED, GENERATION, MESSAGES, Message
 from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.watchdog import Watchdog
 from telo_abi.runtime.concurrency.workers import start_daemon
@@ -21,8 +22,9 @@ from telo_abi.runtime.dispatch.sessions import Session
 from telo_abi.runtime.dispatch.shutdown import Severing
 from telo_abi.runtime.dispatch.state import CarrierState
 from telo_abi.runtime.errors import Body, Violation
-from telo_abi.runtime.exchange.exchange import SURELY_FITS, Exchange, fits
+from telo_abi.runtime.exchange.exchange import SURELY_FITS, Exchange
 from telo_abi.runtime.loading.sources import Selector
+from telo_abi.runtime.streams.incoming import Incoming
 from telo_abi.values.errors import FrameError
 
 # The requests that may run on the caller's thread, and the others.
@@ -51,8 +53,16 @@ _RESULT_MEMBERS = {
     "Controller.Snapshot": "state",
     "Callable.Call": "result",
 }
-_ROUTES = {it: Route(MESSAGES[it], _RESULT_MEMBERS.get(it)) for it in (*_ON_A_LOAN, *_HANDED_ON)}
+_EXTENDED_ROUTES = {
+    it: Route(EXTENDED[it], _RESULT_MEMBERS.get(it)) for it in (*_ON_A_LOAN, *_HANDED_ON)
+}
+_ROUTES = {it: route for it, route in _EXTENDED_ROUTES.items() if it in MESSAGES}
 _INVOKE = _ROUTES["Controller.Invoke"]
+
+
+def _claim(entry: Body, data: bytes | None) -> object:
+    """A notification has no call for a stream to belong to."""
+    return Referenced(entry["resource"]) if "resource" in entry else refuse_live_value(entry, data)
 
 
 class Dispatcher:
@@ -66,7 +76,7 @@ class Dispatcher:
         start_thread: StartThread | None = None,
     ) -> None:
         self._start_thread = start_thread or start_daemon
-        self.exchange = Exchange(link, self._on_severed)
+        self.exchange = Exchange(link, self._on_severed, self._incoming_in)
         self.scheduler = Scheduler(self._start_thread)
         self.scheduler.on_loop_busy = Watchdog(self.scheduler).wake
         self.state = CarrierState(self.exchange, self.scheduler, catalog, make_context, guest)
@@ -87,7 +97,7 @@ class Dispatcher:
         exchange, calls = self.exchange, self.calls
         if exchange.cause is not None:
             raise exchange.severed()
-        route = _ROUTES.get(type)
+        route = (_EXTENDED_ROUTES if exchange.extended else _ROUTES).get(type)
         within = self.sessions.get(session)  # type: ignore[arg-type]
         try:
             if (
@@ -101,9 +111,16 @@ class Dispatcher:
                 if route is None:
                     return self._shake_hands(message, session, payload)
                 within = self._session(session)
-            body = route.decode(payload)
+            if 0 in payload if exchange.extended else within.unclaimed:
+                incoming = Incoming(within.channels, self.scheduler)
+                body = incoming.decode(route.message.request, payload)
+            else:
+                incoming, body = None, route.decode(payload)
             call = Call.__new__(Call)
             call.set_up(calls, id, route, within, self._owner)
+            call.size = len(payload)
+            if incoming is not None:
+                call.take_streams(incoming)
             if call.table.setdefault(id, call) is not call:
                 raise Violation("a request with that id is outstanding")
         except (Violation, FrameError) as fault:
@@ -136,7 +153,7 @@ class Dispatcher:
         try:
             message = self._check_envelope(id, type, session, payload, is_request=False)
             within = self._session(session)
-            body = message.request.decode(payload)
+            body = message.request.decode(payload, _claim if self.exchange.extended else None)
             if body.get("session", session) != session:
                 raise Violation(f"its body names another session, {body['session']!r}")
             if type == "Channel.Data":
@@ -151,7 +168,7 @@ class Dispatcher:
     def _check_envelope(
         self, id: int, type: str, session: str | None, payload: bytes, *, is_request: bool
     ) -> Message:
-        message = MESSAGES.get(type)
+        message = (EXTENDED if self.exchange.extended or type == EXTEND else MESSAGES).get(type)
         if message is None:
             raise Violation(f"generation {GENERATION} has no message of that type")
         if message.direction == CONTROLLER:
@@ -162,8 +179,8 @@ class Dispatcher:
             raise Violation("the kernel's ids are even, and at most 2^53-1")
         if id in self.calls.table_for(id):
             raise Violation("a request with that id is outstanding")
-        if len(payload) > SURELY_FITS and not fits(id, type, session, payload):
-            raise Violation("it does not fit a 16 MiB frame")
+        if len(payload) > SURELY_FITS:
+            self.exchange.check_arrival(id, type, session, payload)
         return message
 
     def _session(self, id: str | None) -> Session:
@@ -171,6 +188,10 @@ class Dispatcher:
         if session is None:
             raise Violation("it names no session" if id is None else f"no session {id!r} is open")
         return session
+
+    def _incoming_in(self, id: str) -> Incoming:
+        session = self.sessions.get(id) or self.state.new_session(id)
+        return Incoming(session.channels, self.scheduler)
 
     def _shake_hands(self, message: Message, session: str | None, payload: bytes) -> bytes:
         reply: Body = HANDSHAKES[message.name](self.state, session, message.request.decode(payload))

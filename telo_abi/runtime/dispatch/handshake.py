@@ -1,9 +1,9 @@
-"""Session.Hello and Session.Open: the two requests that arrive in no open session (§4)."""
+"""The requests that arrive in no open session (§4)."""
 
 import sys
 
 from telo_abi.protocol.link import INCOMPATIBLE
-from telo_abi.protocol.messages import GENERATION
+from telo_abi.protocol.messages import EXTEND, EXTENSION_VERSION, GENERATION
 from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.dispatch.state import CarrierState
 from telo_abi.runtime.errors import Body, Violation
@@ -27,6 +27,16 @@ def hello(state: CarrierState, session: str | None, body: Body) -> Body:
     return {"ok": {"generation": GENERATION, "controller": {"telo": VERSION, "runtime": runtime}}}
 
 
+def extend(state: CarrierState, session: str | None, body: Body) -> Body:
+    """Answers with the one version that we speak, which a later kernel must then speak too."""
+    if session is not None or state.generation != GENERATION or state.sessions:
+        raise Violation("it comes after Session.Hello and before every session, with none named")
+    if state.exchange.extended:
+        raise Violation("it has been sent already")
+    state.exchange.extended = True
+    return {"ok": {"version": EXTENSION_VERSION}}
+
+
 def open_session(state: CarrierState, id: str | None, body: Body) -> Body:
     if state.generation is None:
         raise Violation("Session.Hello must come first")
@@ -41,4 +51,4 @@ def open_session(state: CarrierState, id: str | None, body: Body) -> Body:
     return {"ok": {}}
 
 
-HANDSHAKES = {"Session.Hello": hello, "Session.Open": open_session}
+HANDSHAKES = {"Session.Hello": hello, EXTEND: extend, "Session.Open": open_session}

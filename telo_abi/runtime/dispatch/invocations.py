@@ -33,8 +33,6 @@ def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
     inputs = body["inputs"]
     call.context = body["context"]
     call.owns_streams = True
-    if call.session.unclaimed:
-        _answer_for_streams(call, inputs)
     if not _admit(call, instance):
         return call.turn_away()
     # Counting reads every shard, so it waits until this one is well filled.
@@ -69,8 +67,6 @@ def snapshot(call: Call, body: Body, lent: Lent) -> bytes | None:
 def call_function(call: Call, body: Body, lent: Lent) -> bytes | None:
     """The kernel is blocked on this, so it waits for no loop and no busy worker (law 2)."""
     instance = call.session.instance(body["instance"])
-    if call.session.unclaimed:
-        _answer_for_streams(call, body["args"])
     if not _admit(call, instance):
         return call.turn_away()
     entry = instance.entries.get("call")
@@ -87,12 +83,6 @@ def _admit(call: Call, instance: Instance) -> bool:
     if instance.observer is not None:
         call.arrived = time.monotonic()
     return call.admit(instance)
-
-
-def _answer_for_streams(call: Call, value: Any) -> None:
-    """The streams that came with it end with it, also those that no hint claims."""
-    channels = call.session.channels
-    call.on_end(functools.partial(channels.release, channels.mentioned_in(value)))
 
 
 def _start_within_limits(

@@ -6,16 +6,17 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from telo_abi.runtime.concurrency.locations import is_any_thread_being_debugged
-from telo_abi.runtime.concurrency.scopes import Owner, Scope
+from telo_abi.runtime.concurrency.scopes import Scope
 from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.errors import LIMIT, TIMEOUT, Error
 from telo_abi.runtime.loading.decorators import Limits
+from telo_abi.runtime.streams.channels import Channels, Inbound
 
 # Starts a call that has waited, on a worker or in a task.
 Start = Callable[[], object]
 
-# After this long, streams that keep every place are named.
-STREAMS_SECONDS = 10.0
+# While calls wait, this often we look for streams that keep a place and are not moving.
+LOOK_SECONDS = 0.5
 
 
 class Limiter:
@@ -30,7 +31,7 @@ class Limiter:
         self._lock = threading.Lock()
         self._holders: set[Call] = set()
         self._waiting: OrderedDict[Call, Start] = OrderedDict()
-        self._may_watch_streams = self.timeout is None
+        self._is_watching = False
 
     def start_clock(self, call: Call) -> None:
         """Have the call time out, counting from now."""
@@ -55,7 +56,7 @@ class Limiter:
                 self._holders.add(call)
             else:
                 self.refuse_descendant(call)
-                self._watch_streams(call.owner)
+                self.watch_streams(call)
                 if self.queue is not None and len(self._waiting) >= self.queue:
                     raise self.overflow()
                 self._waiting[call] = start
@@ -64,24 +65,25 @@ class Limiter:
             call.wait_in(functools.partial(self._withdraw, call))
         return has_room
 
-    def _watch_streams(self, owner: Owner) -> None:
-        """A kernel need not close a stream that nobody reads, and its place is then never free."""
+    def watch_streams(self, call: Call) -> None:
+        """This call has found no place. A stream that is not moving would keep one for ever."""
+        if not self._is_watching:
+            self._is_watching = True
+            look = functools.partial(self._close_idle_streams, call.session.channels)
+            call.owner.scheduler.later(LOOK_SECONDS, look)
 
-        def look(holders: set[Call]) -> None:
-            with self._lock:
-                unanswered = any(it.table.get(it.id) is it for it in holders)
-                is_missed = bool(self._waiting) or self.queue == 0
-                if holders != self._holders or unanswered or not is_missed:
-                    self._may_watch_streams = True
-                    return self._watch_streams(owner) if self._waiting else None
-            owner.report(
-                f"{self._label} has had no place for a call for {STREAMS_SECONDS:g} s, since"
-                " streams that it returned are still open; read or close each, or set `timeout`"
-            )
-
-        if self._may_watch_streams:
-            self._may_watch_streams = False
-            owner.scheduler.later(STREAMS_SECONDS, functools.partial(look, self._holders.copy()))
+    def _close_idle_streams(self, channels: Channels) -> None:
+        with self._lock:
+            holders, following = self._holders.copy(), next(iter(self._waiting), None)
+            self._is_watching = False
+            if following is not None:
+                self.watch_streams(following)
+        answered = {call for call in holders if call.table.get(call.id) is not call}
+        for channel in channels.open.copy().values():
+            # A stream in a dispatch's inputs may be unread only because that call is waiting.
+            keepers = holders if isinstance(channel, Inbound) else answered
+            if channel.origin is not None and not keepers.isdisjoint(channel.origin.lineage()):
+                channel.close_if_overdue()
 
     def _withdraw(self, call: Call) -> bool:
         with self._lock:

@@ -59,7 +59,7 @@ def receive_chunk(session: Session, body: Body, chunk: Chunk) -> None:
     if isinstance(channel, Outbound):
         raise Violation(f"channel {channel.id!r} is written by the controller")
     if isinstance(channel, Inbound):
-        channel.receive(body["seq"], chunk)
+        channel.receive(body["seq"], chunk, body.get("values", False))
 
 
 def _credit(state: CarrierState, session: Session, body: Body) -> None:
@@ -74,7 +74,7 @@ def _close(state: CarrierState, session: Session, body: Body) -> None:
     channel = session.channels.named(body["channelId"])
     if channel is not None:
         error = body.get("error")
-        channel.end(error and (error["code"], error["message"]))
+        channel.end(error and (error["code"], error["message"], error.get("data")))
 
 
 def _started(state: CarrierState, session: Session, body: Body) -> None:

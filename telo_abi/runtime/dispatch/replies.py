@@ -1,4 +1,4 @@
-"""The payloads of the answers that take more than one encoding: failures, and streams."""
+"""The payload of an answer that is a failure."""
 
 from collections.abc import Callable
 
@@ -6,27 +6,12 @@ from telo_abi.protocol.messages import Message
 from telo_abi.runtime.concurrency.scopes import Owner
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.errors import CANCELLED, FUNCTION_FAILED, SUSPENDED, Body, failure, refusal_of
-from telo_abi.runtime.streams.channels import Channels
-from telo_abi.runtime.streams.outgoing import Outgoing
-from telo_abi.runtime.streams.stream import HoldsStream, lower_result
+from telo_abi.runtime.streams.stream import lower_plain
 from telo_abi.values.errors import INPUT_INVALID, FrameError
 
 CheckSize = Callable[[bytes], None]
 
 _LEAVE_A_CALLABLE_UNCHANGED = {CANCELLED, SUSPENDED, FUNCTION_FAILED, INPUT_INVALID}
-_MAY_ANSWER_WITH_STREAMS = {"Controller.Invoke", "Controller.Provide"}
-
-
-def payload_with_streams(
-    message: Message, reply: Body, channels: Channels, owner: Owner, check_size: CheckSize
-) -> bytes:
-    """Their channels are open, and being written, by the time that it returns."""
-    assert message.reply is not None
-    outgoing = Outgoing(channels, owner, message.name in _MAY_ANSWER_WITH_STREAMS)
-    payload = message.reply.encode(reply, outgoing.lower)
-    check_size(payload)
-    outgoing.send_with(lambda: None)
-    return payload
 
 
 def failure_payload(message: Message, body: Body, owner: Owner, check_size: CheckSize) -> bytes:
@@ -35,15 +20,14 @@ def failure_payload(message: Message, body: Body, owner: Owner, check_size: Chec
     if message.name == "Callable.Call" and isinstance(owner, Instance):
         body = _as_function_failure(body, owner.handle["ref"]["name"])
     try:
-        payload = message.reply.encode({"error": body}, lower_result)
+        payload = message.reply.encode({"error": body}, lower_plain)
         check_size(payload)
         return payload
     except BaseException as fault:
         # The code and the message must arrive, whatever is wrong with the data.
         if isinstance(fault, FrameError):
             fault = refusal_of(fault, "its data was left out", "/error/data")
-        why = "a stream cannot be part of it" if isinstance(fault, HoldsStream) else None
-        text = f"{body['message']} ({why or failure(fault)['message']})"
+        text = f"{body['message']} ({failure(fault)['message']})"
         return message.reply.encode({"error": {"code": body["code"], "message": text}}, None)
 
 

@@ -1,7 +1,7 @@
 """The notifications of a session's channels, typed (§8)."""
 
 from telo_abi.protocol.link import Chunk
-from telo_abi.protocol.messages import MESSAGES
+from telo_abi.protocol.messages import EXTENDED
 from telo_abi.runtime.errors import SCOPE_CLOSED, Body, Error
 from telo_abi.runtime.exchange.exchange import Exchange
 from telo_abi.runtime.exchange.gate import Gate
@@ -17,9 +17,13 @@ class ChannelClient:
     def is_severed(self) -> bool:
         return self._exchange.cause is not None
 
+    @property
+    def is_extended(self) -> bool:
+        return bool(self._exchange.extended)
+
     def _tell(self, type: str, channel: str, body: Body, chunk: Chunk | None = None) -> None:
         body["session"], body["channelId"] = self.session, channel
-        payload = MESSAGES[type].request.encode(body)
+        payload = EXTENDED[type].request.encode(body)
         try:
             if not self.gate.enter():
                 raise Error(SCOPE_CLOSED, f"session {self.session!r} has closed")
@@ -31,12 +35,15 @@ class ChannelClient:
         """`opening` has the purpose, and perhaps the instance and the encoding."""
         self._tell("Channel.Open", channel, {**opening, "credit": credit})
 
-    def data(self, channel: str, seq: int, chunk: Chunk) -> None:
-        self._tell("Channel.Data", channel, {"seq": seq, "byteLength": len(chunk)}, chunk)
+    def data(self, channel: str, seq: int, chunk: Chunk, is_values: bool) -> None:
+        body: Body = {"seq": seq, "byteLength": len(chunk)}
+        self._tell("Channel.Data", channel, {**body, "values": True} if is_values else body, chunk)
 
     def credit(self, channel: str, amount: int) -> None:
         self._tell("Channel.Credit", channel, {"bytes": amount})
 
-    def close(self, channel: str, error: tuple[str, str] | None) -> None:
-        body = {} if error is None else {"error": {"code": error[0], "message": error[1]}}
-        self._tell("Channel.Close", channel, body)
+    def close(self, channel: str, error: Body | None) -> None:
+        """`error` has a code and a message, and data that the codec takes as it is."""
+        if error is not None and not self.is_extended:
+            error = {"code": error["code"], "message": error["message"]}
+        self._tell("Channel.Close", channel, {} if error is None else {"error": error})

@@ -74,23 +74,14 @@ class Client:
     # Dispatch (§6.1, §6.6).
 
     async def invoke(
-        self,
-        target: Handle | tuple[str, str],
-        inputs: Any,
-        streams: Attachments,
-        on_abandoned: Callable[[Any], None],
+        self, target: Handle | tuple[str, str], inputs: Any, streams: Attachments
     ) -> Any:
         """The result. `target` is a resolved resource, or a kind and a name."""
         if isinstance(target, tuple):
             type, body = "Dispatch.Invoke", self._in_call("context", kind=target[0], name=target[1])
         else:
             type, body = "Dispatch.InvokeResolved", self._in_call("context", target=target)
-        answer = await self.sender.ask_async(
-            type,
-            {**body, "inputs": inputs},
-            attachments=streams,
-            on_abandoned=lambda it: on_abandoned(it.get("result")),
-        )
+        answer = await self.sender.ask_async(type, {**body, "inputs": inputs}, attachments=streams)
         return answer.get("result")
 
     async def run(self, kind: str, name: str) -> None:

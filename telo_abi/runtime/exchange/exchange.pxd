@@ -5,12 +5,14 @@ from telo_abi.runtime.concurrency.waiting cimport Waiter
 cdef Py_ssize_t _SURELY_FITS
 
 cdef class Pending(Waiter):
-    cdef public object message, session, on_reply, on_abandoned
+    cdef public object message, session, on_reply, on_abandoned, live_values
+    cdef public bint expects_streams
 
 cdef class Exchange:
     cdef public object link, cause
+    cdef public bint extended
     cdef public dict pending
-    cdef object _ids, _on_severed, _queue, _request
+    cdef object _ids, _on_severed, _queue, _request, _live_values_in
     cdef bint _has_sender
 
     cpdef send_request(self, Pending pending, bytes payload)

@@ -2,15 +2,23 @@
 
 import itertools
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from telo_abi.interpreter.signals import StartThread
-from telo_abi.protocol.link import MAX_FRAME_LENGTH, AnswerQueue, Chunk, Link, Severed
+from telo_abi.protocol.link import (
+    MAX_EXTENDED_LENGTH,
+    MAX_FRAME_LENGTH,
+    AnswerQueue,
+    Chunk,
+    Link,
+    Severed,
+)
 from telo_abi.protocol.messages import Message
 from telo_abi.runtime.concurrency.locks import STATE
+from telo_abi.runtime.concurrency.scopes import Scope
 from telo_abi.runtime.concurrency.waiting import Waiter
 from telo_abi.runtime.errors import LIMIT, Body, Error, Violation, printable
-from telo_abi.values._codec import encode
+from telo_abi.values._codec import Shape, encode
 from telo_abi.values.errors import FrameError
 
 # The class byte, the meta's length and the envelope's own text.
@@ -19,18 +27,34 @@ _FRAMING = 5 + len('{"id":,"payload":,"session":,"type":""}')
 SURELY_FITS = _SURELY_FITS = MAX_FRAME_LENGTH // 2
 
 
-def fits(id: int, type: str, session: str | None, payload: bytes) -> bool:
+def _limit(extended: bool) -> int:
+    return MAX_EXTENDED_LENGTH if extended else MAX_FRAME_LENGTH
+
+
+def fits(id: int, type: str, session: str | None, payload: bytes, extended: bool = False) -> bool:
     """Whether a frame could carry this. The ABI has the same limit, so that they are equal."""
     around = _FRAMING + len(str(id)) + len(type) + len(encode(session))
-    return around + len(payload) <= MAX_FRAME_LENGTH
+    return around + len(payload) <= _limit(extended)
 
 
-def too_large(what: str, payload: bytes) -> Error:
+def too_large(what: str, payload: bytes, extended: bool = False) -> Error:
+    """The error for a payload of ours that does not fit."""
+    advice = "" if extended else ", and long lists of numbers as floats: an int takes 30 bytes"
     return Error(
         LIMIT,
-        f"{what} takes {len(payload):,} bytes, and a message must fit a 16 MiB frame;"
-        " send large data as a telo.Stream",
+        f"{what} takes {len(payload):,} bytes, and with this kernel a message must fit a"
+        f" {_limit(extended) >> 20} MiB frame; send large data as a telo.Stream{advice}",
     )
+
+
+class LiveValues(Protocol):
+    """The streams and references that arrive in one answer."""
+
+    def decode(self, shape: Shape, payload: bytes) -> Body: ...
+
+    def hand_to_caller(self, scope: Scope) -> None: ...
+
+    def discard(self) -> None: ...
 
 
 class Pending(Waiter):
@@ -45,15 +69,28 @@ class Pending(Waiter):
         self.on_reply: Callable[[Body], object] | None = None
         # Gives back what an `ok` holds when nobody is waiting for it any more (law 3).
         self.on_abandoned: Callable[[Body], object] | None = None
+        # Whether, without the extension, a string in its answer may name a channel.
+        self.expects_streams = False
+        self.live_values: LiveValues | None = None
 
     def give_back(self, reply: Body) -> None:
+        if self.live_values is not None:
+            self.live_values.discard()
         if self.on_abandoned is not None and "ok" in reply:
             self.on_abandoned(reply["ok"])
 
 
 class Exchange:
-    def __init__(self, link: Link, on_severed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        link: Link,
+        on_severed: Callable[[], None],
+        live_values_in: Callable[[str], LiveValues],
+    ) -> None:
         self.link = link
+        # Whether the kernel has sent Session.Extend.
+        self.extended = False
+        self._live_values_in = live_values_in
         self._request = link.request
         self.cause: Severed | None = None
         self.pending: dict[int, Pending] = {}
@@ -62,6 +99,11 @@ class Exchange:
         self._on_severed = on_severed
         self._queue = link if isinstance(link, AnswerQueue) else None
         self._has_sender = False
+
+    def check_arrival(self, id: int, type: str, session: str | None, payload: bytes) -> None:
+        """Refuse a payload of the kernel's that does not fit."""
+        if not fits(id, type, session, payload, self.extended):
+            raise Violation(f"it does not fit a {_limit(self.extended) >> 20} MiB frame")
 
     def severed(self) -> Severed:
         """The cause, as a new exception: one raised on many threads would share a traceback."""
@@ -92,8 +134,8 @@ class Exchange:
         id = next(self._ids)
         message, session = pending.message, pending.session
         type = message.name
-        if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
-            raise too_large("this request", payload)
+        if len(payload) > _SURELY_FITS and not fits(id, type, session, payload, self.extended):
+            raise too_large("this request", payload, self.extended)
         self.pending[id] = pending
         # Read after recording, so that either `sever` finds the waiter or we find the cause.
         if self.cause is None:
@@ -111,8 +153,8 @@ class Exchange:
         self, type: str, session: str, payload: bytes, chunk: Chunk | None
     ) -> None:
         id = next(self._ids)
-        if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
-            raise too_large("this notification", payload)
+        if len(payload) > _SURELY_FITS and not fits(id, type, session, payload, self.extended):
+            raise too_large("this notification", payload, self.extended)
         if self.cause is None:
             try:
                 return self.link.notify(id, type, session, payload, chunk)
@@ -163,10 +205,14 @@ class Exchange:
             message = pending.message
             if type != message.name or session != pending.session:
                 raise Violation(f"that id is our {message.name} in session {pending.session!r}")
-            if len(payload) > _SURELY_FITS and not fits(id, type, session, payload):
-                raise Violation("it does not fit a 16 MiB frame")
+            if len(payload) > _SURELY_FITS:
+                self.check_arrival(id, type, session, payload)
             assert message.reply is not None
-            reply = message.reply.decode(payload)
+            if 0 in payload if self.extended else pending.expects_streams:
+                pending.live_values = self._live_values_in(pending.session)
+                reply = pending.live_values.decode(message.reply, payload)
+            else:
+                reply = message.reply.decode(payload)
             if pending.on_reply is not None:
                 pending.on_reply(reply)
             if self.pending.pop(id, None) is None:

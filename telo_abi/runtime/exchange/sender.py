@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from telo_abi.protocol.messages import MESSAGES, Message
+from telo_abi.protocol.link import INCOMPATIBLE
+from telo_abi.protocol.messages import EXTENDED, MESSAGES, Message
 from telo_abi.runtime.concurrency.scopes import Owner, live_scope
 from telo_abi.runtime.concurrency.tokens import Token
 from telo_abi.runtime.concurrency.waiting import cancellation
@@ -24,7 +25,7 @@ from telo_abi.values.errors import FrameError
 Lower = Callable[[Any], Any]
 OnReply = Callable[[Body], object]
 
-_DISPATCHES = {"Dispatch.Invoke", "Dispatch.InvokeResolved", "Dispatch.Run"}
+_DISPATCHES = {"Dispatch.Invoke", "Dispatch.InvokeResolved", "Dispatch.Run", "Dispatch.Method"}
 
 
 class Attachments(Protocol):
@@ -52,6 +53,17 @@ class Sender:
         """Whether the instance or the carrier has ended, releasing its handles with it."""
         return self.gate.closed or self._exchange.cause is not None
 
+    @property
+    def extended(self) -> bool:
+        """Whether the kernel has the extension."""
+        return self._exchange.extended
+
+    def _message(self, type: str) -> Message:
+        message = (EXTENDED if self._exchange.extended else MESSAGES).get(type)
+        if message is None:
+            raise Error(INCOMPATIBLE, f"{type} needs a kernel that has telo-abi's extension")
+        return message
+
     def check_carrier(self) -> None:
         if self._exchange.cause is not None:
             raise self._exchange.lost()
@@ -59,7 +71,7 @@ class Sender:
     def _encode(self, message: Message, body: Body, lower: Lower) -> bytes:
         body["instance"] = self._id
         try:
-            return message.request.encode(body, lower)
+            return message.request.encode(body, lower, self._exchange.extended)
         except FrameError as error:
             raise refusal_of(error, "cannot send the value") from None
 
@@ -73,7 +85,7 @@ class Sender:
 
     def tell(self, type: str, body: Body) -> None:
         """A notification."""
-        payload = self._encode(MESSAGES[type], body, self._lower)
+        payload = self._encode(self._message(type), body, self._lower)
         try:
             if not self.gate.enter():
                 raise self.gone()
@@ -83,7 +95,7 @@ class Sender:
 
     def post(self, type: str, body: Body) -> Pending:
         """A request, without waiting for its answer."""
-        message = MESSAGES[type]
+        message = self._message(type)
         pending = Pending(message, self._session)
         self._send(pending, self._encode(message, body, self._lower))
         return pending
@@ -108,7 +120,7 @@ class Sender:
             pending.block()
         if pending.error is not None:
             raise pending.error
-        return self._unpack(pending.value)
+        return self._unpack(pending)
 
     async def ask_async(
         self,
@@ -125,8 +137,9 @@ class Sender:
 
         `on_abandoned` releases what the answer holds, should nobody be waiting for it any more.
         """
-        pending = Pending(MESSAGES[type], self._session)
+        pending = Pending(self._message(type), self._session)
         pending.on_reply, pending.on_abandoned = on_reply, on_abandoned
+        pending.expects_streams = attachments is not None
         try:
             token = None if shield else self._interrupted_by(type)
             lower = self._lower if attachments is None else attachments.lower
@@ -140,12 +153,12 @@ class Sender:
                 on_unsent()
             raise
         try:
-            reply = await pending.wait(token)
+            await pending.wait(token)
         except BaseException:
             if pending.abandon():
                 pending.give_back(pending.value)
             raise
-        return self._unpack(reply)
+        return self._unpack(pending)
 
     def _interrupted_by(self, type: str) -> Token | None:
         """The token that interrupts this wait, after raising any signal that is latched."""
@@ -162,7 +175,10 @@ class Sender:
         check_room_to_wait()
         return None if token.cancelled and token.told else token
 
-    def _unpack(self, reply: Body) -> Body:
+    def _unpack(self, pending: Pending) -> Body:
+        reply = pending.value
+        if pending.live_values is not None:
+            pending.live_values.hand_to_caller(live_scope(self.owner))
         if "ok" in reply:
             body: Body = reply["ok"]
             return body

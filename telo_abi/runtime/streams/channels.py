@@ -1,31 +1,40 @@
 """One-way byte channels under credit (§8). The writer opens, and states the first credit."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from telo_abi.protocol.attachments import MAX_INLINE_BODY
 from telo_abi.protocol.credit import ReaderCredit, WriterCredit
 from telo_abi.protocol.link import Chunk
 from telo_abi.runtime.concurrency.locks import STATE
+from telo_abi.runtime.concurrency.scopes import Owner, Scope
 from telo_abi.runtime.concurrency.tokens import Token
 from telo_abi.runtime.concurrency.waiting import Changes, Waiter, cancellation
 from telo_abi.runtime.errors import TRUNCATED, Body, Error, Violation
 from telo_abi.runtime.exchange.channels import ChannelClient
-from telo_abi.values import Map
+from telo_abi.runtime.streams.uploads import waiting_for_bytes
 
-# A code and a message.
-Fault = tuple[str, str]
+# A code, a message, and perhaps data.
+Fault = tuple[str, str] | tuple[str, str, Any]
 
 FIRST_CREDIT = 2 * 1024 * 1024
 # A session id of this length may be a secret, and then makes the ids of our channels secret too.
 _UNGUESSABLE = 16
 # How many closed channels are remembered, for the messages that cross a close.
 _REMEMBERED = 4096
+# While calls wait for its place, a stream is closed after this long unread, or stalled.
+UNREAD_SECONDS = 10.0
+STALLED_SECONDS = 60.0
 
 
 class Channel:
     """What both directions share: the credit, the sequence and the close."""
+
+    # The scope whose place it keeps while it is open.
+    origin: Scope | None = None
 
     def __init__(self, channels: "Channels", id: str = "") -> None:
         self.channels = channels
@@ -39,7 +48,7 @@ class Channel:
         self._lock = threading.Lock()
         self._sending = 0
         self._close_owed = False
-        self._close_error: Fault | None = None
+        self._close_error: Body | None = None
         self._changes = Changes()
 
     def _send(self, send: Callable[..., None], *arguments: Any) -> None:
@@ -62,8 +71,11 @@ class Channel:
         except Error:
             return  # The session or the carrier has ended, which closes the channel too.
 
+    def close_if_overdue(self) -> None:
+        """Called while other calls wait for its origin's place."""
+
     def end(
-        self, error: Fault | None = None, *, tell: bool = False, told: Fault | None = None
+        self, error: Fault | None = None, *, tell: bool = False, told: Body | None = None
     ) -> None:
         """Close it here, with the `error` that our side sees. The kernel is `told` its own."""
         with self._lock:
@@ -80,17 +92,28 @@ class Inbound(Channel):
     """A channel that the kernel writes."""
 
     text = False
+    # Told the size of each chunk that arrives, and 0 at the end, while its call waits to start.
+    on_arrival: Callable[[int], object] | None = None
+    _waiting_since: float | None = None
 
     def __init__(self, channels: "Channels") -> None:
         super().__init__(channels)
-        self._chunks: deque[Chunk] = deque()
+        # Each chunk, and whether it is part of a stream of values.
+        self._chunks: deque[tuple[Chunk, bool]] = deque()
         self._credit = ReaderCredit(0)
-        # While it is unclaimed: how many payloads in hand have a string equal to its id.
-        self.mentions = 0
+
+    @classmethod
+    def ended(cls, channels: "Channels", content: bytes, text: bool) -> "Inbound":
+        """For a short body, which came in its message."""
+        channel = cls(channels)
+        channel.closed, channel.text = True, text
+        if content:
+            channel._chunks.append((content, False))
+        return channel
 
     def open(self, body: Body) -> None:
         """Apply the kernel's Channel.Open."""
-        credit = ReaderCredit(body["credit"])
+        credit = ReaderCredit(body["credit"], prompt=self.channels.client.is_extended)
         with self._lock:
             if self.opened:
                 raise Violation(f"its {body['purpose']} channel was opened already")
@@ -104,50 +127,98 @@ class Inbound(Channel):
             self.channels.retire(self, crossable=True)
             self._send_close()
 
-    def receive(self, seq: int, chunk: Chunk) -> None:
+    def receive(self, seq: int, chunk: Chunk, is_values: bool) -> None:
         """Keep a chunk for the reader, if it is in sequence and within the credit."""
         with self._lock:
             self._credit.receive(seq, len(chunk))
             if chunk and not self.closed:
-                self._chunks.append(chunk)
+                self._chunks.append((chunk, is_values))
                 self._changes.announce()
+            on_arrival = self.on_arrival
+        if on_arrival is not None:
+            on_arrival(len(chunk))
 
-    async def take(self, token: Token) -> Chunk | None:
-        """The next chunk, or None at the end."""
+    def watch(self, on_arrival: Callable[[int], object]) -> int:
+        """Set `on_arrival`, and return how many bytes have come before it."""
+        with self._lock:
+            self.on_arrival = on_arrival
+            return sum(len(chunk) for chunk, _ in self._chunks)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether all has come that can come before some of it is read."""
+        return self.closed or self._credit.is_spent
+
+    def whole(self) -> bytes | None:
+        """All that is unread, if it has ended well and that is one short piece."""
+        with self._lock:
+            if not self.closed or self.error is not None or len(self._chunks) > 1:
+                return None
+            chunk, is_values = self._chunks[0] if self._chunks else (b"", False)
+        return None if is_values or len(chunk) > MAX_INLINE_BODY else bytes(chunk)
+
+    def raise_if_cancelled(self, token: Token) -> None:
+        """Once the carrier has ended, the reader is to see that error instead."""
+        if token.cancelled and not self.channels.client.is_severed:
+            raise cancellation(token)
+
+    async def take(self, token: Token, owner: Owner) -> tuple[Chunk, bool] | None:
+        """The next chunk and whether it holds values, or None at the end. `consume` counts it."""
         while True:
-            if token.cancelled and not self.channels.client.is_severed:
-                raise cancellation(token)
+            self.raise_if_cancelled(token)
             with self._lock:
-                chunk = self._chunks.popleft() if self._chunks else None
-                if chunk is None and self.closed:
+                if self._chunks:
+                    return self._chunks.popleft()
+                if self.closed:
                     if self.error is not None:
                         raise Error(*self.error)
                     return None
-                grant = 0
-                if self.opened and not self.closed:
-                    grant = self._credit.consume(len(chunk or b""), waiting=chunk is None)
-                if grant:
-                    self._sending += 1
-                change = self._changes.next() if chunk is None else None
-            if grant:
-                self._grant(grant)
-            if change is None:
-                return chunk
-            await change.wait(token)
+                change = self._changes.next()
+            self.consume(0, waiting=True)
+            self._waiting_since = time.monotonic()
+            try:
+                with waiting_for_bytes(owner, self):
+                    await change.wait(token)
+            finally:
+                self._waiting_since = None
 
-    def _grant(self, amount: int) -> None:
+    def consume(self, size: int, *, waiting: bool = False) -> None:
+        """Count bytes as read, and give the writer the credit that is due."""
+        with self._lock:
+            if self.closed or not self.opened:
+                return
+            if not (grant := self._credit.consume(size, waiting=waiting)):
+                return
+            self._sending += 1
         try:
-            self._send(self.channels.client.credit, amount)
+            self._send(self.channels.client.credit, grant)
         except Error as error:
             self.end((error.code, error.message))
 
-    def leave(self, why: str) -> None:
+    def close_if_overdue(self) -> None:
+        since = self._waiting_since
+        if since is not None and time.monotonic() - since >= STALLED_SECONDS:
+            self.leave(
+                f"the stream was closed, since nothing came for {STALLED_SECONDS:g} s"
+                " and other calls were waiting for its place"
+            )
+
+    def leave(self, why: str, code: str = TRUNCATED, *, is_unread: bool = False) -> None:
         """Stop reading. Whatever was unread is lost, so a later read raises."""
-        self.end((TRUNCATED, why), tell=True)
+        self.end((code, why), tell=True)
         with self._lock:
-            if self._chunks:
+            if self._chunks or is_unread:
                 self._chunks.clear()
-                self.error = self.error or (TRUNCATED, why)
+                self.error = self.error or (code, why)
+
+    def end(
+        self, error: Fault | None = None, *, tell: bool = False, told: Body | None = None
+    ) -> None:
+        """Close it, and tell a call that is waiting to start."""
+        super().end(error, tell=tell, told=told)
+        on_arrival, self.on_arrival = self.on_arrival, None
+        if on_arrival is not None:
+            on_arrival(0)
 
 
 class Outbound(Channel):
@@ -159,6 +230,9 @@ class Outbound(Channel):
         self.gone = Token()
         self._opening = opening
         self._credit = WriterCredit(0)
+        # Since when it has had bytes out and no credit back, and whether any ever came.
+        self._unread_since: float | None = None
+        self._was_read = False
         # Writers take turns, so that one write is never interleaved with another.
         self._writing = False
         self._turns: deque[Waiter] = deque()
@@ -182,9 +256,24 @@ class Outbound(Channel):
         """Add the reader's credit."""
         with self._lock:
             self._credit.grant(amount)
+            is_all_read = self._credit.available >= self._opening.get("credit", FIRST_CREDIT)
+            self._was_read, self._unread_since = True, None if is_all_read else time.monotonic()
             self._changes.announce()
 
-    def offer(self, view: memoryview) -> tuple[memoryview, Waiter | None]:
+    def close_if_overdue(self) -> None:
+        since, limit = self._unread_since, STALLED_SECONDS if self._was_read else UNREAD_SECONDS
+        # Without the extension, a reader may keep credit back until the writer has run out.
+        is_known = self.channels.client.is_extended or not self._credit.available
+        if since is not None and is_known and time.monotonic() - since >= limit:
+            assert self.origin is not None
+            why = (
+                f"a stream of {self.origin.owner.label} was closed, since nobody read it for"
+                f" {limit:g} s and other calls were waiting for its place"
+            )
+            self.origin.owner.report(why)
+            self.finish({"code": TRUNCATED, "message": why})
+
+    def offer(self, view: memoryview, is_values: bool = False) -> tuple[memoryview, Waiter | None]:
         """Send what the credit allows. Returns the rest, and what to wait for before it."""
         while view:
             with self._lock:
@@ -194,7 +283,8 @@ class Outbound(Channel):
                 if not size:
                     return view, self._changes.next()
                 self._sending += 1
-            self._send(self.channels.client.data, seq, view[:size])
+                self._unread_since = self._unread_since or time.monotonic()
+            self._send(self.channels.client.data, seq, view[:size], is_values)
             view = view[size:]
         return view, None
 
@@ -247,10 +337,10 @@ class Outbound(Channel):
 
     def finish(self, failure: Body | None = None) -> None:
         """End of input or, with a failure, a truncation that the reader will see (§8)."""
-        self.end(tell=True, told=(failure["code"], failure["message"]) if failure else None)
+        self.end(tell=True, told=failure)
 
     def end(
-        self, error: Fault | None = None, *, tell: bool = False, told: Fault | None = None
+        self, error: Fault | None = None, *, tell: bool = False, told: Body | None = None
     ) -> None:
         """Close it, and stop its producer."""
         super().end(error, tell=tell, told=told)
@@ -311,36 +401,6 @@ class Channels:
         if number != id and number.isdecimal() and len(number) < 20 and int(number) <= self._minted:
             return None
         raise Violation(f"no channel {id!r} is open")
-
-    def claim(self, id: str) -> Inbound | None:
-        """The stream of that id, for its one reader."""
-        return self.unclaimed.pop(id, None)
-
-    def mentioned_in(self, value: Any) -> list[Inbound]:
-        """The unclaimed streams that a payload may name. Pass them to `release` afterwards."""
-        found: dict[Inbound, None] = {}
-        unvisited = [value] if self.unclaimed else []
-        while unvisited:
-            each = unvisited.pop()
-            if type(each) is str and (channel := self.unclaimed.get(each)) is not None:
-                found[channel] = None
-            elif isinstance(each, list):
-                unvisited += each
-            elif isinstance(each, dict | Map):
-                unvisited += each.values()
-        with STATE:
-            for channel in found:
-                channel.mentions += 1
-        return list(found)
-
-    def release(self, mentioned: list[Inbound]) -> None:
-        """Tell the writers of those that no hint has claimed, and that nothing else may."""
-        for channel in mentioned:
-            with STATE:
-                channel.mentions -= 1
-                is_last = not channel.mentions and self.unclaimed.get(channel.id) is channel
-            if is_last and self.claim(channel.id) is not None:
-                channel.leave("no type hint claimed this stream")
 
     def end_all(self, code: str, message: str) -> None:
         """End every channel with that error, without telling the kernel."""

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from telo_abi.protocol.attachments import attach_body, attach_resource
 from telo_abi.runtime.concurrency import workers
 from telo_abi.runtime.concurrency.scopes import Owner, Scope, live_scope
 from telo_abi.runtime.concurrency.waiting import Waiter, cancellation
@@ -20,45 +21,83 @@ from telo_abi.runtime.errors import (
     is_cancellation,
     public_failure,
 )
-from telo_abi.runtime.streams.channels import Channels, Outbound, bytes_of
-from telo_abi.runtime.streams.stream import Arrivals, Piece, Stream, lower_plain
+from telo_abi.runtime.streams.channels import Channels, Outbound
+from telo_abi.runtime.streams.stream import Stream, lower_plain
+from telo_abi.runtime.streams.writer import StreamWriter
+from telo_abi.values._codec import decode, encode
 from telo_abi.values.errors import Unencodable
+from telo_abi.values.stand_ins import Attached
+
+# An error's data is left out of a Channel.Close if it is larger than this.
+_LARGEST_DATA = 1024 * 1024
+
+
+@functools.lru_cache(maxsize=1024)
+def is_live(kind: type) -> bool:
+    """Whether it is a class of streams or references, which only `Outgoing` can send as such."""
+    return issubclass(kind, Stream) or hasattr(kind, "_resource")
 
 
 class Outgoing:
-    """The streams in one payload. None opens until the whole payload has encoded."""
+    """The streams and references in one payload. No stream opens until all of it has encoded."""
 
-    def __init__(self, channels: Channels, owner: Owner, allowed: bool = True) -> None:
+    def __init__(self, channels: Channels, owner: Owner) -> None:
         self._channels = channels
         self._owner = owner
-        self._allowed = allowed
-        self._streams: dict[Stream, Outbound] = {}
+        # A short body has no channel.
+        self._streams: dict[Stream, Outbound | None] = {}
 
     def lower(self, value: Any) -> Any:
-        """For the encoder: a stream becomes the id of its channel."""
-        if not (self._allowed and isinstance(value, Stream)):
+        """For the encoder. Without the extension, a stream becomes the id of its channel."""
+        if not is_live(type(value)):  # type: ignore[arg-type]
             return lower_plain(value)
+        is_extended = self._channels.client.is_extended
+        if not isinstance(value, Stream):
+            return attach_resource(value) if is_extended else lower_plain(value)
         if value._sent or value in self._streams:
             raise Unencodable("this stream has been sent already, and can be read only once")
+        if is_extended and (content := value._whole()) is not None:
+            try:
+                attached = attach_body(content)
+            except UnicodeEncodeError:
+                raise Unencodable("a lone surrogate is not text; send bytes instead") from None
+            self._streams[value] = None
+            return attached
         opening: Body = {"purpose": "stream"}
-        if value._text is not None or value._channel is not None:
+        if value._text is not None or value._arrivals is not None:
             opening["encoding"] = "utf-8" if value.text else "bytes"
-        self._streams[value] = Outbound(self._channels, self._channels.mint(), opening)
-        return self._streams[value].id
+        self._streams[value] = channel = Outbound(self._channels, self._channels.mint(), opening)
+        return Attached({"stream": channel.id}) if is_extended else channel.id
 
-    def send_with(self, send_payload: Callable[[], None]) -> None:
+    def send_with(self, send_payload: Callable[[], None] | None) -> None:
         """Open them, have the payload sent, and start pulling them in the current scope."""
+        for stream in self._streams:
+            stream._sent = True
+        opened = [(stream, channel) for stream, channel in self._streams.items() if channel]
         try:
-            for stream, channel in self._streams.items():
-                stream._sent = True
+            for _, channel in opened:
                 channel.open()
-            send_payload()
+            if send_payload is not None:
+                send_payload()
         except Exception as error:
-            for channel in self._streams.values():
-                channel.finish(failure(error))
+            for _, channel in opened:
+                channel.finish(_sendable(failure(error)))
             raise
-        for stream, channel in self._streams.items():
+        for stream, channel in opened:
             _Producer(self._owner, live_scope(self._owner), stream, channel).start()
+
+
+def _sendable(error: Body) -> Body:
+    """The code and the message must arrive, whatever is wrong with the data."""
+    if "data" not in error:
+        return error
+    try:
+        if len(data := encode(error["data"], lower_plain)) <= _LARGEST_DATA:
+            return {**error, "data": decode(data)}
+        why = f"it takes {len(data):,} bytes"
+    except Exception as fault:
+        why = str(fault)
+    return {"code": error["code"], "message": f"{error['message']} (its data was left out: {why})"}
 
 
 class _Producer(Work):
@@ -73,7 +112,11 @@ class _Producer(Work):
         self._origin = origin
         self._stream = stream
         self._channel = channel
-        self._unsent = memoryview(b"")
+        self._writer = StreamWriter(stream, channel, owner.scheduler)
+        # Set once the source has ended, though items may still be waiting for credit.
+        self._is_exhausted = False
+        self._source_error: Exception | None = None
+        channel.origin = origin
         self._worker: workers.Worker | None = None
         if not origin.is_root:
             origin.keep()
@@ -136,40 +179,57 @@ class _Producer(Work):
         worker = workers.here.worker
         while True:
             self._raise_if_cancelled()
-            self._unsent, change = self._channel.offer(self._unsent)
-            if change is not None:
+            if (change := self._writer.flush()) is not None:
                 return change
-            try:
-                piece = next(self._stream)
-            except StopIteration:
+            if self._is_exhausted:
+                if self._source_error is not None:
+                    raise self._source_error
                 return None
-            self._unsent = bytes_of(_checked(piece))
+            try:
+                self._is_exhausted = not self._pull_some()
+            except Exception as error:
+                self._is_exhausted, self._source_error = True, error
             if worker is not None and not worker.inbox.empty():
                 # The streams that share this thread take turns.
                 self._raise_if_cancelled()
-                self._unsent, change = self._channel.offer(self._unsent)
-                if change is None:
+                if (change := self._writer.flush()) is None:
                     (change := Waiter()).settle()
                 return change
+
+    def _pull_some(self) -> bool:
+        """Until it is time to send. False at the source's end."""
+        stream, add, token = self._stream, self._writer.add, self.token
+        for item in stream if stream._load is not None else stream._pieces or ():
+            if token.cancelled or add(item):
+                return True
+        return False
 
     async def _pull_in_task(self, _: None) -> None:
         import asyncio
 
-        source, pieces = self._stream._source, self._stream._async_pieces
+        stream, writer, token = self._stream, self._writer, self.token
+        source, pieces = stream._source, stream._async_pieces
         try:
-            async for piece in pieces:  # type: ignore[union-attr]
-                self._raise_if_cancelled()
-                await self._channel.write(_checked(piece), self.token)
-                # A reader that keeps up would otherwise never let another task run.
-                await asyncio.sleep(0)
+            try:
+                async for item in stream if pieces is None or stream._load else pieces:
+                    if token.cancelled:
+                        raise cancellation(token)
+                    if writer.add(item):
+                        await writer.drain(token)
+                        # A reader that keeps up would otherwise never let another task run.
+                        await asyncio.sleep(0)
+            except Exception:
+                await writer.drain(token)  # The items before a failure arrive before it.
+                raise
+            await writer.drain(token)
         finally:
             self.stop_interrupting()
             if inspect.isasyncgen(pieces):
                 await pieces.aclose()
             if hasattr(source, "aclose"):
                 await source.aclose()
-            elif isinstance(source, Arrivals | Stream):
-                self._stream.close()
+            elif stream._arrivals is not None or isinstance(source, Stream):
+                stream.close()
 
     def _raise_if_cancelled(self) -> None:
         if self.token.cancelled:
@@ -197,15 +257,10 @@ class _Producer(Work):
     def _finish(self, failure: Body | None) -> None:
         # The inputs that fed this stream close first, so that its end is the last word.
         self.end()
-        self._channel.finish(failure)
+        self._channel.finish(failure and _sendable(failure))
         self.retire()
 
     def abandon(self) -> None:
         if self.owner.activity.claim_early(self):
-            self._channel.finish(failure(self._origin.verdict or Cancelled(self.token.account)))
-
-
-def _checked(piece: Any) -> Piece:
-    if not isinstance(piece, Piece):
-        raise TypeError(f"a stream carries bytes or text, not {type(piece).__name__}")
-    return piece
+            error = self._origin.verdict or Cancelled(self.token.account)
+            self._channel.finish(_sendable(failure(error)))

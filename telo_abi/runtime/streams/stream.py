@@ -1,82 +1,138 @@
-"""`telo.Stream`, and how a channel that the kernel writes becomes one (§8)."""
+"""`telo.Stream`: bytes, text or values that are pulled as their reader wants them (§8)."""
 
-import codecs
 import functools
 import io
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
-from typing import IO, Any, Self
+import operator
+from collections import deque
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
+from typing import IO, TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
-from telo_abi.protocol.link import Chunk
+from telo_abi.protocol.attachments import MAX_INLINE_BODY
 from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
-from telo_abi.runtime.concurrency.scopes import CURRENT, Owner, current_part, live_scope
-from telo_abi.runtime.concurrency.tokens import Token
+from telo_abi.runtime.concurrency.scopes import Owner, Scope, live_scope
 from telo_abi.runtime.concurrency.waiting import forbid_on_loop, run_blocking
-from telo_abi.runtime.errors import TRUNCATED, Error
-from telo_abi.runtime.streams.channels import Channels, Inbound
+from telo_abi.runtime.errors import refusal_of
+from telo_abi.runtime.streams.arrivals import Arrivals
+from telo_abi.runtime.streams.channels import Inbound
 from telo_abi.values import Hintable
-from telo_abi.values.errors import Unencodable
+from telo_abi.values.errors import FrameError, Unencodable
 from telo_abi.values.lowering import lower
+from telo_abi.values.refusals import NAMES, Load, Place, fail
+
+if TYPE_CHECKING:
+    # Type checkers carry this module; Python's own TypeVar takes a default only from 3.13.
+    import typing_extensions
+
+    Item = typing_extensions.TypeVar("Item", default=Any, covariant=True)
+else:
+    Item = TypeVar("Item", covariant=True)
 
 Piece = bytes | bytearray | memoryview | str
 _FILE_BLOCK = 256 * 1024
+_END: Any = object()
 
 
-class Stream(Hintable):
-    """Bytes or text that are pulled as the reader wants them, and can be read once.
+class Stream(Hintable, Generic[Item]):
+    """Bytes, text or values that are pulled as the reader wants them, and can be read once.
 
-    `source` is one piece, a sync or async iterable of pieces, or a file, which is then closed
-    with the stream. Say `text=True` when an iterable yields text.
+    `source` is one piece of bytes or text, a sync or async iterable, or a file, which is then
+    closed with the stream. As a hint, `Stream[Row]` converts each item to or from a `Row`, and a
+    bare `Stream` is bytes or text.
     """
 
-    _channel: Inbound | None = None
+    # Its source is one of these three.
+    _pieces: Iterator[Any] | None = None
+    _async_pieces: AsyncIterator[Any] | None = None
+    _arrivals: Arrivals | None = None
+    # What a hint does to each item as it is read, with the stream's place and the item's number.
+    _load: Load | None = None
+    _place: Place = None
+    _count = 0
+    # Whether a hint says that it carries values, and what that does to each as it is sent.
+    _has_items = False
+    _dump: Callable[[Any], Any] | None = None
+    _is_one_piece = False
+    _sent = False
 
     def __init__(
         self,
-        source: Piece | Iterable[Piece] | AsyncIterable[Piece] | IO[Any],
+        source: Piece | Iterable[Item] | AsyncIterable[Item] | IO[Any],
         *,
         text: bool | None = None,
     ) -> None:
-        if isinstance(source, Piece):
-            source = [source]
-        if text is None and isinstance(source, list | tuple) and source:
-            text = isinstance(source[0], str)
-        elif text is None and isinstance(source, io.IOBase | Stream):
-            text = source.text if isinstance(source, Stream) else isinstance(source, io.TextIOBase)
-        self._text = text
         self._source: Any = source
-        self._sent = False
-        self._pieces: Iterator[Piece] | None = None
-        self._async_pieces: AsyncIterator[Piece] | None = None
-        if isinstance(source, AsyncIterable):
+        # Items that have arrived, and are next.
+        self._ready: deque[Any] = deque()
+        if isinstance(source, Piece):
+            self._is_one_piece, self._pieces = True, iter([source])
+            text = isinstance(source, str) if text is None else text
+        elif isinstance(source, Arrivals):
+            self._arrivals = source
+        elif isinstance(source, AsyncIterable):
             self._async_pieces = aiter(source)
         elif hasattr(source, "read"):
             self._pieces = _blocks(source.read)
-        elif isinstance(source, Iterable):
+        elif isinstance(source, Iterable) and not isinstance(source, Mapping):
             self._pieces = iter(source)
         else:
             raise TypeError(
                 f"a stream is made from bytes, text, an iterable or a file, not {type(source)}"
             )
+        if text is None and isinstance(source, list | tuple) and source:
+            text = isinstance(source[0], str) or None
+        elif text is None and isinstance(source, io.IOBase | Stream):
+            text = source.text or None if isinstance(source, Stream) else _is_text_file(source)
+        self._text = text
+
+    # What a hint does. `telo_abi.values` calls these.
 
     @classmethod
     def _from_telo(cls, value: Any, pointer: str) -> "Stream":
-        if isinstance(value, Stream):
-            return value
-        scope, channels = CURRENT.get(), current_part(Channels)
-        channel = channels.claim(value) if channels and isinstance(value, str) else None
-        if scope is None or channel is None:
-            raise ValueError("expected a stream that has been opened and not yet read")
-        for around in live_scope(scope.owner).lineage():
-            if around.owns_streams:
-                why = "the stream was closed when the call that received it was answered"
-                around.on_end(functools.partial(channel.leave, why))
-                break
-        return reading(channel, scope.owner)
+        if not isinstance(value, Stream):
+            raise ValueError(f"expected a stream, not {NAMES.get(type(value), 'that')}")
+        if value._arrivals is not None:
+            value._arrivals.is_wanted = True
+            value._load = _as_text if value.text else _as_bytes
+        return value
+
+    def _load_items(self, load: Load | None, hint: Any, place: Place) -> Self:
+        """It has arrived where the hint is `Stream[hint]`."""
+        self._load, self._place, self._has_items = load, place, hint is not Any
+        if self._arrivals is not None:
+            self._arrivals.as_text = hint is str
+        if hint is str:
+            self._text = True
+        return self
+
+    @classmethod
+    def _dump_items(cls, dump: Callable[[Any], Any] | None, hint: Any, value: Any) -> Any:
+        """It is to be sent where the hint is `Stream[hint]`, for which any iterable will do."""
+        if not isinstance(value, Stream):
+            if not isinstance(value, Iterable | AsyncIterable) or isinstance(value, Mapping):
+                return value
+            value = cls(value)
+        value._dump, value._has_items = dump, hint is not Any
+        if hint is not Any:
+            value._text = hint is str or None
+        return value
+
+    def _whole(self) -> bytes | str | None:
+        """All of it, if that is one short piece which is in hand and unread."""
+        if self._arrivals is not None:
+            is_raw = not (self._has_items or self._count or self._ready)
+            return self._arrivals.whole() if is_raw else None
+        if not self._is_one_piece or not operator.length_hint(self._pieces) or self._dump:
+            return None
+        piece = self._source
+        if isinstance(piece, str):
+            return piece if self._text and 0 < len(piece) <= MAX_INLINE_BODY else None
+        is_short = memoryview(piece).nbytes <= MAX_INLINE_BODY
+        return bytes(piece) if is_short and not self._text else None
 
     @property
     def text(self) -> bool:
-        """Whether it yields `str`. Otherwise it yields `bytes`."""
-        return bool(self._text) if self._channel is None else self._channel.text
+        """Whether it is known to yield `str`."""
+        return bool(self._text) or (self._arrivals is not None and self._arrivals.channel.text)
 
     @property
     def sync(self) -> "_BlockingStream":
@@ -89,31 +145,47 @@ class Stream(Hintable):
     def __aiter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
-        if self._pieces is not None:
-            return next(self._pieces)
-        piece = run_blocking(self._next(), "iterating a stream", "`async for`")
-        if piece is None:
+    def __next__(self) -> Item:
+        if self._ready:
+            item = self._ready.popleft()
+        elif self._pieces is not None:
+            item = next(self._pieces)
+        elif (item := run_blocking(self._next(), "iterating a stream", "`async for`")) is _END:
             raise StopIteration
-        return piece
+        return item if self._load is None else self._loaded(item)  # type: ignore[no-any-return]
 
-    async def __anext__(self) -> Any:
-        if (piece := await self._next()) is None:
+    async def __anext__(self) -> Item:
+        if self._ready:
+            item = self._ready.popleft()
+        elif (item := await self._next()) is _END:
             raise StopAsyncIteration
-        return piece
+        return item if self._load is None else self._loaded(item)  # type: ignore[no-any-return]
 
     async def _next(self) -> Any:
         if self._pieces is not None:
-            return next(self._pieces, None)
-        assert self._async_pieces is not None
-        return await anext(self._async_pieces, None)
+            return next(self._pieces, _END)
+        if self._async_pieces is not None:
+            return await anext(self._async_pieces, _END)
+        assert self._arrivals is not None
+        self._ready += await self._arrivals.next_items()
+        return self._ready.popleft() if self._ready else _END
+
+    def _loaded(self, item: Any) -> Any:
+        self._count = (number := self._count) + 1
+        try:
+            return self._load(item, (self._place, number))  # type: ignore[misc]
+        except FrameError as error:
+            raise refusal_of(error, "a stream's item is invalid") from None
 
     @operation
     async def read(self) -> Any:
-        """All that is left, in one piece."""
+        """All the bytes or text that are left, in one piece."""
         pieces = [piece async for piece in self]
-        text = isinstance(pieces[0], str) if pieces else self.text
-        return ("" if text else b"").join(pieces)
+        if not all(isinstance(piece, Piece) for piece in pieces):
+            raise TypeError("this stream carries values, which cannot be joined; iterate it")
+        if all(isinstance(piece, str) for piece in pieces) and (pieces or self.text):
+            return "".join(pieces)  # type: ignore[arg-type]
+        return b"".join([_as_bytes(piece, None) for piece in pieces])
 
     def open(self) -> io.BufferedReader:
         """The stream as a binary file, for libraries that read one. Reading it blocks."""
@@ -121,8 +193,12 @@ class Stream(Hintable):
 
     def close(self) -> None:
         """Stop reading. The producer is told, and stops."""
-        if self._channel is not None:
-            self._channel.leave("the stream was closed before its end")
+        self._close("the stream was closed before its end")
+
+    def _close(self, why: str) -> None:
+        if self._arrivals is not None:
+            self._arrivals.close(why, is_unread=bool(self._ready))
+            self._ready = deque()
         elif hasattr(self._source, "close"):
             self._source.close()
 
@@ -137,50 +213,45 @@ class _BlockingStream(Blocking):
     read = blocking(Stream.read)
 
 
+def _is_text_file(file: io.IOBase) -> bool:
+    return isinstance(file, io.TextIOBase)
+
+
 def _blocks(read: Callable[[int], Piece]) -> Iterator[Piece]:
     while block := read(_FILE_BLOCK):
         yield block
 
 
-class Arrivals:
-    """A channel's chunks as pieces. Not a generator, which a cancelled read would finish."""
+def _checked(item: Any, place: Place) -> Any:
+    if not isinstance(item, Piece):
+        found = NAMES.get(type(item), type(item).__name__)
+        fail(
+            f"expected bytes or text, not {found}; for a stream of values, write the hint"
+            " telo.Stream[Any], or name the items' type in it",
+            place,
+        )
+    return item
 
-    def __init__(self, channel: Inbound, owner: Owner) -> None:
-        self._channel = channel
-        self._owner = owner
-        self._opened_in = live_scope(owner)
-        self._decoder = codecs.getincrementaldecoder("utf-8")()
 
-    def __aiter__(self) -> Self:
-        return self
+def _as_bytes(item: Any, place: Place) -> Any:
+    return item.encode() if isinstance(item, str) else _checked(item, place)
 
-    def _token(self) -> Token:
-        # A library may read on threads of its own, which have no scope.
-        if CURRENT.get() is None and not self._opened_in.dead:
-            return self._opened_in.token
-        return live_scope(self._owner).token
 
-    async def __anext__(self) -> Piece:
-        while (chunk := await self._channel.take(self._token())) is not None:
-            if not self._channel.text:
-                return bytes(chunk)
-            if piece := self._decode(chunk, False):
-                return piece
-        self._decode(b"", True)
-        raise StopAsyncIteration
+def _as_text(item: Any, place: Place) -> Any:
+    try:
+        return item if isinstance(item, str) else str(_checked(item, place), "utf-8")
+    except UnicodeDecodeError as error:
+        fail(f"the text stream is not UTF-8: {error.reason}", place)
 
-    def _decode(self, chunk: Chunk, final: bool) -> str:
-        try:
-            return self._decoder.decode(chunk, final)
-        except UnicodeDecodeError as error:
-            raise Error(TRUNCATED, f"the text stream is not UTF-8: {error.reason}") from None
+
+def arriving(channel: Inbound, scope: Scope | None) -> Stream:
+    """The stream that reads a channel for that scope."""
+    return Stream(cast(Any, Arrivals(channel, scope)))
 
 
 def reading(channel: Inbound, owner: Owner) -> Stream:
-    """The stream that reads a channel."""
-    stream = Stream(Arrivals(channel, owner))
-    stream._channel = channel
-    return stream
+    """The stream that reads one of a resource's own channels."""
+    return arriving(channel, live_scope(owner))
 
 
 class _StreamFile(io.RawIOBase):
@@ -194,7 +265,7 @@ class _StreamFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         forbid_on_loop("reading a stream as a file", "it in a `def`, or in asyncio.to_thread")
         while not self._rest:
-            if (piece := next(self._stream, None)) is None:
+            if (piece := next(self._stream, _END)) is _END:
                 return 0
             self._rest = memoryview(piece.encode() if isinstance(piece, str) else piece)
         size = min(len(buffer), len(self._rest))
@@ -203,22 +274,20 @@ class _StreamFile(io.RawIOBase):
         return size
 
 
-class HoldsStream(Exception):
-    """Sends a result down the slower path, which gives each stream a channel."""
-
-
 def lower_plain(value: Any) -> Any:
     """For the encoder, where no stream may cross."""
+    return lowering_of(type(value))(value)  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=1024)
+def lowering_of(kind: type) -> Callable[[Any], Any]:
+    """What `lower_plain` does with a value of that class."""
+    if issubclass(kind, Iterator | AsyncIterator):
+        return _refuse_iterator
+    return getattr(kind, "_to_telo", lower)
+
+
+def _refuse_iterator(value: Any) -> Any:
     if isinstance(value, Stream):
         raise Unencodable("a stream crosses only in an invocation's inputs or result")
-    if isinstance(value, Iterator | AsyncIterator):
-        raise Unencodable("an iterator is not a value; wrap it in telo.Stream, or make a list")
-    to_telo = getattr(type(value), "_to_telo", None)
-    return lower(value) if to_telo is None else to_telo(value)
-
-
-def lower_result(value: Any) -> Any:
-    """For the encoder's first attempt at a result, which a stream ends."""
-    if isinstance(value, Stream):
-        raise HoldsStream
-    return lower_plain(value)
+    raise Unencodable("an iterator is not a value; wrap it in telo.Stream, or make a list")

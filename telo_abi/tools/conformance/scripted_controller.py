@@ -18,7 +18,7 @@ from telo_abi.runtime.effects.chains import Chain
 from telo_abi.runtime.errors import Body, Error, failure
 from telo_abi.runtime.loading.decorators import controller
 from telo_abi.runtime.streams.channels import Inbound, Outbound
-from telo_abi.runtime.streams.stream import reading
+from telo_abi.runtime.streams.stream import Stream, reading
 from telo_abi.values._codec import decode
 
 _wait: Callable[[Any], Any] = functools.partial(run_blocking, what="a row", instead="a thread")
@@ -28,6 +28,13 @@ _heard: list[Any] = []
 _invocations: list[bytes] = []
 _writing: dict[str, Outbound] = {}
 _children: dict[str, Run] = {}
+_received: dict[str, Inbound] = {}
+
+
+def _keep_stream(stream: Stream) -> str:
+    channel: Inbound = Stream._from_telo(stream, "")._source.channel
+    _received[channel.id] = channel
+    return channel.id
 
 
 class _Scripted:
@@ -44,11 +51,11 @@ class _Scripted:
     def invoke(self, inputs: Any) -> Any:
         if inputs == "report":
             return self._report()
-        # It has no hint to claim them, and the report reads them after this call has ended.
-        self._instance.shared.channels.mentioned_in(inputs)
-        context = live_scope(self._instance).context
-        body = {"instance": self._instance.id, "inputs": inputs, "context": context}
-        _invocations.append(MESSAGES["Controller.Invoke"].request.encode(body))
+        scope = live_scope(self._instance)
+        # The report reads its streams after this call has ended.
+        scope.owns_streams = False
+        body = {"instance": self._instance.id, "inputs": inputs, "context": scope.context}
+        _invocations.append(MESSAGES["Controller.Invoke"].request.encode(body, _keep_stream))
         return self._take_turn("Controller.Invoke").get("result")
 
     def call(self, **arguments: Any) -> Any:
@@ -111,7 +118,7 @@ class _Scripted:
 
     def _report(self) -> Body:
         """All that the kernel's frames have brought."""
-        channels: dict[str, Inbound] = dict(self._instance.shared.channels.unclaimed)
+        channels: dict[str, Inbound] = _received | self._instance.shared.channels.unclaimed
         for run in _children.values():
             channels |= {each.id: each for each in run.outputs.values() if each.opened}
         return {

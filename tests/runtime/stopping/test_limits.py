@@ -5,12 +5,10 @@ import itertools
 import pytest
 
 import telo_abi as telo
-from telo_abi.runtime.dispatch import limits
-from telo_abi.testing import Kernel
 from telo_abi.testing.services import SERVICES
 from tests.polling import until
 from tests.runtime.stopping import busy, troubled
-from tests.runtime.stopping.stage import CANCELLED, LIMIT, TIMEOUT, Stage, in_background, outcome
+from tests.runtime.stopping.stage import CANCELLED, LIMIT, TIMEOUT, in_background, outcome
 
 pytestmark = pytest.mark.parametrize("controller", [busy.Threads, busy.Tasks])
 
@@ -111,21 +109,6 @@ def test_a_stream_keeps_its_calls_place(stage, controller, ending):
         stream.close()
         until(lambda: not stage.probe()["background"])
     assert resource.invoke({"id": "next"}) == "next"
-
-
-def test_streams_that_keep_every_place_are_named(controller, monkeypatch):
-    monkeypatch.setattr(limits, "STREAMS_SECONDS", 0.05)
-    with Kernel() as kernel:
-        stage = Stage(kernel)
-        resource = stage.start(controller, concurrency=1)
-        stream = resource.invoke({"id": "stream", "stream": True, "gate": "later"})
-        waiting = resource.begin({"id": "next"})
-        stage.wait_for(resource.kind)
-        stream.close()
-        assert waiting.result() == "next"
-        (warning,) = stage.notes(resource.kind)
-        assert "streams that it returned are still open" in warning
-        stage.clear()
 
 
 def test_a_stream_keeps_its_calls_clock(stage, controller):
