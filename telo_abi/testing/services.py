@@ -14,6 +14,7 @@ from typing import Any
 
 from telo_abi.kernel.futures import follow
 from telo_abi.runtime.errors import FUNCTION_FAILED, Body, Error, Violation, summary
+from telo_abi.runtime.logs.records import TRACE_ID
 from telo_abi.runtime.logs.routing import LEVELS
 from telo_abi.testing.children import ChildRun
 from telo_abi.testing.resources import Resource
@@ -266,6 +267,8 @@ def _verify(state: State, resource: Resource, body: Body) -> None:
 def _log(state: State, resource: Resource, body: Body) -> None:
     record = {**body, "resource": resource._to_telo()}
     del record["instance"]
+    if TRACE_ID in (attributes := dict(body.get("attributes", {}))):
+        record |= {"traceId": attributes.pop(TRACE_ID), "attributes": attributes}
     state.controls.logs.append(record)
     state.sinks.write(record)
 

@@ -111,6 +111,7 @@ def test_a_record_says_where_it_came_from(kernel):
         "code.function.name": "chatty",
         "order": 7,
     }
+    assert len(kernel.logs[-1]["traceId"]) == 32
 
 
 @telo.controller
