@@ -1,7 +1,7 @@
 """The kernel's ends of channels, which hold a controller to its credit (§8)."""
 
-import codecs
 import itertools
+import secrets
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -9,9 +9,17 @@ from typing import Any
 
 from telo_abi.kernel.endpoint import Endpoint
 from telo_abi.kernel.waits import Waits
-from telo_abi.protocol.link import MAX_CHUNK, MAX_FIRST_CREDIT, Chunk
-from telo_abi.runtime.errors import TRUNCATED, Body, Error, Violation, failure
+from telo_abi.protocol.attachments import Referenced, attach_body
+from telo_abi.protocol.credit import ReaderCredit, WriterCredit
+from telo_abi.protocol.link import Chunk, Violation
+from telo_abi.protocol.units import ItemReader
+from telo_abi.runtime.errors import TRUNCATED, Body, Error, failure
+from telo_abi.runtime.streams.arrivals import error_for
+from telo_abi.runtime.streams.channels import bytes_of
+from telo_abi.runtime.streams.outgoing import sendable_failure
 from telo_abi.runtime.streams.stream import Stream
+from telo_abi.runtime.streams.writer import StreamWriter
+from telo_abi.values.stand_ins import Attached
 
 __tracebackhide__ = True
 
@@ -21,11 +29,9 @@ class _Channel:
         self.channels = channels
         self.session = session
         self.id = id
-        self.credit = 0
-        self.seq = 0
         self.closed = False
         self.error: Error | None = None
-        self.changed = threading.Condition()  # guards the four above, so no credit is spent twice
+        self.changed = threading.Condition()  # guards those two and the credit
 
     def tell(self, type: str, chunk: Chunk | None = None, **body: Any) -> None:
         """Send a message about it, if its session is still open."""
@@ -52,49 +58,55 @@ class Reader(_Channel):
 
     def __init__(self, channels: "Channels", session: str, id: str) -> None:
         super().__init__(channels, session, id)
-        self._chunks: deque[bytes] = deque()
+        self.credit = ReaderCredit(0)
+        self._chunks: deque[tuple[bytes, bool]] = deque()
 
     def receive(self, body: Body, chunk: Chunk) -> None:
         """Take the next chunk."""
         with self.changed:
-            if body["seq"] != self.seq or len(chunk) > self.credit:
-                raise Violation(f"channel {self.id!r} is out of sequence, or over its credit")
-            self.seq += 1
-            self.credit -= len(chunk)
+            self.credit.receive(body["seq"], len(chunk))
             if self.consume is None:
-                self._chunks.append(bytes(chunk))
+                self._chunks.append((bytes(chunk), body.get("values", False)))
                 self.changed.notify_all()
                 return
         self.consume(bytes(chunk))
-        self._grant(len(chunk))
+        self._grant(len(chunk), waiting=True)
 
-    def _grant(self, amount: int) -> None:
+    def _grant(self, read: int, *, waiting: bool) -> None:
         with self.changed:
-            self.credit += amount
+            amount = self.credit.consume(read, waiting=waiting)
         if amount and not self.closed:
             self.tell("Channel.Credit", bytes=amount)
 
     def _await_chunk(self, seconds: float | None) -> object:
         return self.changed.wait_for(lambda: self._chunks or self.closed, seconds)
 
-    def _pieces(self) -> Iterator[Any]:
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        while True:
-            with self.changed:
-                self.channels.waits.require(
-                    self._await_chunk, f"the stream {self.id} was silent for"
-                )
-                if not self._chunks:
-                    break
-                chunk = self._chunks.popleft()
-            self._grant(len(chunk))
-            if piece := decoder.decode(chunk) if self.text else chunk:
-                yield piece
-        if self.error is not None:
-            raise self.error
+    def _next_chunk(self) -> tuple[bytes, bool] | None:
+        if not self._chunks:
+            self._grant(0, waiting=True)
+        with self.changed:
+            self.channels.waits.require(self._await_chunk, f"the stream {self.id} was silent for")
+            if not self._chunks and self.error is not None:
+                raise self.error
+            return self._chunks.popleft() if self._chunks else None
 
     def __iter__(self) -> Iterator[Any]:
-        return self._pieces()
+        try:
+            chunk = self._next_chunk()
+            reader = ItemReader(self.text)
+            while chunk is not None:
+                reader.add(*chunk)
+                while True:
+                    items, read = reader.take()
+                    self._grant(read, waiting=False)
+                    if not items:
+                        break
+                    yield from items
+                chunk = self._next_chunk()
+            reader.finish()
+        except Violation as fault:
+            self.close()
+            raise error_for(fault) from None
 
     def close(self) -> None:
         """Stop reading, and tell the controller."""
@@ -107,23 +119,27 @@ class _Received(Stream):
 
     def read(self) -> Any:
         """All that is left, in one piece."""
-        return ("" if self.text else b"").join(self)
+        return self._joined(list(self))
 
 
 def as_stream(reader: Reader) -> Stream:
     """As a test receives it."""
-    return _Received(reader, text=reader.text)
+    return _Received(reader, text=reader.text or None)
 
 
 class Writer(_Channel):
     """A channel from the kernel to a controller."""
 
+    def __init__(self, channels: "Channels", session: str, id: str) -> None:
+        super().__init__(channels, session, id)
+        self.credit = WriterCredit(0)
+
     def open(self, purpose: str, *, on_demand: bool = False, **members: Any) -> "Writer":
         """One that is `on_demand` starts with no credit, and gets some when it is first read."""
-        self.credit = 0 if on_demand else self.channels.window()
+        self.credit = WriterCredit(first := 0 if on_demand else self.channels.window())
         self.channels.open[self.session, self.id] = self
         try:
-            self.tell("Channel.Open", purpose=purpose, credit=self.credit, **members)
+            self.tell("Channel.Open", purpose=purpose, credit=first, **members)
         except Error:
             self.end()
             raise
@@ -132,53 +148,70 @@ class Writer(_Channel):
     def grant(self, amount: int) -> None:
         """Add to its credit."""
         with self.changed:
-            self.credit += amount
+            self.credit.grant(amount)
             self.changed.notify_all()
 
     def write(self, data: bytes | str) -> None:
         """Waits for credit. Raises `BrokenPipeError` once the reader has left."""
-        rest = memoryview(data.encode() if isinstance(data, str) else data).cast("B")
+        self._send(bytes_of(data), False)
+
+    def _await_credit(self) -> None:
+        self.changed.wait_for(lambda: self.credit.available or self.closed)
+        if self.closed:
+            raise BrokenPipeError("the controller has stopped reading")
+
+    def _send(self, rest: memoryview, is_values: bool) -> tuple[memoryview, None]:
+        marks = {"values": True} if is_values else {}
         while rest:
             with self.changed:
-                self.changed.wait_for(lambda: self.credit or self.closed)
-                if self.closed:
-                    raise BrokenPipeError("the controller has stopped reading")
-                size, seq = min(len(rest), self.credit, self.channels.window()), self.seq
-                size = min(size, MAX_CHUNK)
-                self.credit -= size
-                self.seq += 1
-            self.tell("Channel.Data", bytes(rest[:size]), seq=seq, byteLength=size)
+                self._await_credit()
+                seq, size = self.credit.spend(min(len(rest), self.channels.window()))
+            self.tell("Channel.Data", bytes(rest[:size]), seq=seq, byteLength=size, **marks)
             rest = rest[size:]
+        return rest, None
 
     def close(self, error: BaseException | None = None) -> None:
         """End it, abnormally if there is an `error`."""
-        if self.end():
-            why = error and {key: failure(error)[key] for key in ("code", "message")}
-            self.tell("Channel.Close", None, **({"error": why} if why else {}))
+        if not self.end():
+            return
+        if error is None:
+            return self.tell("Channel.Close")
+        why = sendable_failure(failure(error))
+        if not self.channels.endpoint.extended:
+            why.pop("data", None)
+        self.tell("Channel.Close", error=why)
 
     def pump(self, stream: Stream) -> None:
         """Write the whole stream, of which nothing is read before there is credit."""
+        writer = StreamWriter(stream, self._send, _in_a_thread, self.channels.endpoint.extended)
 
         async def pump_async() -> None:
-            async for piece in stream:
-                self.write(piece)
+            async for item in stream:
+                if writer.add(item):
+                    writer.flush()
 
         try:
             with self.changed:
-                self.changed.wait_for(lambda: self.credit or self.closed)
-                if self.closed:
-                    return
-            if stream._pieces is None:
-                import asyncio
+                self._await_credit()
+            try:
+                if stream._pieces is None:
+                    import asyncio
 
-                asyncio.run(pump_async())
-            for piece in stream._pieces or ():
-                self.write(piece)
+                    asyncio.run(pump_async())
+                for item in stream if stream._pieces is not None else ():
+                    if writer.add(item):
+                        writer.flush()
+            finally:
+                writer.flush()
         except BaseException as error:
             self.close(error)
         finally:
             self.close()
             stream.close()
+
+
+def _in_a_thread(function: Callable[[], None]) -> None:
+    threading.Thread(target=function, name="telo-kernel-items", daemon=True).start()
 
 
 class Channels:
@@ -196,10 +229,37 @@ class Channels:
         self.awaited: dict[tuple[str, str], Reader] = {}
         self._closed: set[tuple[str, str]] = set()
         self._numbers = itertools.count(1)
+        endpoint.claim = self._claim
 
     def writer(self, session: str) -> Writer:
         """A new channel, not yet opened."""
         return Writer(self, session, f"channel{next(self._numbers)}")
+
+    def send(self, session: str, stream: Stream, run: Callable[..., object]) -> Attached | str:
+        """What stands for a stream in a payload. `run` is given the function that writes it."""
+        is_extended = self.endpoint.extended
+        if is_extended and (whole := stream._whole()) is not None and len(whole) <= self.window():
+            return attach_body(whole)
+        writer = self.writer(session)
+        if not is_extended:
+            writer.id += f"-{secrets.token_hex(8)}"  # No text in the payload may equal it.
+        writer.open("stream", encoding="utf-8" if stream.text else "bytes")
+        run(writer.pump, stream)
+        return Attached({"stream": writer.id}) if is_extended else writer.id
+
+    def _claim(self, session: str, entry: Body, data: bytes | None) -> Any:
+        if "resource" in entry:
+            return Referenced(entry["resource"])
+        if "body" in entry:
+            try:
+                whole = data.decode() if data and entry["body"] == "utf-8" else data
+            except UnicodeDecodeError:
+                raise Violation("a body is not UTF-8") from None
+            return _Received(whole or [], text=entry["body"] == "utf-8")
+        reader = self.unclaimed.pop(entry["stream"], None)
+        if reader is None or reader.session != session:
+            raise Violation(f"no unclaimed stream has the channel {entry['stream']!r}")
+        return as_stream(reader)
 
     def retire(self, channel: _Channel) -> None:
         """Forget one that has ended. Messages that crossed its end are ignored."""
@@ -229,8 +289,9 @@ class Channels:
 
     def _open(self, key: tuple[str, str], body: Body) -> None:
         purpose = body["purpose"]
-        if key in self.open or body["credit"] > MAX_FIRST_CREDIT:
-            raise Violation(f"channel {key[1]!r} is open already, or its credit is too large")
+        credit = ReaderCredit(body["credit"], prompt=self.endpoint.extended)
+        if key in self.open:
+            raise Violation(f"channel {key[1]!r} is open already")
         reader = Reader(self, *key)
         if purpose == "stream":
             self.unclaimed[reader.id] = reader
@@ -242,15 +303,15 @@ class Channels:
             reader = self.awaited.pop(key)
         else:
             raise Violation(f"a controller does not open a {purpose} channel here")
-        reader.credit, reader.text = body["credit"], body.get("encoding") == "utf-8"
+        reader.credit, reader.text = credit, body.get("encoding") == "utf-8"
         self.open[key] = reader
         if reader.closed:
             self.retire(reader)
             reader.tell("Channel.Close")
 
     def with_streams(self, value: Any) -> Any:
-        """The value, with a stream in place of each id that has been opened for it."""
-        if not self.unclaimed:
+        """Without the extension, puts a stream in place of each id that has been opened for it."""
+        if self.endpoint.extended or not self.unclaimed:
             return value
         if isinstance(value, str) and (reader := self.unclaimed.pop(value, None)) is not None:
             return as_stream(reader)

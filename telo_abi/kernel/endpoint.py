@@ -4,6 +4,7 @@ It has two levels. `send_request`, `send_notification`, `send_answer` and `recei
 unread, and `ask`, `tell` and `serve` deal in bodies. It starts no thread, and never waits.
 """
 
+import functools
 import itertools
 import threading
 import time
@@ -13,11 +14,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from telo_abi.kernel.futures import settle
+from telo_abi.protocol.attachments import refuse_live_value
 from telo_abi.protocol.link import MAX_ID, VIOLATION, Chunk, Link, Severed
-from telo_abi.protocol.messages import KERNEL, MESSAGES, Message
+from telo_abi.protocol.messages import EXTENDED, KERNEL, MESSAGES, Message
 from telo_abi.runtime.errors import Body, Error, Violation, failure, refusal_of
 from telo_abi.runtime.exchange.exchange import SURELY_FITS, fits, too_large
 from telo_abi.runtime.streams.stream import lower_plain
+from telo_abi.values._codec import Shape
 from telo_abi.values.errors import FrameError
 from telo_abi.values.lowering import Lower
 
@@ -61,6 +64,10 @@ class Endpoint:
         self.on_severed: Callable[[Error], object] = lambda cause: None
         # Given each error that the controller answers with, to add where it was raised.
         self.explain: Callable[[Error], Error] = lambda error: error
+        # Whether Session.Extend has been answered.
+        self.extended = False
+        # Gives what takes the place of a stream or a reference that is attached in a session.
+        self.claim: Callable[[str, Body, bytes | None], Any] = lambda _, *it: refuse_live_value(*it)
         self._serve = serve
         self._serving: set[int] = set()
         self._lock = threading.Lock()  # `cause` is set once, by whoever severs first
@@ -74,13 +81,17 @@ class Endpoint:
         if self.tap is not None:
             self.tap(Crossing._make((time.perf_counter(), *message, len(chunk or b""))))
 
+    def _decode(self, shape: Shape, session: str | None, payload: bytes) -> Any:
+        claim = functools.partial(self.claim, session or "") if self.extended else None
+        return shape.decode(payload, claim)
+
     def _encode(self, type: str, session: str | None, body: Body, lower: Lower) -> bytes:
         try:
-            payload = MESSAGES[type].request.encode(body, lower)
+            payload = EXTENDED[type].request.encode(body, lower, self.extended)
         except FrameError as error:
             raise refusal_of(error, f"the kernel cannot send {type}") from None
-        if len(payload) > SURELY_FITS and not fits(MAX_ID, type, session, payload):
-            raise too_large(type, payload)
+        if len(payload) > SURELY_FITS and not fits(MAX_ID, type, session, payload, self.extended):
+            raise too_large(type, payload, self.extended)
         return payload
 
     def ask(
@@ -88,13 +99,13 @@ class Endpoint:
     ) -> "Future[Body]":
         """The `ok` body, or an `Error`. A body that cannot be sent raises at once."""
         answer: Future[Body] = Future()
-        shape = MESSAGES[type].reply
+        shape = EXTENDED[type].reply
         assert shape is not None
 
         def take(outcome: bytes | Error) -> None:
             if isinstance(outcome, Error):
                 return settle(answer, error=outcome)
-            reply = shape.decode(outcome)
+            reply = self._decode(shape, session, outcome)
             error = self.explain(Error(**reply["error"])) if "error" in reply else None
             settle(answer, reply.get("ok"), error)
 
@@ -173,7 +184,7 @@ class Endpoint:
         return self._severed()
 
     def _admit(self, id: int, type: str, session: str | None, is_request: bool) -> Message:
-        message = MESSAGES.get(type)
+        message = (EXTENDED if self.extended else MESSAGES).get(type)
         if self.cause is not None:
             raise Violation("the carrier instance is terminal")
         if message is None or message.direction == KERNEL:
@@ -218,17 +229,18 @@ class Endpoint:
         self, id: int, message: Message, session: str, payload: bytes, chunk: Chunk | None
     ) -> bytes | None:
         """Serve a message whose envelope is valid. Override it to pass payloads on unread."""
-        body = message.request.decode(payload)
+        body = self._decode(message.request, session, payload)
         if body.get("session", session) != session:
             raise Violation("its body names another session")
         outcome = self._serve(message, session, body, chunk)
         if not isinstance(outcome, Future):
-            return None if message.reply is None else answer_of(message, outcome)
-        outcome.add_done_callback(
-            lambda done: self.send_answer(
-                id, message.name, session, answer_of(message, done.exception() or done.result())
-            )
-        )
+            return None if message.reply is None else answer_of(message, outcome, self.extended)
+
+        def answer(done: "Future[Body]") -> None:
+            payload = answer_of(message, done.exception() or done.result(), self.extended)
+            self.send_answer(id, message.name, session, payload)
+
+        outcome.add_done_callback(answer)
         return None
 
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
@@ -249,13 +261,15 @@ class Endpoint:
                     asked[2](self.cause_as_error())
 
 
-def answer_of(message: Message, outcome: Body | BaseException | None) -> bytes:
+def answer_of(
+    message: Message, outcome: Body | BaseException | None, extended: bool = False
+) -> bytes:
     """The payload that answers a request with an `ok` body, or with a failure."""
     assert message.reply is not None
     try:
         if isinstance(outcome, BaseException):
             return message.reply.encode({"error": failure(outcome)}, lower_plain)
-        return message.reply.encode({"ok": outcome or {}}, lower_plain)
+        return message.reply.encode({"ok": outcome or {}}, lower_plain, extended)
     except FrameError as error:
         refusal = refusal_of(error, f"the kernel's answer to {message.name} cannot be sent")
         return message.reply.encode({"error": failure(refusal)})

@@ -1,12 +1,13 @@
 """The handshake, and a session as its kernel drives it (§4)."""
 
+import re
 import sys
 from concurrent.futures import Future
 from typing import Any
 
 from telo_abi.kernel.endpoint import Endpoint
 from telo_abi.kernel.waits import Waits
-from telo_abi.protocol.messages import GENERATION
+from telo_abi.protocol.messages import EXTEND, EXTENSION_VERSION, GENERATION
 from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.errors import Body
 from telo_abi.runtime.streams.stream import lower_plain
@@ -14,13 +15,20 @@ from telo_abi.values.lowering import Lower
 
 __tracebackhide__ = True
 
+# An earlier release would refuse Session.Extend.
+_FIRST_TO_EXTEND = (0, 3, 0)
 
-def shake_hands(endpoint: Endpoint, waits: Waits) -> Body:
-    """Say hello, and return the controller's identity."""
+
+def shake_hands(endpoint: Endpoint, waits: Waits, *, extend: bool = False) -> Body:
+    """Say hello, and return the controller's identity. With `extend`, offer the extension."""
     runtime = {"name": "python", "version": ".".join(map(str, sys.version_info[:3]))}
     hello = {"generation": GENERATION, "kernel": {"telo": VERSION, "runtime": runtime}}
     answer = waits.result(endpoint.ask("Session.Hello", None, hello), "the handshake")
     identity: Body = answer["controller"]
+    version = tuple(map(int, re.findall("[0-9]+", identity["telo"])[:3]))
+    if extend and identity["runtime"]["name"] == "python" and version >= _FIRST_TO_EXTEND:
+        waits.result(endpoint.ask(EXTEND, None, {"version": EXTENSION_VERSION}), "the handshake")
+        endpoint.extended = True
     return identity
 
 

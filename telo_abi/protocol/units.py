@@ -1,8 +1,9 @@
-"""A stream of values, to and from the bytes of its channel (docs/kernels/extension.md).
+"""A stream's items, to and from the bytes of its channel (docs/kernels/extension.md).
 
 A unit is a length in four bytes, and a payload of that length whose root is a list of items.
 """
 
+import codecs
 import time
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,10 @@ _PAUSE_SECONDS = 0.001
 # A reader that is this quick is given twice as many items the next time, up to `_MOST_AT_ONCE`.
 _QUICK_SECONDS = 0.05
 _MOST_AT_ONCE = 256
+
+
+class NotText(Violation):
+    """The chunks of a text stream are not UTF-8."""
 
 
 def _unit(payload: bytes) -> bytes:
@@ -74,10 +79,14 @@ class UnitWriter:
         return b"".join(map(_unit, payloads))  # A pointer counts from its own payload's root.
 
 
-class UnitReader:
-    """Hands items out a few at a time, so that credit flows while a slow reader works."""
+class ItemReader:
+    """Turns chunks into items: raw ones into bytes or `text`, and units into their values.
 
-    def __init__(self) -> None:
+    It hands values out a few at a time, so that credit flows while a slow reader works.
+    """
+
+    def __init__(self, text: bool) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")() if text else None
         self._bytes = bytearray()
         self._items: list[Any] = []
         self._next = 0
@@ -91,19 +100,39 @@ class UnitReader:
         """Whether anything that was added has not been taken."""
         return bool(self._bytes) or self._next < len(self._items)
 
-    def add(self, chunk: Chunk) -> None:
-        """The next chunk that is marked as `values`."""
-        self._bytes += chunk
+    def add(self, chunk: Chunk, is_values: bool) -> None:
+        """The next chunk, once `take` has given nothing."""
         self._uncounted += len(chunk)
+        if is_values:
+            self._bytes += chunk
+        elif self._bytes:
+            raise Violation("its values stop inside a unit")
+        elif piece := bytes(chunk) if self._decoder is None else self._decode(chunk, False):
+            self._items, self._next = [piece], 0
+
+    def finish(self) -> None:
+        """The channel has ended, which it may not do inside a unit or a character."""
+        if self._bytes:
+            raise Violation("its values stop inside a unit")
+        if self._decoder is not None:
+            self._decode(b"", True)
+
+    def _decode(self, chunk: Chunk, final: bool) -> str:
+        assert self._decoder is not None
+        try:
+            return self._decoder.decode(chunk, final)
+        except UnicodeDecodeError as error:
+            raise NotText(f"the text stream is not UTF-8: {error.reason}") from None
 
     def take(self) -> tuple[list[Any], int]:
         """Some items, or none until more is added, and how many bytes now count as read."""
         if self._next >= len(self._items):
             self._items, self._next = self._next_unit(), 0
-        now = time.monotonic()
-        is_quick = now - self._taken_at < _QUICK_SECONDS
-        self._at_once = min(2 * self._at_once, _MOST_AT_ONCE) if is_quick else 1
-        self._taken_at = now
+        if len(self._items) > 1:
+            now = time.monotonic()
+            is_quick = now - self._taken_at < _QUICK_SECONDS
+            self._at_once = min(2 * self._at_once, _MOST_AT_ONCE) if is_quick else 1
+            self._taken_at = now
         items = self._items[self._next : self._next + self._at_once]
         self._next += len(items)
         # A byte is kept back for each item that is left.

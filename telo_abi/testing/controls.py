@@ -16,6 +16,8 @@ class Controls:
         """How many seconds any wait may take. None is for ever."""
         self.credit = 1024 * 1024
         """The window of the kernel's channels, in bytes."""
+        self.extension = True
+        """Whether it offers methods and streams of values. Set it before the first resource."""
         self.threshold = 9
         """The least severity that new resources log."""
         self.fail_at_effect: int | None = None

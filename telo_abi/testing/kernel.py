@@ -86,7 +86,7 @@ class Kernel(Controls):
         state.endpoint.link = self._binding.link
         state.endpoint.explain = self._binding.tracebacks.explain
         state.waits.is_debugging = self._is_debugging
-        shake_hands(state.endpoint, state.waits)
+        shake_hands(state.endpoint, state.waits, extend=self.extension and self.carrier != "telo3")
         state.session.open()
 
     def create(

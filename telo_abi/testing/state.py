@@ -13,12 +13,14 @@ from telo_abi.kernel.endpoint import Endpoint, Serve
 from telo_abi.kernel.futures import Threads, settle
 from telo_abi.kernel.sessions import Session
 from telo_abi.kernel.waits import Waits
+from telo_abi.protocol.attachments import Referenced, attach_resource
 from telo_abi.runtime.errors import CANCELLED, Body, Error, Violation
 from telo_abi.runtime.streams.stream import Stream, lower_plain
 from telo_abi.testing.controls import Controls
 from telo_abi.testing.sinks import Sinks
 from telo_abi.testing.targets import Target
 from telo_abi.values._codec import decode, encode
+from telo_abi.values.stand_ins import Attached
 
 
 def context_in(body: Body, member: str = "context") -> Body:
@@ -122,14 +124,17 @@ class State:
         return None if idempotent and (kind, id) in self.released else self.handle(kind, id)
 
     def lower(self, value: Any) -> Any:
-        """As the codec can write it. A stream is opened, and named by its channel."""
+        """As the codec can write it. A stream is opened, and is on its way."""
         if isinstance(value, Stream):
-            encoding = "utf-8" if value.text else "bytes"
-            writer = self.channels.writer(self.session.id).open("stream", encoding=encoding)
-            self.pool.run(writer.pump, value)
-            return writer.id
+            return self.channels.send(self.session.id, value, self.pool.run)
+        if isinstance(value, Referenced):
+            return attach_resource(value)
         return lower_plain(value)
 
     def outbound(self, value: Any) -> Any:
-        """Plain data, with its streams opened and on their way."""
-        return decode(encode(value, self.lower))
+        """Plain data and attachments, with its streams opened and on their way."""
+
+        def attach_again(entry: Body, data: bytes | None) -> Attached:
+            return Attached({key: entry[key] for key in entry.keys() - {"at", "length"}}, data)
+
+        return decode(encode(value, self.lower, self.endpoint.extended), attach_again)

@@ -1,16 +1,20 @@
 """From the chunks of a channel that the kernel writes to the items of a stream."""
 
-import codecs
 from typing import Any
 
-from telo_abi.protocol.link import VIOLATION, Chunk, Violation
-from telo_abi.protocol.units import UnitReader
+from telo_abi.protocol.link import VIOLATION, Violation
+from telo_abi.protocol.units import ItemReader, NotText
 from telo_abi.runtime.concurrency.scopes import CURRENT, Scope, live_scope
 from telo_abi.runtime.concurrency.tokens import Token
 from telo_abi.runtime.errors import TRUNCATED, Error
 from telo_abi.runtime.streams.channels import Inbound
 
-_Utf8Decoder = codecs.getincrementaldecoder("utf-8")
+
+def error_for(fault: Violation) -> Error:
+    """What the reader of a malformed stream raises. The carrier is not harmed."""
+    if isinstance(fault, NotText):
+        return Error(TRUNCATED, str(fault))
+    return Error(VIOLATION, f"the stream is malformed: {fault}")
 
 
 class Arrivals:
@@ -20,8 +24,7 @@ class Arrivals:
     is_wanted = False
     # Whether raw chunks are text even if the channel does not say so.
     as_text = False
-    _decoder: codecs.IncrementalDecoder | None = None
-    _units: UnitReader | None = None
+    _reader: ItemReader | None = None
     _has_begun = False
 
     def __init__(self, channel: Inbound, scope: Scope | None) -> None:
@@ -54,42 +57,25 @@ class Arrivals:
         try:
             while True:
                 channel.raise_if_cancelled(token)
-                if (units := self._units) is not None:
-                    items, read = units.take()
-                    channel.consume(read)
+                if self._reader is not None:
+                    items, read = self._reader.take()
+                    if read:
+                        channel.consume(read)
                     if items:
                         return items
-                taken = await channel.take(token, self.scope.owner)
-                if taken is not None and taken[1]:
-                    self._units = units = units or UnitReader()
-                    units.add(taken[0])
-                    continue
-                if units is not None and units.has_more:
-                    raise Violation("its values stop inside a unit")
-                if taken is None:
-                    self._decode(b"", final=True)
+                chunk = await channel.take(token, self.scope.owner)
+                # A standard channel says whether it is text only when it opens.
+                self._reader = reader = self._reader or ItemReader(channel.text or self.as_text)
+                if chunk is None:
+                    reader.finish()
                     return []
-                channel.consume(len(taken[0]))
-                if not (channel.text or self.as_text):
-                    return [bytes(taken[0])]
-                if text := self._decode(taken[0], final=False):
-                    return [text]
+                reader.add(*chunk)
         except Violation as fault:
-            self._units = None
-            channel.leave(f"the stream is malformed: {fault}", VIOLATION, is_unread=True)
-            raise Error(VIOLATION, f"the stream is malformed: {fault}") from None
-
-    def _decode(self, chunk: Chunk, *, final: bool) -> str:
-        if self._decoder is None:
-            if final:
-                return ""
-            self._decoder = _Utf8Decoder()
-        try:
-            return self._decoder.decode(chunk, final)
-        except UnicodeDecodeError as error:
-            raise Error(TRUNCATED, f"the text stream is not UTF-8: {error.reason}") from None
+            error, self._reader = error_for(fault), None
+            channel.leave(error.message, error.code, is_unread=True)
+            raise error from None
 
     def close(self, why: str, *, is_unread: bool) -> None:
         """Stop reading. `is_unread` says that items which were handed out are being dropped."""
-        units, self._units = self._units, None
-        self.channel.leave(why, is_unread=is_unread or (units is not None and units.has_more))
+        reader, self._reader = self._reader, None
+        self.channel.leave(why, is_unread=is_unread or (reader is not None and reader.has_more))

@@ -81,13 +81,13 @@ class Outgoing:
                 send_payload()
         except Exception as error:
             for _, channel in opened:
-                channel.finish(_sendable(failure(error)))
+                channel.finish(sendable_failure(failure(error)))
             raise
         for stream, channel in opened:
             _Producer(self._owner, live_scope(self._owner), stream, channel).start()
 
 
-def _sendable(error: Body) -> Body:
+def sendable_failure(error: Body) -> Body:
     """The code and the message must arrive, whatever is wrong with the data."""
     if "data" not in error:
         return error
@@ -112,7 +112,9 @@ class _Producer(Work):
         self._origin = origin
         self._stream = stream
         self._channel = channel
-        self._writer = StreamWriter(stream, channel, owner.scheduler)
+        self._writer = StreamWriter(
+            stream, channel.offer, owner.scheduler.soon, channel.channels.client.is_extended
+        )
         # Set once the source has ended, though items may still be waiting for credit.
         self._is_exhausted = False
         self._source_error: Exception | None = None
@@ -257,10 +259,10 @@ class _Producer(Work):
     def _finish(self, failure: Body | None) -> None:
         # The inputs that fed this stream close first, so that its end is the last word.
         self.end()
-        self._channel.finish(failure and _sendable(failure))
+        self._channel.finish(failure and sendable_failure(failure))
         self.retire()
 
     def abandon(self) -> None:
         if self.owner.activity.claim_early(self):
             error = self._origin.verdict or Cancelled(self.token.account)
-            self._channel.finish(_sendable(failure(error)))
+            self._channel.finish(sendable_failure(failure(error)))

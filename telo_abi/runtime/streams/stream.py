@@ -180,11 +180,13 @@ class Stream(Hintable, Generic[Item]):
     @operation
     async def read(self) -> Any:
         """All the bytes or text that are left, in one piece."""
-        pieces = [piece async for piece in self]
+        return self._joined([piece async for piece in self])
+
+    def _joined(self, pieces: list[Any]) -> bytes | str:
         if not all(isinstance(piece, Piece) for piece in pieces):
             raise TypeError("this stream carries values, which cannot be joined; iterate it")
         if all(isinstance(piece, str) for piece in pieces) and (pieces or self.text):
-            return "".join(pieces)  # type: ignore[arg-type]
+            return "".join(pieces)
         return b"".join([_as_bytes(piece, None) for piece in pieces])
 
     def open(self) -> io.BufferedReader:

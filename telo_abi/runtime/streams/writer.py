@@ -2,28 +2,40 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from telo_abi.protocol.link import INCOMPATIBLE, MAX_CHUNK
 from telo_abi.protocol.units import UnitWriter
-from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.tokens import Token
 from telo_abi.runtime.concurrency.waiting import Waiter
 from telo_abi.runtime.errors import Error, refusal_of
-from telo_abi.runtime.streams.channels import Outbound, bytes_of
+from telo_abi.runtime.streams.channels import bytes_of
 from telo_abi.runtime.streams.stream import Piece, Stream, lower_plain
 from telo_abi.values.errors import FrameError
 
+# Sends what it can of some bytes, raw or values. Returns the rest, and what to wait for before it.
+Offer = Callable[[memoryview, bool], tuple[memoryview, Waiter | None]]
+
 
 class StreamWriter:
-    """Bytes go as they are. With the extension all else goes as items, together when ready."""
+    """Bytes go as they are. With the extension all else goes as items, together when ready.
 
-    def __init__(self, stream: Stream, channel: Outbound, scheduler: Scheduler) -> None:
-        self._channel = channel
-        self._scheduler = scheduler
+    `soon` runs a function on another thread.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        offer: Offer,
+        soon: Callable[[Callable[[], None]], object],
+        is_extended: bool,
+    ) -> None:
+        self._offer = offer
+        self._soon = soon
         self._dump = stream._dump
         self._text = stream._text
-        self._is_extended = channel.channels.client.is_extended
+        self._is_extended = is_extended
         self._has_only_items = self._is_extended and stream._has_items
         self._units = UnitWriter(lower_plain, self._flush_soon)
         # Invariant: bytes leave in the order of their items, whichever thread sends them.
@@ -52,6 +64,8 @@ class StreamWriter:
                 return True
             return self._text is False or (self._text is True and len(item) > MAX_CHUNK)
         if self._is_extended:
+            # In a stream of values, bytes are values too, and are not cut where credit ends.
+            self._has_only_items = True
             return False
         raise Error(
             INCOMPATIBLE,
@@ -69,7 +83,7 @@ class StreamWriter:
             self._take_units(watching=watching)
             while self._unsent:
                 view, is_values = self._unsent[0]
-                view, change = self._channel.offer(view, is_values)
+                view, change = self._offer(view, is_values)
                 if change is not None:
                     self._unsent[0] = view, is_values
                     return change
@@ -82,7 +96,7 @@ class StreamWriter:
             await change.wait(token)
 
     def _flush_soon(self) -> None:
-        self._scheduler.soon(self._flush_waiting_items)
+        self._soon(self._flush_waiting_items)
 
     def _flush_waiting_items(self) -> None:
         try:

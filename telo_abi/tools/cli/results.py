@@ -1,7 +1,9 @@
-"""A result as `telo-py run` prints it: JSON, or a stream's own bytes, written as they come."""
+"""A result as `telo-py run` prints it: JSON, or a stream's own items, written as they come."""
 
 import base64
+import itertools
 import json
+import re
 import secrets
 import sys
 from collections.abc import Callable, Iterator
@@ -32,7 +34,7 @@ def _plain(value: Any, placeholder: Callable[[Stream], str]) -> Any:
         return json.loads(encode(value, placeholder))
 
 
-def _as_string(stream: Stream) -> Iterator[str]:
+def _as_string(stream: Iterator[Any]) -> Iterator[str]:
     """What stands between the quotes: text escaped, and bytes as base64url."""
     rest = b""
     for piece in stream:
@@ -46,6 +48,22 @@ def _as_string(stream: Stream) -> Iterator[str]:
     yield base64.urlsafe_b64encode(rest).decode().rstrip("=")
 
 
+def _in_json(stream: Stream) -> Iterator[str]:
+    """A string if it begins with bytes or text, and otherwise a list."""
+    first = list(itertools.islice(stream, 1))
+    items = itertools.chain(first, stream)
+    if all(isinstance(item, str | bytes) for item in first):
+        yield from itertools.chain('"', _as_string(items), '"')
+        return
+    for index, item in enumerate(items):
+        yield (", " if index else "[") + _line(item).rstrip("\n")
+    yield "]"
+
+
+def _line(item: Any) -> str:
+    return "".join(_as_json(item, None))
+
+
 def _as_json(result: Any, indent: int | None) -> Iterator[str]:
     streams: list[Stream] = []
     mark = secrets.token_hex(16)
@@ -55,13 +73,14 @@ def _as_json(result: Any, indent: int | None) -> Iterator[str]:
         return f"{mark}{len(streams) - 1}{mark}"
 
     text = json.dumps(_plain(result, placeholder), ensure_ascii=False, indent=indent) + "\n"
-    for index, part in enumerate(text.split(mark)):
-        yield from _as_string(streams[int(part)]) if index % 2 else [part]
+    for index, part in enumerate(re.split(f'"{mark}([0-9]+){mark}"', text)):
+        yield from _in_json(streams[int(part)]) if index % 2 else [part]
 
 
 def print_result(result: Any) -> None:
     """Write it to stdout."""
     indent = 2 if sys.stdout.isatty() else None
     for piece in result if isinstance(result, Stream) else _as_json(result, indent):
+        piece = piece if isinstance(piece, str | bytes) else _line(piece)
         sys.stdout.buffer.write(piece.encode() if isinstance(piece, str) else piece)
         sys.stdout.buffer.flush()

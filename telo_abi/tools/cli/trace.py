@@ -2,10 +2,10 @@
 
 import json
 import threading
-from typing import TextIO
+from typing import Any, TextIO
 
 from telo_abi.kernel.endpoint import Crossing
-from telo_abi.protocol.messages import MESSAGES
+from telo_abi.protocol.messages import EXTENDED
 from telo_abi.runtime.errors import Body
 from telo_abi.runtime.logs.records import ROUTINE
 from telo_abi.tools.cli.redaction import Redactor
@@ -40,6 +40,12 @@ def _label(text: str) -> str:
     return "".join(it if it.isalnum() or it in " .," else f"#{ord(it)};" for it in text)
 
 
+def _attachment(entry: Body, data: bytes | None) -> Any:
+    if "resource" in entry:
+        return entry["resource"]["ref"]
+    return f"<stream {entry['stream']}>" if data is None else f"<stream of {len(data)} bytes>"
+
+
 class Trace:
     """An endpoint's tap."""
 
@@ -55,7 +61,7 @@ class Trace:
 
     def _content(self, crossing: Crossing) -> str:
         try:
-            body = decode(crossing.payload)
+            body = decode(crossing.payload, _attachment)
             if crossing.is_response and "error" in body:
                 return "error " + json.dumps(
                     self._redactor.value(body["error"]), ensure_ascii=False
@@ -90,4 +96,4 @@ class Trace:
 
 
 def _is_request(type: str) -> bool:
-    return type in MESSAGES and MESSAGES[type].reply is not None
+    return type in EXTENDED and EXTENDED[type].reply is not None

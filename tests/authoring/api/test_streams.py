@@ -60,7 +60,7 @@ def test_a_gibibyte_reaches_a_slow_reader_in_bounded_memory(carrier):
 @pytest.mark.parametrize("controller", [through, through_a_task])
 def test_text_survives_a_credit_of_one_byte(kernel, controller):
     kernel.credit = 1
-    assert kernel.start(controller).invoke(telo.Stream("añ😀")).read() == "añ😀".encode()
+    assert kernel.start(controller).invoke(telo.Stream("añ😀")).read() == "añ😀"
     kernel.assert_clean()
 
 

@@ -17,6 +17,7 @@ def exchange(route, controller):
     """Each kind of message's payloads, in order. Only order between kinds is left to chance."""
     payloads = defaultdict(list)
     with kernel_on(route) as kernel:
+        kernel.extension = False
         for each in send_every_message(kernel, controller):
             key = (each.type, each.from_kernel, each.is_response)
             payloads[key].append((each.session, each.payload, each.chunk_length))
