@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+from typing import Any
 
 import telo_abi as telo
 
@@ -59,6 +60,13 @@ class Probe:
             "for": datetime.timedelta(seconds=-1.5),
             "map": {1: "one"},
         }
+
+    async def _url(self, given=None):
+        return [telo.Url.parse("https://example.com/a"), type(given).__name__]
+
+    async def _own_source(self):
+        async with self.ctx.cancellation():
+            return await self.ref().invoke({})
 
     async def _clashing_keys(self):
         return {1: "int", "1": "text"}
@@ -197,14 +205,16 @@ class Probe:
     async def _check(self, source):
         return [each.code for each in (await self.ctx.check_manifest(source)).diagnostics]
 
+    async def _send_endless(self):
+        await self.ref().invoke({"body": mebibytes({"mebibytes": 1000})})
+
     async def _relay(self):
         text = telo.Stream(["é", "!"], text=True)
         answer = await self.ref().invoke({"body": text}, returns=dict[str, telo.Stream])
         return await answer["body"].read()
 
 
-@telo.controller
-def Produce(inputs):
+def mebibytes(inputs):
     def chunks():
         try:
             for made in range(int(inputs["mebibytes"])):
@@ -215,7 +225,12 @@ def Produce(inputs):
         finally:
             STATE["notes"].append("producer ended")
 
-    return {"output": telo.Stream(chunks())}
+    return telo.Stream(chunks())
+
+
+@telo.controller
+def Produce(inputs):
+    return {"output": mebibytes(inputs)}
 
 
 @dataclasses.dataclass
@@ -232,6 +247,40 @@ def Consume(inputs: Upload):
         if (size := size + len(chunk)) >= inputs.limit:
             break
     return {"size": size, "sha256": digest.hexdigest()}
+
+
+@dataclasses.dataclass
+class Items:
+    input: telo.Stream[Any]
+
+
+@telo.controller
+def Relay(inputs: Items):
+    return {"output": telo.Stream(item for item in inputs.input)}
+
+
+@telo.controller
+def Count(inputs):
+    def items():
+        yield from inputs.get("first", ())
+        for made in range(int(inputs["count"])):
+            STATE["made"] = made
+            yield {"n": made}
+        if inputs.get("fail"):
+            raise telo.Error("ERR_CUT", "cut short", {"left": 1})
+
+    return {"output": telo.Stream(items(), text=inputs.get("text", False))}
+
+
+@dataclasses.dataclass
+class Either:
+    body: telo.Stream | str
+    text: str = ""
+
+
+@telo.controller
+def Read(inputs: Either):
+    return inputs.body if isinstance(inputs.body, str) else inputs.body.sync.read()
 
 
 @telo.controller

@@ -6,60 +6,15 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import process from "node:process";
-import { after, before, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
+import { gather, scenario, state, until } from "./scenarios.mjs";
 import { createCancellationSource, InvokeError, Stream } from "./standin/common.mjs";
-import {
-  compiled,
-  Duration,
-  isLater,
-  Kernel,
-  sdk,
-  Uint,
-  withResolvers,
-} from "./standin/kernel.mjs";
+import { compiled, Duration, isLater, sdk, Uint, withResolvers } from "./standin/kernel.mjs";
 
 const INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE";
 const { deepEqual, equal, match, ok, rejects } = assert;
-
-// It keeps the one host running while each test's kernel comes and goes.
-const outer = new Kernel();
-let state;
-before(async () => {
-  const probe = await outer.start("Probe");
-  state = async () => (await probe.invoke({ op: "state" })).value;
-});
-after(() => outer.stop());
-
-/** A test with a kernel of its own, whose `notes` are what Python noted meanwhile. */
-function scenario(name, body) {
-  test(name, { timeout: 60_000 }, async () => {
-    const kernel = new Kernel();
-    const earlier = (await state()).notes.length;
-    kernel.notes = async () => (await state()).notes.slice(earlier);
-    kernel.probe = async (config) => {
-      const probe = await kernel.start("Probe", config);
-      return async (op, inputs, context) => (await probe.invoke({ op, ...inputs }, context)).value;
-    };
-    await body(kernel);
-    deepEqual(await kernel.stop(), []);
-    equal(kernel.holds, 0);
-  });
-}
-
-async function until(condition) {
-  for (const began = Date.now(); !(await condition()); await sleep(10))
-    ok(Date.now() - began < 30_000);
-}
-
-async function gather(stream) {
-  const pieces = [];
-  for await (const piece of stream) pieces.push(piece);
-  return pieces;
-}
 
 scenario("an instance has exactly its controller's entry points", async (kernel) => {
   const has = (instance) => ["invoke", "run", "provide", "call"].filter((name) => instance[name]);
@@ -85,6 +40,20 @@ scenario("values keep their types", async (kernel) => {
   deepEqual(await (await kernel.start("Echo")).invoke({ ...sent, absent: undefined }), sent);
 });
 
+scenario("a duration and a uint show in JSON", async (kernel) => {
+  const { uint, for: length } = await (await kernel.probe())("values");
+  // A later kernel writes its own values as JSON.
+  if (!isLater) equal(JSON.stringify([uint, length]), '["18446744073709551615","-1.5s"]');
+});
+
+scenario("a URL is the kernel's own value, where it has one", async (kernel) => {
+  const probe = await kernel.probe();
+  const [given] = await probe("url");
+  const text = "https://example.com/a";
+  deepEqual(given, isLater ? sdk.PLAIN_ENCODINGS["url-text"].decode(text) : text);
+  equal((await probe("url", { given }))[1], isLater ? "Url" : "str");
+});
+
 scenario("a schema says which of YAML's numbers are ints", async (kernel) => {
   const schema = { properties: { n: { type: "integer" } } };
   const definition = { schema, inputType: { schema: { properties: { value: schema } } } };
@@ -97,8 +66,8 @@ scenario("a value that cannot cross fails its own call", async (kernel) => {
   const echo = await kernel.start("Echo");
   const cyclic = {};
   cyclic.self = cyclic;
-  const code = "ERR_TYPED_FRAME_UNENCODABLE";
-  await rejects(echo.invoke({ a: [() => {}] }), { code, data: { path: "/inputs/a/0" } });
+  const code = "ERR_INPUT_INVALID";
+  await rejects(echo.invoke({ a: [() => {}] }), { code, data: { path: "/a/0" } });
   for (const bad of [
     cyclic,
     2n ** 63n,
@@ -109,12 +78,13 @@ scenario("a value that cannot cross fails its own call", async (kernel) => {
   ]) {
     await rejects(echo.invoke({ bad }), { code });
   }
-  await rejects(echo.invoke("x".repeat(2 ** 24)), { code: "ERR_CONTROLLER_LIMIT" });
+  const tooLarge = Array(9).fill(new Uint8Array(2 ** 26));
+  await rejects(echo.invoke(tooLarge), { code: "ERR_CONTROLLER_LIMIT", message: /577 MiB/ });
   if (!isLater) await rejects((await kernel.probe())("clashing_keys"), { code: INCOMPATIBLE });
   let deep = [];
   for (let depth = 2; depth < 500; depth++) deep = [deep];
   deepEqual(await echo.invoke(deep), deep);
-  equal((await echo.invoke("é".repeat(2 ** 20))).length, 2 ** 20);
+  equal((await echo.invoke("é".repeat(2 ** 23))).length, 2 ** 23);
 });
 
 scenario("a coded error crosses whole, and a traceback goes only to the log", async (kernel) => {
@@ -122,7 +92,10 @@ scenario("a coded error crosses whole, and a traceback goes only to the log", as
   await rejects(probe("refuse"), new InvokeError("ERR_NOBODY", "nobody to greet", { asked: 2n }));
   const panic = await probe("panic").catch((error) => error);
   const reference = /reference (\w+)/.exec(kernel.logs.at(-1).message)[1];
-  const [message, data] = [`RuntimeError (reference ${reference})`, { type: "RuntimeError", reference }];
+  const [message, data] = [
+    `RuntimeError (reference ${reference})`,
+    { type: "RuntimeError", reference },
+  ];
   deepEqual(panic, new InvokeError("ERR_CONTROLLER_PANIC", message, data));
   match(kernel.logs.at(-1).error.stack, /controllers\.py", line \d+, in _panic/);
 });
@@ -153,6 +126,21 @@ scenario("a reference runs a runnable, and reaches a neighbour's live object", a
   deepEqual(await probe("reference"), ["service", ["run"], "Service"]);
   await probe("run");
   deepEqual([kernel.holds, kernel.status], [1, { port: 8080 }]);
+});
+
+scenario("a run's inputs are refused, since Python would never see them", async (kernel) => {
+  const service = await kernel.start("Service");
+  await rejects(service.run(undefined, { port: 1 }), { code: INCOMPATIBLE, message: /inputType/ });
+  await service.run(undefined, {});
+});
+
+scenario("each call keeps its own context under a source of Python's", async (kernel) => {
+  const probe = await kernel.probe({
+    target: kernel.add("js", { invoke: (_, { owner }) => owner }),
+  });
+  const owners = ["ada", "bob", "eve"];
+  const as = (owner) => probe("own_source", {}, { ...createCancellationSource().context, owner });
+  deepEqual(await Promise.all(owners.map(as)), owners);
 });
 
 scenario("a suspension leaves as the object that it came as", async (kernel) => {
@@ -313,6 +301,16 @@ scenario(
   },
 );
 
+scenario("a sink gets nothing before its init", async (kernel) => {
+  const instance = await kernel.create("Sink");
+  instance.write({ severityNumber: 13, message: "early", timestamp: 0n });
+  await instance.flush();
+  deepEqual(await kernel.notes(), []);
+  await kernel.init(instance);
+  await instance.flush();
+  deepEqual((await kernel.notes()).at(0), ["early", 13n, "1970-01-01T00:00:00Z"]);
+});
+
 scenario("a sink gets records, flushes while the kernel is blocked, and closes", async (kernel) => {
   const { teardownPriority } = await kernel.start("Sink", { level: "warn" });
   const [sink] = kernel.sinks;
@@ -369,7 +367,7 @@ scenario(
     };
     await consume.invoke({ body: new Stream(endless()), limit: 1 });
     ok((await closed.promise) < 2);
-    await rejects(consume.invoke({ body: new Stream(streamOf({})) }), { code: INCOMPATIBLE });
+    await rejects(consume.invoke({ body: new Stream(streamOf({})) }), /Stream\[/);
   },
 );
 

@@ -20,6 +20,14 @@ def test_the_wire(bundle):
     run_suite("wire.test.mjs", BUNDLE=str(bundle))
 
 
+def test_attachments_and_units():
+    run_suite("attachments.test.mjs")
+
+
 @pytest.mark.parametrize("shape", ["classes", "branded"])
 def test_the_protocol_under_each_shape_of_the_sdk(bundle, shape):
     run_suite("protocol.test.mjs", BUNDLE=str(give_sdk(bundle, shape)))
+
+
+def test_the_extension(bundle):
+    run_suite("extension.test.mjs", BUNDLE=str(bundle))

@@ -26,7 +26,21 @@ const { MESSAGES, REPLIES } = await import(
 );
 
 const make = { uint, timestamp, duration, url, map: (pairs) => new Pairs(pairs) };
-const write = (value) => encode(value, () => undefined);
+
+/** The bridge keeps a map's own order, so this sorts what it writes, as the vectors do. */
+function write(value) {
+  const { text, attached } = encode(value, () => undefined);
+  assert.deepEqual(attached, []);
+  const sorted = (node) => {
+    if (typeof node !== "object" || node === null) return JSON.stringify(node);
+    if (Array.isArray(node)) return `[${node.map(sorted)}]`;
+    if (node.$telo === "map") return `{"$telo":"map","value":[${node.value.map(sorted).sort()}]}`;
+    const keys = Object.keys(node).sort();
+    return `{${keys.map((key) => `${sorted(key)}:${sorted(node[key])}`)}}`;
+  };
+  assert.equal(text, JSON.stringify(JSON.parse(text)));
+  return sorted(JSON.parse(text));
+}
 
 test("a repeated member is found behind escapes and colons", () => {
   for (const [text, path] of [

@@ -1,20 +1,25 @@
 // The kernel's end of one framed carrier: ids, correlation, validation and the first cause (§3).
 
+import { writeListing } from "../wire/attachments.mjs";
 import { EXITED, Failure, LIMIT, Violation } from "../wire/failure.mjs";
 import { envelopeText, FrameReader, readEnvelope } from "../wire/framing.mjs";
 import { MESSAGES, REPLIES } from "../wire/messages.mjs";
 
 /**
  * @typedef {import("../wire/framing.mjs").Envelope} Envelope
+ * @typedef {import("../wire/encode.mjs").Payload} Payload
+ * @typedef {any[] | undefined} Carried The channels of a message's streams.
  *
  * @typedef {object} Waiter Gets exactly one call, and never throws.
- * @property {(ok: any) => void} resolve
+ * @property {(ok: any, streams: Carried) => void} resolve
  * @property {(failure: Failure) => void} reject
  *
  * @typedef {object} Listener
- * @property {(message: Envelope, chunk: Uint8Array | undefined) => void} notified
- * @property {(message: Envelope, refusal?: Failure) => void} asked Calls `answer`, now or later,
- *   and never throws.
+ * @property {(message: Envelope, chunk: Buffer | undefined) => void} notified
+ * @property {(message: Envelope, streams: Carried, refusal?: Failure) => void} asked Calls
+ *   `answer`, now or later, and never throws.
+ * @property {(entry: any, content: any, streams: any[]) => unknown} claim Gives an attachment's
+ *   live value, and adds a stream's channel to `streams`.
  * @property {(cause: Failure) => void} severed
  *
  * @typedef {import("../wire/decode.mjs").Makers & { lack?: Failure }} Values
@@ -71,7 +76,7 @@ export class Carrier {
   /**
    * @param {string | null} session
    * @param {string} type
-   * @param {string} body A typed frame.
+   * @param {Payload} body
    * @param {Waiter} waiter
    */
   request(session, type, body, waiter) {
@@ -79,14 +84,28 @@ export class Carrier {
     const id = (this.#nextId += 2);
     this.#pending.set(id, { type, session, waiter });
     this.keepAlive(1);
-    this.#child.put(envelopeText(id, session, type, body));
+    if (type === "Session.Extend") this.#reader.extended = true;
+    this.#send(id, session, type, body);
+  }
+
+  /**
+   * @param {number} id
+   * @param {string | null} session
+   * @param {string} type
+   * @param {Payload} payload
+   * @param {Uint8Array} [chunk]
+   */
+  #send(id, session, type, { text, attached }, chunk) {
+    if (this.cause) return;
+    const data = attached.length ? writeListing(attached) : chunk;
+    this.#child.put(envelopeText(id, session, type, text), data);
   }
 
   /**
    * Block the thread for an answer, and meanwhile serve what the controller blocks on (§6.7).
    * @param {string} session
    * @param {string} type
-   * @param {string} body
+   * @param {Payload} body
    * @param {{ instance: string, seconds: number }} bounds
    * @returns {any}
    */
@@ -113,20 +132,20 @@ export class Carrier {
   /**
    * @param {string} session
    * @param {string} type
-   * @param {string} body
+   * @param {Payload} body
    * @param {Uint8Array} [chunk]
    */
   notify(session, type, body, chunk) {
-    if (!this.cause) this.#child.put(envelopeText((this.#nextId += 2), session, type, body), chunk);
+    this.#send((this.#nextId += 2), session, type, body, chunk);
   }
 
   /**
    * @param {Envelope} request
-   * @param {string} payload
+   * @param {Payload} payload
    */
   answer({ id, session, type }, payload) {
     this.#serving.delete(id);
-    if (!this.cause) this.#child.put(envelopeText(id, session, type, payload));
+    this.#send(id, session, type, payload);
   }
 
   /**
@@ -156,9 +175,13 @@ export class Carrier {
     try {
       for (let frame; !this.cause && (frame = this.#reader.take()); ) {
         this.#values.lack = undefined;
-        const envelope = readEnvelope(frame, this.#values);
-        if (envelope.id % 2) this.#receive(envelope, frame.chunk, this.#values.lack);
-        else this.#settle(envelope, this.#values.lack);
+        /** @type {Carried} */
+        let streams;
+        const envelope = readEnvelope(frame, this.#values, (entry, content) =>
+          this.#listener.claim(entry, content, (streams ??= [])),
+        );
+        if (envelope.id % 2) this.#receive(envelope, frame.chunk, streams, this.#values.lack);
+        else this.#settle(envelope, streams, this.#values.lack);
       }
     } catch (error) {
       this.refuse(error);
@@ -167,9 +190,10 @@ export class Carrier {
 
   /**
    * @param {Envelope} envelope
+   * @param {Carried} streams
    * @param {Failure | undefined} lack
    */
-  #settle({ id, session, type, payload }, lack) {
+  #settle({ id, session, type, payload }, streams, lack) {
     const pending = this.#pending.get(id);
     if (pending?.type !== type || pending.session !== session) {
       throw new Violation(`its ${type} with the id ${id} answers no request`);
@@ -179,33 +203,36 @@ export class Carrier {
     this.#pending.delete(id);
     this.keepAlive(-1);
     const { ok, error } = payload;
+    if (streams && (error || lack)) for (const stream of streams) stream.leave();
     if (error) pending.waiter.reject(new Failure(error.code, error.message, error.data));
     else if (lack) pending.waiter.reject(lack);
-    else pending.waiter.resolve(ok);
+    else pending.waiter.resolve(ok, streams);
   }
 
   /**
    * @param {Envelope} envelope
-   * @param {Uint8Array | undefined} chunk
+   * @param {Buffer | undefined} chunk
+   * @param {Carried} streams
    * @param {Failure | undefined} lack
    */
-  #receive(envelope, chunk, lack) {
+  #receive(envelope, chunk, streams, lack) {
     const { id, type, payload } = envelope;
     const message = MESSAGES.get(type);
     if (!message) throw new Violation(`a controller sends no ${JSON.stringify(type)}`);
     const fault = message.body(payload);
     if (fault !== undefined) throw new Violation(`its ${type} is wrong at "${fault}"`);
     if (this.#serving.has(id)) throw new Violation(`its ${type} reuses the id ${id}`);
+    if (streams?.length && !message.answered) throw new Violation(`its ${type} has a stream`);
     if (!message.answered) return this.#listener.notified(envelope, chunk);
     this.#serving.add(id);
     if (message.synchronous || !this.#blockedOn.length) {
-      return this.#listener.asked(envelope, lack);
+      return this.#listener.asked(envelope, streams, lack);
     }
     // The kernel is in the middle of an expression or a flush, so other work waits its turn.
     const account = `${type} cannot be served while the kernel is blocked on this resource`;
     if (this.#blockedOn.includes(payload.instance)) {
-      return this.#listener.asked(envelope, new Failure(LIMIT, account));
+      return this.#listener.asked(envelope, streams, new Failure(LIMIT, account));
     }
-    queueMicrotask(() => this.#listener.asked(envelope, lack));
+    queueMicrotask(() => this.#listener.asked(envelope, streams, lack));
   }
 }

@@ -96,7 +96,7 @@ export class Child {
   /**
    * Frames put in one turn of the event loop leave in one write.
    * @param {string} meta
-   * @param {Uint8Array} [chunk]
+   * @param {Uint8Array | Uint8Array[]} [chunk]
    */
   put(meta, chunk) {
     this.#outbox.put(meta, chunk);

@@ -1,39 +1,41 @@
 // A carrier's open channels, and the streams that travel inside values.
 
-import { FIRST_CREDIT } from "../wire/credit.mjs";
-import { encode, isRecord } from "../wire/encode.mjs";
-import { Failure, Violation } from "../wire/failure.mjs";
-import { sdk } from "./sdk.mjs";
+import { encode } from "../wire/encode.mjs";
+import { Failure, FrameError, Violation } from "../wire/failure.mjs";
+import { readUnit } from "../wire/units.mjs";
+import { isText, streamOf } from "./iterables.mjs";
 import { Inbound, Outbound } from "./streams.mjs";
 
 // How many closed channels are remembered, for the messages that cross a close.
 const REMEMBERED = 4096;
-
-/** @typedef {import("./contexts.mjs").Lease} Lease */
 
 export class Channels {
   /** @type {Map<string, { channel: Inbound | Outbound, session: string }>} */
   #open = new Map();
   /** @type {Set<string>} */
   #closed = new Set();
-  /** @type {Map<string, Inbound>} Streams that Python has opened, and not yet named in a value. */
+  /** @type {Map<string, Inbound>} Streams that Python has opened, and no message has carried. */
   #unclaimed = new Map();
-  /** @type {WeakSet<object>} */
-  #textStreams = new WeakSet();
   /** @type {FinalizationRegistry<Inbound>} Stops the producer of a stream that nobody will read. */
   #forgotten = new FinalizationRegistry((channel) => channel.leave());
   #minted = 0;
   #carrier;
+  #values;
   #describe;
 
   /**
    * @param {import("../host/carrier.mjs").Carrier} carrier
+   * @param {import("./values.mjs").Values} values
    * @param {(failure: Failure) => Error} describe What a stream's reader gets for a failure.
    */
-  constructor(carrier, describe) {
+  constructor(carrier, values, describe) {
     this.#carrier = carrier;
+    this.#values = values;
     this.#describe = describe;
   }
+
+  /** @param {unknown} value */
+  #lower = (value) => this.#values.lower(value);
 
   /** An id for a channel of ours. */
   mint() {
@@ -49,8 +51,20 @@ export class Channels {
     if (this.#open.has(channelId)) throw new Violation(`the channel ${channelId} is open already`);
     return {
       send: (type, members, chunk) => {
-        const body = encode({ ...members, channelId, session }, () => undefined);
+        const body = encode({ ...members, channelId, session }, this.#lower);
         this.#carrier.notify(session, type, body, chunk);
+      },
+      encode: (item) => encode(item, this.#lower),
+      decode: (unit) => {
+        this.#values.lack = undefined;
+        const items = readUnit(unit, this.#values);
+        if (this.#values.lack) throw this.#values.lack;
+        return items;
+      },
+      fail: (/** @type {any} */ error) => {
+        const isViolation = error instanceof Violation || error instanceof FrameError;
+        if (isViolation) this.#carrier.refuse(error);
+        return this.#describe(this.#carrier.cause ?? error);
       },
       keepAlive: (change) => this.#carrier.keepAlive(change),
       retire: () => {
@@ -71,9 +85,7 @@ export class Channels {
    */
   write(session, channelId, opening, source) {
     const port = this.#port(session, channelId);
-    // Standard input waits for a reader that may never come, which is no reason to keep Node up.
-    if (opening.purpose === "stdin") port.keepAlive = () => {};
-    const channel = new Outbound(port, opening.credit);
+    const channel = new Outbound(port, opening);
     if (this.#carrier.cause) channel.end();
     else this.#open.set(channelId, { channel, session });
     port.send("Channel.Open", opening);
@@ -81,14 +93,14 @@ export class Channels {
   }
 
   /**
-   * Open the channel for a stream that stands in a value.
+   * Open the channel for a stream that stands in a value. Nothing is pulled until Python reads.
    * @param {string} session
    * @param {string} channelId
    * @param {AsyncIterable<unknown>} stream
    */
   writeStream(session, channelId, stream) {
-    const encoding = this.#textStreams.has(stream) ? "utf-8" : "bytes";
-    this.write(session, channelId, { purpose: "stream", credit: FIRST_CREDIT, encoding }, stream);
+    const encoding = isText(stream) ? "utf-8" : "bytes";
+    this.write(session, channelId, { purpose: "stream", credit: 0, encoding }, stream);
   }
 
   /** @param {any} opening The body of Python's Channel.Open. */
@@ -104,17 +116,18 @@ export class Channels {
    * Python's Channel.Data, Channel.Credit or Channel.Close.
    * @param {string} type
    * @param {any} body
-   * @param {Uint8Array | undefined} chunk
+   * @param {Buffer | undefined} chunk
    */
-  receive(type, { session, channelId, seq, bytes, error }, chunk) {
+  receive(type, body, chunk) {
+    const { session, channelId, bytes, error } = body;
     const open = this.#open.get(channelId);
     if (!open && this.#wasOpen(channelId)) return;
     if (!open || open.session !== session) throw new Violation(`no channel ${channelId} is open`);
     const { channel } = open;
     if (type === "Channel.Close") {
-      if (error) this.#unclaimed.delete(channelId);
-      channel.end(error && this.#describe(new Failure(error.code, error.message)));
-    } else if (chunk && channel instanceof Inbound) channel.receive(seq, chunk);
+      if (error && this.#unclaimed.size > REMEMBERED) this.#forgetFailed();
+      channel.end(error && this.#describe(new Failure(error.code, error.message, error.data)));
+    } else if (chunk && channel instanceof Inbound) channel.receive(body, chunk);
     else if (!chunk && channel instanceof Outbound) channel.grant(bytes);
     else throw new Violation(`${type} came from the wrong end of the channel ${channelId}`);
   }
@@ -124,29 +137,27 @@ export class Channels {
     return this.#closed.has(channelId) || Number(/^js:(\d+)$/.exec(channelId)?.[1]) <= this.#minted;
   }
 
+  /** A message that is never sent leaves its streams closed with an error, and unclaimed. */
+  #forgetFailed() {
+    for (const [channelId, { closed }] of this.#unclaimed) {
+      if (closed) return void this.#unclaimed.delete(channelId);
+    }
+  }
+
   /**
-   * Put the SDK's Stream in each slot that names one. With none opened, the value is not walked.
-   * @param {any} value
-   * @param {Lease} [lease] The call whose context the streams' producers run in.
-   * @returns {any}
+   * The stream that a message carries. No other message can have it afterwards.
+   * @param {string} channelId
+   * @param {Inbound[]} carried The message's channels, which gain this one.
    */
-  claim(value, lease) {
-    if (!this.#unclaimed.size) return value;
-    if (Array.isArray(value) || isRecord(value)) {
-      for (const key of Object.keys(value)) value[key] = this.claim(value[key], lease);
-    }
-    const channel = typeof value === "string" && this.#unclaimed.get(value);
-    if (!channel) return value;
-    this.#unclaimed.delete(value);
-    if (lease && !channel.closed) {
-      lease.keep();
-      channel.onClosed = () => lease.release();
-    }
+  claim(channelId, carried) {
+    const channel = this.#unclaimed.get(channelId);
+    if (!channel)
+      throw new Violation(`the channel ${channelId} is not a stream that it may attach`);
+    this.#unclaimed.delete(channelId);
+    carried.push(channel);
     const reader = readerOf(channel);
     this.#forgotten.register(reader, channel);
-    const stream = new sdk.Stream(reader);
-    if (channel.isText) this.#textStreams.add(stream);
-    return stream;
+    return streamOf(reader);
   }
 
   /** @param {Failure} cause */
@@ -162,8 +173,12 @@ export class Channels {
  */
 function readerOf(channel) {
   const reader = {
-    // A read that is waiting holds it too.
-    next: () => channel.next().finally(() => reader),
+    isText: channel.isText,
+    next() {
+      const ready = channel.poll();
+      // A read that is waiting holds it too.
+      return ready ? Promise.resolve(ready) : channel.next().finally(() => reader);
+    },
     return: () => channel.return(),
     [Symbol.asyncIterator]: () => reader,
   };

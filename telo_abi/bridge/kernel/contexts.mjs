@@ -1,12 +1,19 @@
 // Invocation contexts (§6.2, §6.3). The kernel's stay here, and Python holds a handle to each.
 
+import { AsyncResource } from "node:async_hooks";
+
 import { Violation } from "../wire/failure.mjs";
-import { wireRef } from "./sdk.mjs";
+import { sdk, wireRef } from "./sdk.mjs";
+
+// Without tracing the kernel numbers no calls, so the bridge does, above any of the kernel's.
+const UNTRACED = 2 ** 40;
 
 /** One context, lent to Python until its call and that call's streams have ended. */
 export class Lease {
   /** @type {unknown} A durable run's signal, which must leave as the object that it came as. */
   suspension;
+  /** The kernel keeps the current call in AsyncLocalStorage, which a socket's callback is outside. */
+  ambient = new AsyncResource("telo-abi");
   #users = 1;
   #end;
 
@@ -21,9 +28,13 @@ export class Lease {
     this.#end = end;
   }
 
-  /** Add a user, who must call `release`. */
-  keep() {
-    this.#users++;
+  /** @param {import("./streams.mjs").Inbound[]} [streams] Their producers run in this context. */
+  keepFor(streams = []) {
+    for (const stream of streams) {
+      if (stream.closed) continue;
+      this.#users++;
+      stream.onClosed = () => this.release();
+    }
   }
 
   /** Drop a user. */
@@ -51,15 +62,20 @@ export class Contexts {
     this.#handleId = handleId;
   }
 
-  /** @param {any} context The SDK's InvokeContext. */
-  lend(context) {
+  /**
+   * @param {any} given The SDK's InvokeContext.
+   * @param {AbortSignal} [signal] Cancels it too.
+   */
+  lend(given, signal) {
+    const [context, unlink] = signal ? withSignal(given, signal) : [given];
     const source = `c${++this.#minted}`;
     const { cancellation: token, invocationId, parentInvocationId, traceId, zones } = context;
     const cancelled = token.isCancelled;
     const wire = {
       cancellation: cancelled ? { source, cancelled, reason: token.reason } : { source },
       durablePath: context.durablePath,
-      invocationId,
+      // Python keeps it when it puts in a source of its own, and so it names the call.
+      invocationId: invocationId ?? UNTRACED + this.#minted,
       parentInvocationId,
       traceId,
       zones: zones?.length ? zones.map((/** @type {any} */ entry) => this.zone(entry)) : undefined,
@@ -69,6 +85,7 @@ export class Contexts {
     const lease = new Lease(context, wire, () => {
       this.#leases.delete(source);
       if (!cancelled) withdraw();
+      unlink?.();
     });
     this.#leases.set(source, lease);
     return lease;
@@ -92,9 +109,28 @@ export class Contexts {
    */
   restore(wire) {
     const lease = this.leaseOf(wire);
-    if (!lease || sameCall(lease.wire, wire)) return lease?.context;
-    const call = [...this.#leases.values()].find((each) => sameCall(each.wire, wire));
+    const call = this.#callOf(wire);
+    if (!lease || call === lease) return lease?.context;
     return { ...call?.context, cancellation: lease.context.cancellation };
+  }
+
+  /** @param {any} wire */
+  #callOf(wire) {
+    const lease = this.leaseOf(wire);
+    if (!lease || sameCall(lease.wire, wire)) return lease;
+    for (const each of this.#leases.values()) if (sameCall(each.wire, wire)) return each;
+    return undefined;
+  }
+
+  /**
+   * Do some work as if the kernel's call were still on the stack, so that it joins its transaction.
+   * @param {any} wire A context from Python, if the message has one.
+   * @param {() => void} work
+   */
+  enter(wire, work) {
+    const call = this.#callOf(wire);
+    if (call) call.ambient.runInAsyncScope(work);
+    else work();
   }
 
   /**
@@ -120,6 +156,26 @@ export class Contexts {
   handle({ id, ref }) {
     return { id: this.#handleId(id), ref: wireRef(ref) };
   }
+}
+
+/**
+ * A context that the signal cancels too, and the function that unlinks them.
+ * @param {any} context
+ * @param {AbortSignal} signal
+ * @returns {[any, (() => void)?]}
+ */
+function withSignal(context, signal) {
+  if (signal === context.cancellation.signal) return [context];
+  const source = sdk.createCancellationSource();
+  const abort = () => source.cancel(String(signal.reason?.message ?? signal.reason));
+  const withdraw = context.cancellation.onCancelled((/** @type {any} */ why) => source.cancel(why));
+  if (signal.aborted) abort();
+  else signal.addEventListener("abort", abort);
+  const unlink = () => {
+    withdraw();
+    signal.removeEventListener("abort", abort);
+  };
+  return [{ ...context, cancellation: source.token }, unlink];
 }
 
 /** @param {any} entry As it crosses. */

@@ -1,39 +1,26 @@
 // The object that the kernel drives: exactly the entry points that the Python controller has.
 
-import { lacking } from "../wire/failure.mjs";
+import { Failure, lacking } from "../wire/failure.mjs";
+import { deferredStream } from "./iterables.mjs";
 import { asData, describeKind, placeholder, schemaOfType } from "./manifests.mjs";
+import { argumentsToWire, withoutControls } from "./methods.mjs";
 import { mount } from "./mount.mjs";
+import { OURS } from "./references.mjs";
 import { Resource, withRecovery } from "./resource.mjs";
-import { asName, hasEffects, sdk, wireRef } from "./sdk.mjs";
+import { ambientContext, asName, hasEffects, sdk, wireRef } from "./sdk.mjs";
 import { sinkOf } from "./sink.mjs";
 
 /** @typedef {import("./resource.mjs").Origin} Origin */
 
 // A function runs inside an expression, with the kernel's one thread blocked.
 const CALL_SECONDS = 30;
-
-/** @type {WeakMap<object, () => Resource>} The live Python instance behind each of ours. */
-const OURS = new WeakMap();
-/** @type {WeakMap<object, string>} */
-const FOREIGN = new WeakMap();
-let foreignCount = 0;
-
-/**
- * An instance of the same host goes by Python's own id, which is how `ref.local` finds it.
- * @param {import("./session.mjs").Session} session
- * @param {object} instance
- */
-function idOf(session, instance) {
-  const resource = OURS.get(instance)?.();
-  if (resource?.session === session) return resource.id;
-  if (!FOREIGN.has(instance)) FOREIGN.set(instance, `r${++foreignCount}`);
-  return /** @type {string} */ (FOREIGN.get(instance));
-}
+// What the kernel, or `await`, calls on any instance that has it.
+const RESERVED = new Set(["run", "provide", "teardown", "then"]);
 
 /**
  * Describe the resource now, since by `init` its references have become live instances.
  * @param {string} name The controller's.
- * @param {Omit<Origin, "idOf">} origin
+ * @param {Origin} origin
  */
 async function describe(name, { session, ctx, manifest }) {
   const { kind, definition } = describeKind(manifest, ctx);
@@ -66,7 +53,7 @@ async function describe(name, { session, ctx, manifest }) {
 
 /**
  * @param {string} name The controller's.
- * @param {Omit<Origin, "idOf">} origin
+ * @param {Origin} origin
  */
 export async function createInstance(name, origin) {
   const { session, ctx } = origin;
@@ -74,13 +61,13 @@ export async function createInstance(name, origin) {
   /** @type {Resource} */
   let resource;
   const attempt = () => {
-    resource = new Resource({ ...origin, idOf: (each) => idOf(session, each) });
+    resource = new Resource(origin);
     for (const each of injected) resource.references.remember(each);
     return resource.create(creation);
   };
   const current = () => resource;
   const created = await attempt();
-  const sink = created.sink && sinkOf(current, created.sink);
+  const { sink, start: startSink } = created.sink ? sinkOf(current, created.sink) : {};
   const isFunction = current().entryPoints.includes("call");
   if (isFunction && !hasEffects(ctx) && !hasOtherWork(current())) {
     await current().destroy();
@@ -104,6 +91,7 @@ export async function createInstance(name, origin) {
       failed = { error: withRecovery(error, failures), isFinal: failures.length > 0 };
       throw failed.error;
     }
+    startSink?.();
     // A later kernel attaches the sinks that the application lists, and offers no `attach`.
     attached = Boolean(sink && ctx.logging.attach);
     if (attached) ctx.logging.attach(sink);
@@ -127,6 +115,12 @@ export async function createInstance(name, origin) {
     if (!instance.invoke) throw new Error(`${name} cannot be mounted, since it has no \`invoke\``);
     mount(app, prefix, instance, ctx);
   };
+  try {
+    Object.assign(instance, methodsOf(current, instance));
+  } catch (error) {
+    await current().destroy();
+    throw error;
+  }
   OURS.set(instance, current);
   if (!hasEffects(ctx)) return Object.assign(instance, { teardown });
   await ctx
@@ -138,6 +132,31 @@ export async function createInstance(name, origin) {
     delete instance.init;
   }
   return instance;
+}
+
+/**
+ * The methods of the controller's interfaces, and no others, since a consumer tests for each.
+ * @param {() => Resource} current
+ * @param {Record<string, unknown>} instance
+ */
+function methodsOf(current, instance) {
+  const entries = current().methods.map(({ name: method, stream }) => {
+    if (RESERVED.has(method) || instance[method] !== undefined) {
+      const reason = `a method cannot be named ${method}, which the Node kernel itself calls`;
+      throw new Failure("ERR_CONTROLLER_INVALID", reason);
+    }
+    /** @param {unknown[]} given */
+    const call = (...given) => {
+      /** @type {import("./methods.mjs").Controls} */
+      const controls = {};
+      const body = { method, ...argumentsToWire(given, controls) };
+      const context = controls.context ?? ambientContext(current().ctx);
+      const send = () => current().call("Controller.Method", body, context, controls.signal);
+      return stream ? deferredStream(send) : send();
+    };
+    return [method, call];
+  });
+  return Object.fromEntries(entries);
 }
 
 /** @param {Resource} resource */
@@ -152,12 +171,23 @@ function entryPointsOf(current) {
   const has = new Set(current().entryPoints);
   /** @type {Record<string, (...parameters: any[]) => unknown>} */
   const all = {
-    invoke: (inputs, context) => current().invoke(inputs, context),
-    run: (context) => current().run(context),
+    invoke(given = {}, context = undefined) {
+      const resource = current();
+      /** @type {import("./methods.mjs").Controls} */
+      const controls = { context };
+      const inputs = withoutControls(given, controls) ?? null;
+      context ??= controls.context ?? ambientContext(resource.ctx);
+      return resource.call("Controller.Invoke", { inputs }, context, controls.signal);
+    },
+    // A later kernel passes the defaults of the kind's `inputType`, which may be meant for `invoke`.
+    async run(context, inputs = {}) {
+      if (!Object.keys(inputs).length || has.has("invoke")) return current().run(context);
+      throw lacking("inputs to a Python `run`: move them from `inputType` to the configuration");
+    },
     async provide() {
       const resource = current();
       resource.pushThreshold();
-      return resource.session.channels.claim((await resource.ask("Controller.Provide")).value);
+      return (await resource.ask("Controller.Provide")).value;
     },
     call: (args) => current().askBlocking("Callable.Call", { args }, CALL_SECONDS).result,
     snapshot: async () => (await current().ask("Controller.Snapshot")).state,

@@ -3,8 +3,8 @@
 import { EXITED, LIMIT, SCOPE_CLOSED } from "../wire/failure.mjs";
 import { inboundTrace } from "./contexts.mjs";
 import { ERROR_SEVERITY } from "./errors.mjs";
+import { chunksOf } from "./iterables.mjs";
 import { identityOf, sdk } from "./sdk.mjs";
-import { chunksOf } from "./streams.mjs";
 
 // How long a stopping server waits for responses, which server-sent events would never finish.
 const DRAIN_MS = 5_000;

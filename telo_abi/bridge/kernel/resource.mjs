@@ -1,12 +1,12 @@
 // One Python instance, from Controller.Create to Controller.Destroy, and all that it holds.
 
-import { Failure, SCOPE_CLOSED } from "../wire/failure.mjs";
+import { Failure, FrameError, SCOPE_CLOSED } from "../wire/failure.mjs";
 import { Effects } from "./effects.mjs";
 import { toKernel } from "./errors.mjs";
 import { Handles } from "./handles.mjs";
+import { chunksOf } from "./iterables.mjs";
 import { References } from "./references.mjs";
 import { sdk } from "./sdk.mjs";
-import { chunksOf } from "./streams.mjs";
 
 /**
  * @typedef {import("./contexts.mjs").Lease} Lease
@@ -18,7 +18,6 @@ import { chunksOf } from "./streams.mjs";
  * @property {import("./sdk.mjs").KernelContext} ctx
  * @property {any} manifest The kernel's own, with its compiled values.
  * @property {Services} services
- * @property {(instance: object) => string} idOf
  */
 
 const SEVERITIES = Array.from({ length: 24 }, (_, index) => index + 1);
@@ -26,6 +25,8 @@ const SEVERITIES = Array.from({ length: 24 }, (_, index) => index + 1);
 export class Resource {
   /** @type {string[]} */
   entryPoints = [];
+  /** @type {{ name: string, stream: boolean }[]} */
+  methods = [];
   /** @type {string | undefined} What the kernel calls it, once `create` has returned. */
   kernelId;
 
@@ -57,13 +58,13 @@ export class Resource {
   #outputs = [];
 
   /** @param {Origin} origin */
-  constructor({ session, ctx, manifest, services, idOf }) {
+  constructor({ session, ctx, manifest, services }) {
     this.session = session;
     this.ctx = ctx;
     this.manifest = manifest;
     this.#services = services;
     this.id = session.mint("i");
-    this.references = new References(ctx, idOf);
+    this.references = new References(ctx);
     this.effects = new Effects((type, body) => this.ask(type, body));
   }
 
@@ -107,8 +108,8 @@ export class Resource {
     const { session, id: instance } = this;
     try {
       this.checkLive();
-      const text = session.encode({ ...body, instance });
-      return session.carrier.requestBlocking(session.id, type, text, { instance, seconds });
+      const payload = session.encode({ ...body, instance });
+      return session.carrier.requestBlocking(session.id, type, payload, { instance, seconds });
     } catch (failure) {
       throw this.error(failure);
     }
@@ -179,18 +180,22 @@ export class Resource {
   }
 
   /**
-   * The hot path, so it makes one promise and awaits nothing.
-   * @param {unknown} [inputs]
-   * @param {any} [context]
+   * Controller.Invoke or Controller.Method. The hot path, so it makes one promise and awaits nothing.
+   * @param {string} type
+   * @param {Record<string, unknown>} body Which gains its context and its instance.
+   * @param {any} context
+   * @param {AbortSignal} [signal]
+   * @returns {Promise<any>}
    */
-  invoke(inputs = {}, context = sdk.UNCANCELLABLE_CONTEXT) {
+  call(type, body, context, signal) {
     const { session } = this;
     return new Promise((resolve, reject) => {
-      const lease = session.contexts.lend(context);
+      const lease = session.contexts.lend(context, signal);
       /** @type {import("../host/carrier.mjs").Waiter} */
       const waiter = {
-        resolve: (ok) => {
-          resolve(session.channels.claim(ok.result, lease));
+        resolve: (ok, streams) => {
+          resolve(ok.result);
+          lease.keepFor(streams);
           lease.release();
         },
         reject: (failure) => {
@@ -201,10 +206,11 @@ export class Resource {
       try {
         this.checkLive();
         this.pushThreshold();
-        const body = session.encode({ context: lease.wire, inputs, instance: this.id });
-        session.carrier.request(session.id, "Controller.Invoke", body, waiter);
-      } catch (failure) {
-        waiter.reject(/** @type {Failure} */ (failure));
+        body.context = lease.wire;
+        body.instance = this.id;
+        session.carrier.request(session.id, type, session.encodeLive(body), waiter);
+      } catch (/** @type {any} */ failure) {
+        waiter.reject(failure instanceof FrameError ? invalidInput(failure, body.method) : failure);
       }
     });
   }
@@ -261,6 +267,18 @@ export class Resource {
     if (this.holds.size) this.ctx.requestExit?.(1);
     this.#forget();
   }
+}
+
+/**
+ * What cannot cross is the caller's fault, as a lone surrogate in a request's JSON is.
+ * @param {FrameError} refusal
+ * @param {unknown} method Undefined for `invoke`.
+ */
+function invalidInput({ reason, path: whole }, method) {
+  const path = whole.replace(/^\/(?:inputs|args)/, "");
+  const what = method ? `the arguments of ${method}` : "the inputs";
+  const place = path && `, at ${path.slice(0, 200)}`;
+  return new Failure("ERR_INPUT_INVALID", `${what}${place}: ${reason}`, { path });
 }
 
 /**

@@ -31,12 +31,43 @@ export function having(ctx, member, type) {
 }
 
 /**
+ * The context of work that no call began.
+ * @param {KernelContext} ctx
+ */
+export const rootContext = (ctx) => ctx.rootContext?.() ?? sdk.UNCANCELLABLE_CONTEXT;
+
+/**
+ * The context of a call that was given none. It is in the zones that its caller has open.
+ * @param {KernelContext} ctx
+ */
+export function ambientContext(ctx) {
+  /** @type {{ entry: unknown }[] | undefined} Innermost first. */
+  const open = ctx.zoneAttributes?.();
+  if (!open?.length) return rootContext(ctx);
+  return { ...rootContext(ctx), zones: open.map(({ entry }) => entry).reverse() };
+}
+
+/**
  * The kind and name of a live instance, or undefined for any other value.
  * @param {unknown} value
  * @returns {{ kind: string, name: string } | undefined}
  */
 export const identityOf = (value) =>
   typeof value === "object" && value !== null ? sdk.getRefIdentity(value) : undefined;
+
+/**
+ * A slot's value as `resolveRef` takes it. Later kernels mark a reference, and read an unmarked
+ * kind and name as a resource that is declared in place.
+ * @param {KernelContext} ctx
+ * @param {any} value
+ */
+export function asReference(ctx, value) {
+  if (typeof value?.kind !== "string" || sdk.isKindRef?.(value)) return value;
+  const { kind, name, alias, ...fields } = value;
+  if (!sdk.kindRef) return name ? value : ctx.ensureKindRef(value);
+  const isDeclaration = !name || Object.keys(fields).length;
+  return isDeclaration ? ctx.ensureKindRef(value) : sdk.kindRef(kind, name, alias);
+}
 
 /** @param {string} text */
 export const asName = (text) => text.replace(/^(?![A-Za-z_])|\W/g, "_");

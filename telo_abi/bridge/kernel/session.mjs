@@ -6,17 +6,27 @@ import process from "node:process";
 
 import { Carrier } from "../host/carrier.mjs";
 import { startChild } from "../host/child.mjs";
+import { Attached } from "../wire/attachments.mjs";
 import { encode } from "../wire/encode.mjs";
-import { EXITED, Failure, INCOMPATIBLE, LIMIT, SCOPE_CLOSED, Violation } from "../wire/failure.mjs";
-import { MAX_FRAME } from "../wire/framing.mjs";
-import { GENERATION } from "../wire/messages.mjs";
+import {
+  EXITED,
+  Failure,
+  INCOMPATIBLE,
+  SCOPE_CLOSED,
+  TRUNCATED,
+  Violation,
+} from "../wire/failure.mjs";
+import { checkSize } from "../wire/framing.mjs";
+import { EXTENSION_VERSION, GENERATION } from "../wire/messages.mjs";
 import { Channels } from "./channels.mjs";
 import { Contexts } from "./contexts.mjs";
 import { ERROR_SEVERITY, toKernel, toWire } from "./errors.mjs";
+import { contentOf, endedStream } from "./iterables.mjs";
+import { Targets } from "./references.mjs";
+import { identityOf } from "./sdk.mjs";
 import { valuesFor } from "./values.mjs";
 
-// What a frame leaves for a body, beside its envelope.
-const MAX_BODY = MAX_FRAME - 256;
+const UNREAD = new Failure(TRUNCATED, "the call that carried this stream has failed");
 
 /**
  * @typedef {import("../wire/framing.mjs").Envelope} Envelope
@@ -34,6 +44,7 @@ export class Session {
   id = randomUUID();
   /** @type {Map<string, Member>} By instance id. */
   members = new Map();
+  targets = new Targets(this);
 
   #ctx;
   #values;
@@ -77,10 +88,11 @@ export class Session {
     this.#values = values;
     this.carrier = new Carrier(child, values, {
       notified: (message, chunk) => this.#notified(message, chunk),
-      asked: (message, refusal) => this.#asked(message, refusal),
+      asked: (message, streams, refusal) => this.#asked(message, streams, refusal),
+      claim: (entry, content, streams) => this.#claim(entry, content, streams),
       severed: (cause) => this.#severed(cause),
     });
-    this.channels = new Channels(this.carrier, (failure) => toKernel(failure, ctx, bundle));
+    this.channels = new Channels(this.carrier, values, (failure) => toKernel(failure, ctx, bundle));
     this.contexts = new Contexts(
       (source, reason) => {
         const text = typeof reason === "string" ? reason.toWellFormed() : undefined;
@@ -93,13 +105,16 @@ export class Session {
   async #greet() {
     // The SDK does not say which release of Telo it belongs to.
     const kernel = { telo: "0.0.0", runtime: { name: "node", version: process.versions.node } };
-    const hello = this.encode({ generation: GENERATION, kernel });
-    const { generation } = await new Promise((resolve, reject) => {
-      this.carrier.request(null, "Session.Hello", hello, { resolve, reject });
-    });
+    const { generation } = await this.ask(
+      "Session.Hello",
+      { generation: GENERATION, kernel },
+      null,
+    );
     if (generation !== GENERATION) {
       throw new Failure(INCOMPATIBLE, `the Python host spoke generation ${generation}`);
     }
+    // A bundle's bridge and its runtime are of one release, so the host always has the extension.
+    await this.ask("Session.Extend", { version: EXTENSION_VERSION }, null);
     await this.ask("Session.Open", { session: this.id });
   }
 
@@ -158,37 +173,76 @@ export class Session {
   }
 
   /** @param {any} value */
-  #lower = (value) => {
+  #lower = (value) => this.#values.lower(value);
+
+  /** @param {any} value */
+  #lowerLive = (value) => {
+    if (identityOf(value)) return new Attached({ resource: this.targets.handleOf(value) });
     if (typeof value[Symbol.asyncIterator] !== "function") return this.#values.lower(value);
+    const content = contentOf(value);
+    if (content !== undefined) {
+      const [body, bytes] =
+        typeof content === "string" ? ["utf-8", Buffer.from(content)] : ["bytes", content];
+      return new Attached({ body, length: bytes.length }, bytes);
+    }
     const channelId = this.channels.mint();
     (this.#streams ??= []).push([channelId, value]);
-    return channelId;
+    return new Attached({ stream: channelId });
   };
 
   /**
-   * The frame of a body that is sent next. Its streams open only once all of it has encoded.
+   * The payload of a body that is only data.
+   * @param {unknown} body
+   * @param {import("../wire/encode.mjs").Lower} lower
+   */
+  encode(body, lower = this.#lower) {
+    const payload = encode(body, lower);
+    checkSize(payload);
+    return payload;
+  }
+
+  /**
+   * The payload of a body that is sent next, and may hold streams and resources. Its streams open
+   * only once all of it has encoded.
    * @param {unknown} body
    */
-  encode(body) {
+  encodeLive(body) {
     this.#streams = undefined;
-    const text = encode(body, this.#lower);
-    if (text.length * 3 > MAX_BODY && Buffer.byteLength(text) > MAX_BODY) {
-      throw new Failure(LIMIT, "a message to Python is above the limit of 16 MiB; use a stream");
+    const payload = this.encode(body, this.#lowerLive);
+    const streams = /** @type {any} */ (this.#streams);
+    this.#streams = undefined;
+    if (streams) for (const [id, stream] of streams) this.channels.writeStream(this.id, id, stream);
+    return payload;
+  }
+
+  /**
+   * The live value for one of Python's attachments.
+   * @param {any} entry
+   * @param {Uint8Array | string | undefined} content
+   * @param {import("./streams.mjs").Inbound[]} streams
+   * @returns {unknown}
+   */
+  #claim({ stream, resource }, content, streams) {
+    if (content !== undefined) return endedStream(content);
+    if (!resource) return this.channels.claim(stream, streams);
+    try {
+      return this.targets.instanceOf(resource);
+    } catch (error) {
+      if (error instanceof Violation) throw error;
+      this.#values.lack = /** @type {Failure} */ (error);
+      return null;
     }
-    for (const [channelId, stream] of /** @type {any} */ (this.#streams) ?? []) {
-      this.channels.writeStream(this.id, channelId, stream);
-    }
-    return text;
   }
 
   /**
    * @param {string} type
    * @param {unknown} body
+   * @param {string | null} [session]
    * @returns {Promise<any>}
    */
-  ask(type, body) {
+  ask(type, body, session = this.id) {
     return new Promise((resolve, reject) => {
-      this.carrier.request(this.id, type, this.encode(body), { resolve, reject });
+      this.carrier.request(session, type, this.encode(body), { resolve, reject });
     });
   }
 
@@ -213,7 +267,7 @@ export class Session {
 
   /**
    * @param {Envelope} message
-   * @param {Uint8Array | undefined} chunk
+   * @param {Buffer | undefined} chunk
    */
   #notified(message, chunk) {
     const { type, session, payload } = message;
@@ -238,13 +292,15 @@ export class Session {
 
   /**
    * @param {Envelope} message
+   * @param {import("./streams.mjs").Inbound[] | undefined} streams
    * @param {Failure} [refusal]
    */
-  #asked(message, refusal) {
+  #asked(message, streams, refusal) {
     /** @param {unknown} ok */
-    const succeed = (ok) => this.carrier.answer(message, this.encode({ ok: ok ?? {} }));
+    const succeed = (ok) => this.carrier.answer(message, this.encodeLive({ ok: ok ?? {} }));
     /** @param {unknown} error */
     const fail = (error) => {
+      for (const stream of streams ?? []) if (!stream.touched) stream.leave(UNREAD);
       if (error instanceof Violation && error !== this.carrier.cause) this.carrier.refuse(error);
       else this.carrier.answer(message, this.#encodeError(error));
     };
@@ -252,9 +308,12 @@ export class Session {
       const member = this.#memberOf(message);
       if (!member) throw new Failure(SCOPE_CLOSED, "the resource has been torn down");
       if (refusal) throw refusal;
-      const outcome = member.serve(message.type, message.payload);
-      if (outcome instanceof Promise) outcome.then(succeed).catch(fail);
-      else succeed(outcome);
+      const { type, payload } = message;
+      this.contexts.enter(payload.context ?? payload.base, () => {
+        const outcome = member.serve(type, payload);
+        if (outcome instanceof Promise) outcome.then(succeed).catch(fail);
+        else succeed(outcome);
+      });
     } catch (error) {
       fail(error);
     }

@@ -4,6 +4,7 @@ import { timestamp } from "../wire/encode.mjs";
 
 // A host this far behind is not reading, and its records would fill the kernel's memory.
 const LARGEST_BACKLOG = 16 * 1024 * 1024;
+const MOST_EARLY = 8192;
 const FLUSH_SECONDS = 5;
 
 /** @param {any} record The SDK's LogRecord. */
@@ -17,13 +18,16 @@ function wireRecord({ severityNumber, timestamp: at, observedTimestamp: seen, ..
 }
 
 /**
+ * A kernel that attaches sinks itself may do so before `init`, so records wait for `start`.
  * @param {() => import("./resource.mjs").Resource} current
  * @param {{ sinkId: string, level: number, syncFlushable: boolean }} described
  */
 export function sinkOf(current, described) {
   /** @type {Promise<unknown> | undefined} */
   let closed;
-  return {
+  /** @type {unknown[] | undefined} Undefined once it has started. */
+  let early = [];
+  const sink = {
     ...described,
     /** @param {unknown} record */
     write(record) {
@@ -32,6 +36,7 @@ export function sinkOf(current, described) {
       /** @param {string} cause */
       const drop = (cause) => ctx.logging.recordDrop(described.sinkId, cause);
       if (closed || session.carrier.cause) return drop("sink_error");
+      if (early) return early.length < MOST_EARLY ? void early.push(record) : drop("buffer_full");
       if (session.carrier.backlog > LARGEST_BACKLOG) return drop("buffer_full");
       try {
         resource.checkLive();
@@ -41,14 +46,20 @@ export function sinkOf(current, described) {
       }
     },
     async flush() {
-      if (!closed) await current().ask("Controller.SinkFlush");
+      if (!closed && !early) await current().ask("Controller.SinkFlush");
     },
     flushSync() {
-      if (closed || !described.syncFlushable) return;
+      if (closed || early || !described.syncFlushable) return;
       current().askBlocking("Controller.SinkFlushSync", {}, FLUSH_SECONDS);
     },
     async close() {
-      await (closed ??= current().ask("Controller.SinkClose"));
+      if (!early) await (closed ??= current().ask("Controller.SinkClose"));
     },
   };
+  const start = () => {
+    const waiting = early ?? [];
+    early = undefined;
+    for (const record of waiting) sink.write(record);
+  };
+  return { sink, start };
 }

@@ -1,8 +1,8 @@
 // The SDK's values, to and from the typed frame.
 
-import { BRAND, duration, isRecord, Pairs, timestamp, uint } from "../wire/encode.mjs";
+import { BRAND, duration, isRecord, Pairs, timestamp, uint, url } from "../wire/encode.mjs";
 import { lacking } from "../wire/failure.mjs";
-import { MILLISECOND, SECOND, splitInstant } from "../wire/times.mjs";
+import { durationText, MILLISECOND, SECOND, splitInstant } from "../wire/times.mjs";
 import { identityOf, sdk } from "./sdk.mjs";
 
 const SAMPLES = new URL("../samples.yaml", import.meta.url).href;
@@ -22,6 +22,13 @@ function lowerCommon(value) {
   const identity = identityOf(value);
   return identity && { kind: identity.kind, name: identity.name };
 }
+
+/**
+ * The CEL engine's classes keep their fields private, so an HTTP body would show them as `{}`.
+ * @param {object} value
+ * @param {() => unknown} toJSON
+ */
+const withJson = (value, toJSON) => Object.defineProperty(value, "toJSON", { value: toJSON });
 
 /** The values of 0.81, where a uint and a duration are instances of the CEL engine's classes. */
 class ClassValues {
@@ -44,13 +51,19 @@ class ClassValues {
 
   /** @param {bigint} value */
   uint(value) {
-    return this.Uint ? new this.Uint(value) : this.#lacks("a uint");
+    if (!this.Uint) return this.#lacks("a uint");
+    // The kernel gives a bigint a `toJSON` that writes its digits.
+    return withJson(
+      new this.Uint(value),
+      () => /** @type {any} */ (value).toJSON?.() ?? `${value}`,
+    );
   }
 
   /** @param {bigint} nanos */
   duration(nanos) {
     if (!this.Duration) return this.#lacks("a duration");
-    return new this.Duration(nanos / SECOND, Number(nanos % SECOND));
+    const value = new this.Duration(nanos / SECOND, Number(nanos % SECOND));
+    return withJson(value, () => durationText(nanos));
   }
 
   /** @param {bigint} instant */
@@ -95,6 +108,8 @@ class BrandedValues {
 
   // `celMapFromEntries` has taken both pairs and a flat list.
   #takesPairs = sdk.isCelMap(sdk.celMapFromEntries([[1n, true]]));
+  // Undefined in an SDK from before Telo.Url.
+  #urls = sdk.PLAIN_ENCODINGS?.["url-text"];
 
   /** @param {bigint} value */
   uint(value) {
@@ -116,7 +131,7 @@ class BrandedValues {
 
   /** @param {string} text */
   url(text) {
-    return text;
+    return this.#urls?.decode(text) ?? text;
   }
 
   /** @param {[unknown, unknown][]} pairs */
@@ -131,6 +146,7 @@ class BrandedValues {
     if (sdk.isCelUint(value)) return uint(value.value);
     if (sdk.isCelTimestamp(value)) return timestamp(nanosOf(value));
     if (sdk.isCelDuration(value)) return duration(nanosOf(value));
+    if (value[BRAND] === "Telo.Url" && this.#urls) return url(this.#urls.encode(value));
     if (!sdk.isCelMap(value)) return undefined;
     return new Pairs(Array.from(value.entries.values(), (entry) => [entry.key, entry.value]));
   }

@@ -1,8 +1,10 @@
 // Child manifests (§9.2).
 
 import { having } from "../kernel/sdk.mjs";
-import { FIRST_CREDIT } from "../wire/credit.mjs";
 import { lacking, Violation } from "../wire/failure.mjs";
+
+// A child writes this much, and so can exit, before anyone reads its output.
+const OUTPUT_CREDIT = 1024 * 1024;
 
 /** @param {any} diagnostic The SDK's, which may have more members than the protocol's. */
 function wireDiagnostic({ code, message, severity, source, line, column, resource, path, fix }) {
@@ -24,7 +26,7 @@ export const children = {
     const run = runs.add(session.mint("run"), async (reason) => child.cancel(reason));
     const [stdin, stdout, stderr] = [channels.mint(), channels.mint(), channels.mint()];
     const outputs = Object.entries({ stdout, stderr }).map(([name, id]) => {
-      const opening = { purpose: `runtime.${name}`, credit: FIRST_CREDIT, encoding: "utf-8" };
+      const opening = { purpose: `runtime.${name}`, credit: OUTPUT_CREDIT, encoding: "utf-8" };
       return channels.write(own, id, opening, child[name]).closed;
     });
     let exited = false;

@@ -1,21 +1,22 @@
 // Dispatch and detached work (§6.1, §6.6).
 
-import { having, identityOf, sdk } from "../kernel/sdk.mjs";
+import { argumentsFromWire } from "../kernel/methods.mjs";
+import { having, identityOf, rootContext } from "../kernel/sdk.mjs";
 import { Failure } from "../wire/failure.mjs";
 
 /** @typedef {import("../kernel/resource.mjs").Resource} Resource */
 
 /**
- * The context is always passed, since a socket's callback is not in the caller's ambient one.
+ * Send with the kernel's own context for the message's.
  * @param {Resource} resource
  * @param {any} body
- * @param {(inputs: unknown, context: unknown) => Promise<unknown>} send
+ * @param {(context: any) => unknown} send
  */
-async function within({ session }, body, send) {
+async function within({ ctx, session }, body, send) {
   const lease = session.contexts.leaseOf(body.context);
-  const context = session.contexts.restore(body.context) ?? sdk.UNCANCELLABLE_CONTEXT;
+  const context = session.contexts.restore(body.context) ?? rootContext(ctx);
   try {
-    return { result: await send(session.channels.claim(body.inputs ?? null), context) };
+    return { result: await send(context) };
   } catch (error) {
     if (lease && /** @type {any} */ (error)?.code === "ERR_DURABLE_SUSPENDED")
       lease.suspension = error;
@@ -31,15 +32,15 @@ async function within({ session }, body, send) {
 function invokeResolved(resource, body, instance) {
   const ctx = having(resource.ctx, "invokeResolved", "Dispatch.InvokeResolved");
   const { kind, name } = /** @type {any} */ (identityOf(instance));
-  return within(resource, body, (inputs, context) =>
-    ctx.invokeResolved(kind, name, instance, inputs, context),
+  return within(resource, body, (context) =>
+    ctx.invokeResolved(kind, name, instance, body.inputs, context),
   );
 }
 
 /** @type {import("../kernel/resource.mjs").Services} */
 export const dispatch = {
   "Dispatch.InvokeResolved": (resource, body) =>
-    invokeResolved(resource, body, resource.references.instanceOf(body.target)),
+    invokeResolved(resource, body, resource.session.targets.instanceOf(body.target)),
 
   "Dispatch.Invoke"(resource, body) {
     const { references } = resource;
@@ -47,8 +48,17 @@ export const dispatch = {
     if (references.knows(body))
       return invokeResolved(resource, body, references.resolve({ kind, name }));
     const ctx = having(resource.ctx, "invoke", "Dispatch.Invoke");
-    return within(resource, body, (inputs, context) =>
-      ctx.invoke(kind, name, inputs, { ctx: context }),
+    return within(resource, body, (context) =>
+      ctx.invoke(kind, name, body.inputs, { ctx: context }),
+    );
+  },
+
+  "Dispatch.Method"(resource, body) {
+    const { targets } = resource.session;
+    const instance = targets.instanceOf(body.target);
+    const method = targets.method(instance, body.method);
+    return within(resource, body, (context) =>
+      method.apply(instance, argumentsFromWire(body, context)),
     );
   },
 
@@ -63,7 +73,7 @@ export const dispatch = {
 
   "Dispatch.Detach"({ ctx, session, tasks }) {
     having(ctx, "runDetached", "Dispatch.Detach");
-    const lease = session.contexts.lend(sdk.UNCANCELLABLE_CONTEXT);
+    const lease = session.contexts.lend(rootContext(ctx));
     const task = session.mint("t");
     const ended = new Promise((settle) => tasks.add(task, settle));
     ctx.runDetached(async () => {

@@ -40,7 +40,7 @@ function compile(ctx, schema, type) {
 export const resolution = {
   "Ref.Resolve"({ references, session }, { value, expects }) {
     const instance = references.resolve(value, expects);
-    const target = references.handleOf(instance);
+    const target = session.targets.handleOf(instance);
     if (value?.alias || value?.source) references.remember(instance);
     return {
       target,
@@ -50,6 +50,10 @@ export const resolution = {
       local: session.members.has(target.id),
     };
   },
+
+  "Ref.Methods": ({ session: { targets } }, { target, names }) => ({
+    methods: targets.methodsOf(targets.instanceOf(target), names),
+  }),
 
   "Ref.Ensure"({ ctx, references }, { value, resourceName }) {
     const ref = having(ctx, "ensureKindRef", "Ref.Ensure").ensureKindRef(
@@ -110,11 +114,10 @@ export const resolution = {
   }),
 
   // Leaf by leaf, since the kernel's own walk would copy the live instances that it met.
-  "Value.Expand"({ ctx, manifest, references, session }, { pointer, scope }) {
+  "Value.Expand"({ ctx, manifest, references }, { pointer, scope }) {
     having(ctx, "expandValue", "Value.Expand");
-    const bindings = session.channels.claim(scope ?? {});
     const value = asData(nodeAt(manifest, pointer), {
-      compiled: (compiled) => ctx.expandValue(compiled, bindings) ?? null,
+      compiled: (compiled) => ctx.expandValue(compiled, scope ?? {}) ?? null,
       instance: (each) => references.remember(each),
     });
     return { value };

@@ -1,7 +1,7 @@
 // What derives a context: cancellation sources, zones and spans (§6.3 to §6.5).
 
 import { inboundTrace, zoneSerial } from "../kernel/contexts.mjs";
-import { having, sdk } from "../kernel/sdk.mjs";
+import { having, rootContext } from "../kernel/sdk.mjs";
 import { withNumbers } from "../kernel/values.mjs";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -10,8 +10,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
  * @param {import("../kernel/resource.mjs").Resource} resource
  * @param {unknown} wire
  */
-const contextOf = ({ session }, wire) =>
-  session.contexts.restore(wire) ?? sdk.UNCANCELLABLE_CONTEXT;
+const contextOf = ({ ctx, session }, wire) => session.contexts.restore(wire) ?? rootContext(ctx);
 
 /**
  * The SDK's `cancelAt` takes no reason, and trips at once for an instant beyond 24 days.
@@ -83,7 +82,7 @@ export const scopes = {
     const ctx = having(resource.ctx, "zonesFor", "Zone.List");
     /** @type {unknown[]} */
     const entries = ctx.zonesFor(
-      resource.references.instanceOf(correlatedOn),
+      resource.session.targets.instanceOf(correlatedOn),
       contextOf(resource, context),
     );
     return { entries: entries.map((entry) => resource.session.contexts.zone(entry)) };

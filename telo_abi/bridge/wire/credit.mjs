@@ -3,12 +3,10 @@
 import { Violation } from "./failure.mjs";
 import { MAX_CHUNK } from "./framing.mjs";
 
-/** What the bridge opens a stream with. */
-export const FIRST_CREDIT = 1024 * 1024;
-
 const MAX_FIRST_CREDIT = 64 * 1024 * 1024;
 // What a reader grants to a writer that opened with no credit.
 const DEFAULT_WINDOW = 256 * 1024;
+const PROMPT_MS = 1000;
 
 /** How much a writer may still send. */
 export class WriterCredit {
@@ -40,6 +38,7 @@ export class ReaderCredit {
   #available;
   #window;
   #owed;
+  #dueAt = 0;
   #seq = 0;
 
   /** @param {number} first */
@@ -61,12 +60,17 @@ export class ReaderCredit {
   }
 
   /**
-   * Count bytes as read, and give the credit to send now: none, until half the window is owed.
+   * Count bytes as read, and give the credit to send now. It goes back in halves of the window,
+   * and also at the first read, each second and before a wait, or Python would take it as stalled.
    * @param {number} size
+   * @param {boolean} [waiting]
    */
-  consume(size) {
+  consume(size, waiting) {
     const owed = (this.#owed += size);
-    if (owed * 2 < this.#window) return 0;
+    if (!owed) return 0;
+    const now = performance.now();
+    if (!waiting && owed * 2 < this.#window && now < this.#dueAt) return 0;
+    this.#dueAt = now + PROMPT_MS;
     this.#owed = 0;
     this.#available += owed;
     return owed;

@@ -2,6 +2,7 @@
 
 import { Buffer } from "node:buffer";
 
+import { keyIdentity } from "./encode.mjs";
 import { FrameError, pointerStep } from "./failure.mjs";
 import { readDuration, readTimestamp } from "./times.mjs";
 import { isCanonicalUrl } from "./urls.mjs";
@@ -35,23 +36,52 @@ function undecodable(reason, path) {
 /**
  * @param {string} text
  * @param {Makers} make
+ * @param {import("./attachments.mjs").Listed[]} [listed]
  * @returns {any}
  */
-export function decode(text, make) {
-  let value;
+export function decode(text, make, listed) {
+  let root;
   try {
-    value = JSON.parse(text);
+    root = [JSON.parse(text)];
   } catch {
     throw undecodable("the text is not JSON");
   }
+  const slots = listed && slotsFor(listed, root);
   members = 0;
   try {
-    value = read(value, make, 0);
+    root[0] = read(root[0], make, 0);
   } catch (error) {
     throw repeatedMember(text) ?? error;
   }
-  if (members !== countMembers(text)) throw repeatedMember(text);
-  return value;
+  if (members !== mostMembers(text) && members !== countMembers(text)) throw repeatedMember(text);
+  if (slots) for (const { holder, key, make } of slots) holder[key] = make();
+  return root[0];
+}
+
+/**
+ * Where each attachment goes. Found before the walk, after which a tagged map may look plain.
+ * @param {import("./attachments.mjs").Listed[]} listed
+ * @param {unknown[]} root Holds the parsed text.
+ */
+function slotsFor(listed, root) {
+  if (new Set(listed.map(({ at }) => at)).size < listed.length) {
+    throw undecodable("two attachments have one pointer");
+  }
+  return listed.map(({ at, make }) => {
+    /** @type {any} */
+    let holder = root;
+    let key = "0";
+    for (const step of at.split("/").slice(1)) {
+      holder = holder[key];
+      key = step.replaceAll("~1", "/").replaceAll("~0", "~");
+      const isPlain = typeof holder === "object" && holder !== null && holder.$telo === undefined;
+      if (!isPlain || !Object.hasOwn(holder, key) || /~(?![01])/.test(step)) {
+        throw undecodable("an attachment's pointer names nothing", at);
+      }
+    }
+    if (holder[key] !== null) throw undecodable("an attachment's pointer names no null", at);
+    return { holder, key, make };
+  });
 }
 
 /**
@@ -65,6 +95,18 @@ function endOfString(text, start) {
     while (text.charCodeAt(before) === 0x5c) before--;
     if ((end - before) % 2) return end;
   }
+}
+
+/**
+ * At least as many as the text has: the colons that follow a quote or white space.
+ * @param {string} text Valid JSON.
+ */
+function mostMembers(text) {
+  let count = 0;
+  for (let at = text.indexOf(":"); at >= 0; at = text.indexOf(":", at + 1)) {
+    if (text.charCodeAt(at - 1) <= 0x22) count++;
+  }
+  return count;
 }
 
 /** @param {string} text Valid JSON. */
@@ -130,7 +172,11 @@ function read(node, make, depth) {
 function readList(list, make, depth) {
   let index = 0;
   try {
-    for (; index < list.length; index++) list[index] = read(list[index], make, depth);
+    for (; index < list.length; index++) {
+      const item = list[index];
+      const value = read(item, make, depth);
+      if (value !== item) list[index] = value;
+    }
   } catch (error) {
     throw FrameError.under(error, index);
   }
@@ -217,16 +263,6 @@ const SCALARS = new Map(
     "Telo.Url": (text, make) => (isCanonicalUrl(text) ? make.url(text) : undefined),
   }),
 );
-
-/**
- * What makes two keys the same one, or undefined for a node that is no key.
- * @param {any} node
- */
-function keyIdentity(node) {
-  if (typeof node === "string") return `"${node}`;
-  if (typeof node === "boolean") return String(node);
-  return node?.$telo === "int" || node?.$telo === "uint" ? `#${node.value}` : undefined;
-}
 
 /**
  * @param {unknown[]} entries

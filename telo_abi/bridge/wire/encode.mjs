@@ -1,8 +1,9 @@
-// Writes a value as its typed frame, in one walk.
+// Writes a value as a payload: one walk checks it and puts in the tags, and V8 writes the JSON.
 
 import { Buffer } from "node:buffer";
 
-import { FrameError } from "./failure.mjs";
+import { Attached, FEWEST_BYTES, packNumbers } from "./attachments.mjs";
+import { Failure, FrameError, LIMIT, pointerStep } from "./failure.mjs";
 import { durationText, timestampText } from "./times.mjs";
 
 /** Marks a plain object that is a CEL value, and not a map. */
@@ -10,19 +11,28 @@ export const BRAND = Symbol.for("telo.cel.value");
 
 // The host refuses more than 512 levels, which would end the carrier. A body adds a few.
 const DEEPEST = 500;
-// Most keys and many values. Testing for these is quicker than a call into `JSON.stringify`.
-const PLAIN = /^[ !#-[\]-~]{0,64}$/;
 
 /**
- * Gives a plain value, or a `Written` one, for an object that the frame has no form for.
+ * Gives a plain, `Tagged` or `Attached` value for an object that the frame has no form for.
  * @typedef {(value: any) => unknown} Lower
+ *
+ * @typedef {{ text: string, attached: Attached[] }} Payload
+ *
+ * @typedef {object} Walk
+ * @property {Lower} lower
+ * @property {Attached[] | undefined} attached Undefined where no pointer can reach.
  */
 
-/** A value that is a frame's text already. */
-export class Written {
-  /** @param {string} text */
-  constructor(text) {
-    this.text = text;
+/** A tagged value, as the frame holds it. */
+export class Tagged {
+  /**
+   * @param {string} tag
+   * @param {unknown} payload Undefined for a value that is out of range.
+   */
+  constructor(tag, payload) {
+    if (payload === undefined) throw unencodable(`the ${tag} is out of range`);
+    this.$telo = tag;
+    this.value = payload;
   }
 }
 
@@ -39,29 +49,18 @@ function unencodable(reason) {
   return new FrameError("UNENCODABLE", reason);
 }
 
-/**
- * @param {string} tag
- * @param {string | undefined} payload Undefined for a value that is out of range.
- */
-function tagged(tag, payload) {
-  if (payload === undefined) throw unencodable(`the ${tag} is out of range`);
-  return `{"$telo":"${tag}","value":"${payload}"}`;
-}
-
 /** @param {bigint} value */
 export const uint = (value) =>
-  new Written(tagged("uint", BigInt.asUintN(64, value) === value ? String(value) : undefined));
+  new Tagged("uint", BigInt.asUintN(64, value) === value ? String(value) : undefined);
 
 /** @param {bigint} nanos Since 1970. */
-export const timestamp = (nanos) =>
-  new Written(tagged("google.protobuf.Timestamp", timestampText(nanos)));
+export const timestamp = (nanos) => new Tagged("google.protobuf.Timestamp", timestampText(nanos));
 
 /** @param {bigint} nanos */
-export const duration = (nanos) =>
-  new Written(tagged("google.protobuf.Duration", durationText(nanos)));
+export const duration = (nanos) => new Tagged("google.protobuf.Duration", durationText(nanos));
 
 /** @param {string} text Canonical. */
-export const url = (text) => new Written(tagged("Telo.Url", text));
+export const url = (text) => new Tagged("Telo.Url", text);
 
 /**
  * Whether it is a map of strings. Fastify's queries inherit from an empty object, and count.
@@ -74,139 +73,186 @@ export function isRecord(value) {
 }
 
 /**
+ * Members keep their order, which the extension allows.
  * @param {unknown} value
  * @param {Lower} lower
+ * @returns {Payload}
  */
 export function encode(value, lower) {
-  return write(value, lower, 0);
+  /** @type {Attached[]} */
+  const attached = [];
+  const json = asJson(value, { lower, attached }, 0);
+  try {
+    return { text: JSON.stringify(json), attached };
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    throw new Failure(LIMIT, "a value for Python is past the limit of 511 MiB; use a stream");
+  }
 }
 
 /**
+ * The value itself if its JSON is its frame, or else a copy of as much as must change.
  * @param {any} value
- * @param {Lower} lower
+ * @param {Walk} walk
  * @param {number} depth
- * @returns {string}
+ * @returns {unknown}
  */
-function write(value, lower, depth) {
+function asJson(value, walk, depth) {
   switch (typeof value) {
     case "string":
-      return writeString(value);
+      if (value.isWellFormed()) return value;
+      throw unencodable("a string holds a lone surrogate");
     case "number":
-      if (Object.is(value, -0)) return tagged("double", "-0");
-      return Number.isFinite(value) ? String(value) : tagged("double", String(value));
+      if (Object.is(value, -0)) return new Tagged("double", "-0");
+      return Number.isFinite(value) ? value : new Tagged("double", String(value));
     case "boolean":
-      return value ? "true" : "false";
+      return value;
     case "bigint":
-      return tagged("int", BigInt.asIntN(64, value) === value ? String(value) : undefined);
+      return new Tagged("int", BigInt.asIntN(64, value) === value ? String(value) : undefined);
     case "object":
-      return value === null ? "null" : writeObject(value, lower, depth + 1);
+      return value === null ? null : objectAsJson(value, walk, depth + 1);
     default:
       throw unencodable(`a value of type ${typeof value} cannot cross to Python`);
   }
 }
 
-/** @param {string} text */
-function writeString(text) {
-  if (PLAIN.test(text)) return `"${text}"`;
-  if (!text.isWellFormed()) throw unencodable("a string holds a lone surrogate");
-  return JSON.stringify(text);
-}
-
 /**
  * @param {any} value
- * @param {Lower} lower
+ * @param {Walk} walk
  * @param {number} depth
  */
-function writeObject(value, lower, depth) {
+function objectAsJson(value, walk, depth) {
   if (depth > DEEPEST) throw unencodable(`a value is cyclic, or more than ${DEEPEST} levels deep`);
-  if (Array.isArray(value)) return writeList(value, lower, depth);
-  if (isRecord(value)) return writeRecord(value, lower, depth);
-  if (value instanceof Written) return value.text;
-  if (value instanceof Pairs) return writePairs(value.pairs, lower, depth);
+  if (Array.isArray(value)) return listAsJson(value, walk, depth);
+  if (isRecord(value) && !value[Symbol.asyncIterator]) return recordAsJson(value, walk, depth);
+  if (value instanceof Tagged) return value;
+  if (value instanceof Pairs) return pairsAsJson(value.pairs, walk, depth);
+  if (value instanceof Attached) return attach(value, walk);
   if (value instanceof Uint8Array) {
-    const bytes = Buffer.from(value.buffer, value.byteOffset, value.byteLength);
-    return tagged("bytes", bytes.toString("base64url"));
+    const bytes = value.length;
+    if (walk.attached && bytes >= FEWEST_BYTES) return attach(new Attached({ bytes }, value), walk);
+    const view = Buffer.from(value.buffer, value.byteOffset, bytes);
+    return new Tagged("bytes", view.toString("base64url"));
   }
-  const lowered = lower(value);
-  if (lowered !== undefined) return write(lowered, lower, depth - 1);
+  const isTypedArray = ArrayBuffer.isView(value) && !(value instanceof DataView);
+  const lowered = isTypedArray ? Array.from(/** @type {any} */ (value)) : walk.lower(value);
+  if (lowered !== undefined) return asJson(lowered, walk, depth - 1);
   throw unencodable(`a ${value[BRAND] ?? value.constructor?.name} cannot cross to Python`);
 }
 
 /**
- * @param {unknown[]} items
- * @param {Lower} lower
+ * @param {Attached} value
+ * @param {Walk} walk
+ */
+function attach(value, { attached }) {
+  if (!attached) throw unencodable("a stream or a resource cannot be in a map with such keys");
+  attached.push(value);
+  return null;
+}
+
+/**
+ * Put a step before the pointers of the attachments from `first` on, and give their end.
+ * @param {Walk} walk
+ * @param {number} first
+ * @param {string | number} step
+ */
+function locate({ attached = [] }, first, step) {
+  for (let at = first; at < attached.length; at++) {
+    attached[at].at = pointerStep(step) + attached[at].at;
+  }
+  return attached.length;
+}
+
+/**
+ * @param {unknown[]} list
+ * @param {Walk} walk
  * @param {number} depth
  */
-function writeList(items, lower, depth) {
-  let text = "[";
+function listAsJson(list, walk, depth) {
+  const packed = walk.attached && packNumbers(list);
+  if (packed) return attach(packed, walk);
+  let json = "toJSON" in list ? Array.from(list) : list;
+  let located = walk.attached?.length ?? 0;
   let index = 0;
   try {
-    for (; index < items.length; index++) {
-      text += (index ? "," : "") + write(items[index], lower, depth);
+    for (; index < list.length; index++) {
+      const given = list[index];
+      const item = asJson(given, walk, depth);
+      if (item === given) continue;
+      if (json === list) json = Array.from(list);
+      json[index] = item;
+      located = locate(walk, located, index);
     }
   } catch (error) {
     throw FrameError.under(error, index);
   }
-  return `${text}]`;
-}
-
-/**
- * The bridge writes its own bodies in order, and `sort` allocates even then.
- * @param {string[]} keys
- */
-function isSorted(keys) {
-  for (let at = 1; at < keys.length; at++) if (keys[at - 1] > keys[at]) return false;
-  return true;
+  return json;
 }
 
 /**
  * A member that is undefined is absent, as JavaScript's authors mean it.
  * @param {Record<string, unknown>} record
- * @param {Lower} lower
+ * @param {Walk} walk
  * @param {number} depth
  */
-function writeRecord(record, lower, depth) {
-  const keys = Object.keys(record);
-  if (keys.includes("$telo")) return writePairs(Object.entries(record), lower, depth);
-  let text = "";
+function recordAsJson(record, walk, depth) {
+  if (record.$telo !== undefined) return pairsAsJson(Object.entries(record), walk, depth);
+  let json = record.toJSON === undefined ? record : { ...record };
+  let located = walk.attached?.length ?? 0;
   let key = "";
   try {
-    for (key of isSorted(keys) ? keys : keys.sort()) {
-      const member = record[key];
-      if (member === undefined) continue;
-      text += `${text ? "," : ""}${writeString(key)}:${write(member, lower, depth)}`;
+    for (key of Object.keys(record)) {
+      const given = record[key];
+      if (given === undefined) continue;
+      if (!key.isWellFormed()) throw unencodable("a key holds a lone surrogate");
+      const member = asJson(given, walk, depth);
+      if (member === given) continue;
+      if (json === record) json = { ...record };
+      // Even for `__proto__` this sets the own member that the copy has.
+      json[key] = member;
+      located = locate(walk, located, key);
     }
   } catch (error) {
     throw FrameError.under(error, key);
   }
-  return `{${text}}`;
+  return json;
+}
+
+/**
+ * What makes two keys the same one, or undefined for a node of JSON that is no key.
+ * @param {any} node
+ */
+export function keyIdentity(node) {
+  if (typeof node === "string") return `"${node}`;
+  if (typeof node === "boolean") return `?${node}`;
+  return node?.$telo === "int" || node?.$telo === "uint" ? `#${node.value}` : undefined;
 }
 
 /**
  * @param {[unknown, unknown][]} pairs
- * @param {Lower} lower
+ * @param {Walk} walk
  * @param {number} depth
- * @returns {string}
+ * @returns {unknown}
  */
-function writePairs(pairs, lower, depth) {
+function pairsAsJson(pairs, walk, depth) {
   const present = pairs.filter(([, member]) => member !== undefined);
   if (present.every(([key]) => typeof key === "string" && key !== "$telo")) {
-    return writeRecord(Object.fromEntries(present), lower, depth);
+    return recordAsJson(Object.fromEntries(present), walk, depth);
   }
+  const inside = { lower: walk.lower, attached: undefined };
   const seen = new Set();
-  const written = present.map(([key, member]) => {
-    const keyText = write(key, lower, depth);
-    const identity = keyText.replace(/^\{"\$telo":"u?int","value":"(.*)"\}$/, "#$1");
-    if (!/^["#tf]/.test(identity)) throw unencodable("a key is a string, bool, int or uint");
+  const written = present.map(([given, member]) => {
+    const key = asJson(given, inside, depth);
+    const identity = keyIdentity(key);
+    if (identity === undefined) throw unencodable("a key is a string, bool, int or uint");
     if (seen.has(identity)) throw unencodable("a map repeats a key");
     seen.add(identity);
     try {
       // Its tag and its pairs are two more levels of JSON.
-      return [keyText, write(member, lower, depth + 2)];
+      return [key, asJson(member, inside, depth + 2)];
     } catch (error) {
-      throw FrameError.under(error, typeof key === "string" ? key : identity.replace("#", ""));
+      throw FrameError.under(error, identity.slice(1));
     }
   });
-  written.sort(([left], [right]) => (left < right ? -1 : 1));
-  return `{"$telo":"map","value":[${written.map((pair) => `[${pair.join(",")}]`).join(",")}]}`;
+  return new Tagged("map", written);
 }

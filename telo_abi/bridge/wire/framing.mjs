@@ -2,23 +2,56 @@
 
 import { Buffer, isUtf8 } from "node:buffer";
 
+import { readListing, writeListing } from "./attachments.mjs";
 import { decode } from "./decode.mjs";
-import { FrameError, Violation } from "./failure.mjs";
+import { Failure, FrameError, LIMIT, Violation } from "./failure.mjs";
 
-export const MAX_FRAME = 16 * 1024 * 1024;
+export const MAX_PAYLOAD = 512 * 1024 * 1024;
 export const MAX_CHUNK = 8 * 1024 * 1024;
 
+const MAX_FRAME = 16 * 1024 * 1024;
+// What a frame or a unit leaves for one value, beside an envelope or the items before it.
+const MAX_VALUE = MAX_PAYLOAD - 1024 * 1024;
 const HEADER = 9;
 const MESSAGE = 1;
 const DATA = 2;
+const EXTENDED = 3;
 const USUAL_SIZE = 64 * 1024;
 const LARGEST_KEPT = 4 * 1024 * 1024;
 const NOTHING = Buffer.alloc(0);
 
 /**
- * @typedef {{ meta: string, chunk: Buffer | undefined }} Frame
+ * @typedef {{ meta: string, chunk?: Buffer, attached?: Buffer }} Frame
  * @typedef {{ id: number, session: string | null, type: string, payload: any }} Envelope
  */
+
+/**
+ * Refuse a payload that no frame or unit could hold.
+ * @param {import("./encode.mjs").Payload} payload
+ */
+export function checkSize({ text, attached }) {
+  // Most payloads are far too small to need an exact count.
+  let size = 0;
+  for (const { at, data } of attached) size += at.length * 6 + 1024 + (data?.length ?? 0);
+  if (size + text.length * 3 <= MAX_VALUE) return;
+  size = Buffer.byteLength(text);
+  for (const piece of writeListing(attached)) size += piece.length;
+  if (size <= MAX_VALUE) return;
+  const mebibytes = Math.ceil(size / 2 ** 20);
+  const reason = `a value of ${mebibytes} MiB for Python is past the limit of 511 MiB; use a stream`;
+  throw new Failure(LIMIT, reason);
+}
+
+/**
+ * @param {Buffer} bytes
+ * @param {number} start
+ * @param {number} end
+ */
+export function textOf(bytes, start, end) {
+  const text = bytes.toString("utf8", start, end);
+  if (!text.includes("\ufffd") || isUtf8(bytes.subarray(start, end))) return text;
+  throw new Violation("a message's text is not UTF-8");
+}
 
 /**
  * @param {number} id
@@ -34,12 +67,13 @@ export function envelopeText(id, session, type, payload) {
 /**
  * @param {Frame} frame
  * @param {import("./decode.mjs").Makers} make
+ * @param {import("./attachments.mjs").Claim} claim
  * @returns {Envelope}
  */
-export function readEnvelope({ meta, chunk }, make) {
+export function readEnvelope({ meta, chunk, attached }, make, claim) {
   let envelope;
   try {
-    envelope = decode(meta, make);
+    envelope = decode(meta, make, attached && readListing(attached, claim, "/payload"));
   } catch (error) {
     throw error instanceof FrameError ? new Violation(error.message) : error;
   }
@@ -61,23 +95,23 @@ export function readEnvelope({ meta, chunk }, make) {
   return envelope;
 }
 
-/** Cuts a stream of bytes into frames. A frame's handler may itself push and take more. */
-export class FrameReader {
+/** Cuts a stream of bytes into the pieces that follow each 32-bit length. */
+export class Splitter {
   /** @type {Buffer} */
   #bytes = NOTHING;
   #at = 0;
-  /** @type {Buffer[]} What came later, joined only once it completes a frame. */
+  /** @type {Buffer[]} What came later, joined only once it completes a piece. */
   #later = [];
   #laterSize = 0;
 
-  /** Whether a frame has begun and not ended. */
-  get midFrame() {
-    return this.#bytes.length - this.#at + this.#laterSize > 0;
+  /** How many bytes have come and not been taken. */
+  get size() {
+    return this.#bytes.length - this.#at + this.#laterSize;
   }
 
   /** @param {Buffer} bytes Kept, so the caller must not reuse them. */
   push(bytes) {
-    if (this.midFrame) {
+    if (this.size) {
       this.#later.push(bytes);
       this.#laterSize += bytes.length;
     } else {
@@ -97,26 +131,52 @@ export class FrameReader {
     return true;
   }
 
-  /** @returns {Frame | undefined} Undefined until a whole one has come. */
-  take() {
+  /**
+   * Undefined until a whole piece has come.
+   * @param {number} least
+   * @param {number} most
+   */
+  take(least, most) {
     if (!this.#has(4)) return undefined;
     const length = this.#bytes.readUInt32BE(this.#at);
-    if (length < 5 || length > MAX_FRAME) throw new Violation(`a frame's length is ${length}`);
+    if (length < least || length > most) throw new Violation(`a stated length is ${length}`);
     if (!this.#has(4 + length)) return undefined;
-    const bytes = this.#bytes;
-    const frameClass = bytes[this.#at + 4];
-    const start = this.#at + HEADER;
-    const middle = start + bytes.readUInt32BE(this.#at + 5);
-    const end = (this.#at += 4 + length);
-    if (middle > end) throw new Violation("a frame's meta is longer than the frame");
-    if (frameClass !== DATA && (frameClass !== MESSAGE || middle !== end)) {
-      throw new Violation("a frame is of an unknown class, or is a message that carries data");
+    return this.#bytes.subarray(this.#at + 4, (this.#at += 4 + length));
+  }
+}
+
+/** Cuts a stream of bytes into frames. A frame's handler may itself push and take more. */
+export class FrameReader {
+  /** Whether Session.Extend has been sent. */
+  extended = false;
+  #splitter = new Splitter();
+
+  /** Whether a frame has begun and not ended. */
+  get midFrame() {
+    return this.#splitter.size > 0;
+  }
+
+  /** @param {Buffer} bytes Kept, so the caller must not reuse them. */
+  push(bytes) {
+    this.#splitter.push(bytes);
+  }
+
+  /** @returns {Frame | undefined} Undefined until a whole one has come. */
+  take() {
+    const frame = this.#splitter.take(5, this.extended ? MAX_PAYLOAD : MAX_FRAME);
+    if (!frame) return undefined;
+    const frameClass = frame[0];
+    const middle = 5 + frame.readUInt32BE(1);
+    if (middle > frame.length) throw new Violation("a frame's meta is longer than the frame");
+    const meta = textOf(frame, 5, middle);
+    const hasData = middle < frame.length;
+    if (frameClass === EXTENDED && this.extended) {
+      return hasData ? { meta, attached: frame.subarray(middle) } : { meta };
     }
-    const meta = bytes.toString("utf8", start, middle);
-    if (meta.includes("\ufffd") && !isUtf8(bytes.subarray(start, middle))) {
-      throw new Violation("a frame's meta is not UTF-8");
-    }
-    return { meta, chunk: frameClass === DATA ? bytes.subarray(middle, end) : undefined };
+    if (frame.length > MAX_FRAME) throw new Violation(`a stated length is ${frame.length}`);
+    if (frameClass === DATA) return { meta, chunk: frame.subarray(middle) };
+    if (frameClass === MESSAGE && !hasData) return { meta };
+    throw new Violation("a frame is of an unknown class, or is a message that carries data");
   }
 }
 
@@ -133,17 +193,24 @@ export class FrameWriter {
 
   /**
    * @param {string} meta
-   * @param {Uint8Array} [chunk]
+   * @param {Uint8Array | Uint8Array[]} [data] A chunk, or a listing and its bytes.
    */
-  put(meta, chunk) {
-    const metaBound = meta.length < USUAL_SIZE ? meta.length * 3 : Buffer.byteLength(meta);
-    this.#reserve(HEADER + metaBound + (chunk?.length ?? 0));
+  put(meta, data) {
+    const isChunk = data instanceof Uint8Array;
+    const pieces = isChunk ? [data] : (data ?? []);
+    let room = HEADER + (meta.length < USUAL_SIZE ? meta.length * 3 : Buffer.byteLength(meta));
+    for (const piece of pieces) room += piece.length;
+    this.#reserve(room);
     const { bytes, end: at } = this;
     const metaLength = bytes.write(meta, at + HEADER);
-    if (chunk) bytes.set(chunk, at + HEADER + metaLength);
-    this.end += HEADER + metaLength + (chunk?.length ?? 0);
-    bytes.writeUInt32BE(this.end - at - 4, at);
-    bytes[at + 4] = chunk ? DATA : MESSAGE;
+    this.end += HEADER + metaLength;
+    for (const piece of pieces) {
+      bytes.set(piece, this.end);
+      this.end += piece.length;
+    }
+    const length = this.end - at - 4;
+    bytes.writeUInt32BE(length, at);
+    bytes[at + 4] = isChunk ? DATA : data || length > MAX_FRAME ? EXTENDED : MESSAGE;
     bytes.writeUInt32BE(metaLength, at + 5);
   }
 

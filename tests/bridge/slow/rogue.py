@@ -10,6 +10,8 @@ ANSWERS = {
     "Session.Hello": {"generation": 6, "controller": IDENTITY},
     "Controller.Bind": {"controller": "c", "entryPoints": ["invoke"]},
     "Controller.Create": {"entryPoints": ["invoke"]},
+    "Controller.Methods": {"methods": []},
+    "Session.Extend": {"version": 1},
 }
 
 

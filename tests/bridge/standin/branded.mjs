@@ -32,3 +32,17 @@ export function celMapFromEntries(flat) {
     entries.set(at, { key: flat[at], value: flat[at + 1] });
   return { [BRAND]: "map", entries };
 }
+
+export const kindRef = (kind, name, alias) => ({ __ref: true, kind, name, alias, indexes: [] });
+export const isKindRef = (value) => value?.__ref === true;
+
+// Knows only a scheme, a host and a path.
+export const PLAIN_ENCODINGS = {
+  "url-text": {
+    decode(text) {
+      const { protocol, host, pathname: path } = new URL(text);
+      return Object.freeze({ [BRAND]: "Telo.Url", scheme: protocol.slice(0, -1), host, path });
+    },
+    encode: ({ scheme, host, path }) => `${scheme}://${host}${path}`,
+  },
+};

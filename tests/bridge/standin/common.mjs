@@ -25,7 +25,9 @@ export class Stream {
 
 export function createCancellationSource() {
   const listeners = new Set();
+  const controller = new AbortController();
   const token = {
+    signal: controller.signal,
     isCancelled: false,
     listeners,
     onCancelled(listener) {
@@ -38,6 +40,7 @@ export function createCancellationSource() {
     context: { cancellation: token },
     cancel(reason) {
       Object.assign(token, { isCancelled: true, reason });
+      controller.abort(reason);
       for (const listener of listeners) listener(reason);
     },
     dispose: () => listeners.clear(),

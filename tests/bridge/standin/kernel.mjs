@@ -1,5 +1,6 @@
 // A stand-in for the Node kernel, with its traps. BUNDLE names a bundle that has a stand-in SDK.
 
+import { AsyncLocalStorage } from "node:async_hooks";
 import { EventEmitter } from "node:events";
 import process from "node:process";
 import { PassThrough } from "node:stream";
@@ -25,6 +26,9 @@ export class Duration {
 
 /** An expression, as the kernel leaves one in a manifest. */
 export const compiled = (call) => ({ __compiled: true, call });
+
+/** The context of the call that is on the stack, as the kernel keeps it. */
+export const ambient = new AsyncLocalStorage();
 
 const coded = (code, message) => Object.assign(new Error(message), { code });
 
@@ -61,7 +65,7 @@ export class Kernel extends EventEmitter {
   add(name, instance, kind = "Js.Thing") {
     Object.defineProperty(instance, IDENTITY, { value: { kind, name } });
     this.instances.set(name, instance);
-    return { kind, name };
+    return isLater ? sdk.kindRef(kind, name) : { kind, name };
   }
 
   async create(controller, { name = controller.toLowerCase(), definition, ...config } = {}) {
@@ -71,13 +75,13 @@ export class Kernel extends EventEmitter {
     const ctx = this.#context(manifest, definition);
     const instance = await exported.create(manifest, ctx);
     ctx.self = { id: `ri-${name}`, ref: this.add(name, instance, manifest.kind) };
+    if (isLater && instance.sinkId) this.sinks.push(instance);
     return instance;
   }
 
   async init(instance) {
     await instance.init?.();
     if (!isLater) this.#teardowns.push(() => instance.teardown());
-    else if (instance.sinkId) this.sinks.push(instance);
     return instance;
   }
 
@@ -104,7 +108,9 @@ export class Kernel extends EventEmitter {
 
   #context(manifest, definition) {
     const dispatch = async (instance, inputs, context) =>
-      instance.invoke ? instance.invoke(inputs, context) : instance.run(context);
+      ambient.run(context, () =>
+        instance.invoke ? instance.invoke(inputs, context) : instance.run(context),
+      );
     const ctx = {
       ownerPrefix: "",
       env: this.env,
@@ -132,7 +138,7 @@ export class Kernel extends EventEmitter {
         this.emit(event, payload);
       },
       createCancellationSource,
-      rootContext: ({ cancellation }) => cancellation.context,
+      rootContext: (options) => options?.cancellation.context ?? sdk.UNCANCELLABLE_CONTEXT,
       runDetached: (work) =>
         this.detached.push(work().catch((error) => this.#log(17, error.message))),
       openSpan: async (base, options) => ({
@@ -143,7 +149,8 @@ export class Kernel extends EventEmitter {
       invokeResolved: (_kind, _name, ...rest) => dispatch(...rest),
       run: (name) => this.instances.get(name).run(),
       resolveRef: (value, guard) => {
-        const instance = guard(value) ? value : this.instances.get(value.name);
+        const isReference = !isLater || sdk.isKindRef(value);
+        const instance = guard(value) ? value : isReference && this.instances.get(value.name);
         if (!instance) throw coded("ERR_REF_UNRESOLVED", `there is no ${value.name}`);
         return instance;
       },
@@ -151,7 +158,8 @@ export class Kernel extends EventEmitter {
       resolveDeclaredManifest: (name) => (name === manifest.metadata.name ? manifest : undefined),
       withZone: async (_, region, base) => {
         const entry = { kind: manifest.kind, provider: ctx.self, key: ctx.self };
-        return region({ ...base, zones: [...(base.zones ?? []), entry] }, entry);
+        const context = { ...base, zones: [...(base.zones ?? []), entry] };
+        return ambient.run(context, region, context, entry);
       },
       findZone: (_, context) => context.zones?.at(-1),
       requireZone: (_, context) => {
@@ -160,8 +168,8 @@ export class Kernel extends EventEmitter {
       },
       zonesFor: (instance, { zones = [] }) =>
         zones.filter(({ key }) => key.ref.name === instance[IDENTITY].name),
-      zoneAttributes: ({ zones = [] }) =>
-        zones.map((entry) => ({ entry, attributes: { atomic: "yes" } })),
+      zoneAttributes: ({ zones = [] } = ambient.getStore() ?? {}) =>
+        zones.map((entry) => ({ entry, attributes: { atomic: "yes" } })).reverse(),
       createSchemaValidator: validatorOf,
       lookupSchema: (name) => (name === "Point" ? { type: "object" } : undefined),
       expandValue: (value, scope) => (value.__compiled ? value.call(scope) : value),
