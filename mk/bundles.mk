@@ -12,7 +12,7 @@ FOR_AARCH64 := $(BIN)/uv pip install --quiet --python $(BIN)/python --only-binar
 
 .PHONY: projects platforms aarch64 aarch64-wheel
 
-# Builds release 0.1.0 from the history, so it needs a full clone.
+# Builds each earlier release from the history, so it needs a full clone.
 projects: setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q -n 2 --timeout 600 tests/tools/projects
 

@@ -30,9 +30,9 @@ static struct {
 } py;
 
 /* The path is taken back so that a refused bundle leaves none; `attach_1` adds what it accepts.
- * The runtime that answers is the first that was opened, which may be release 0.1.0's: that alone has
- * `_check_versions`. In an interpreter that has only just started, nearly all that is imported lasts, so the
- * collector is spared looking at it. */
+ * The runtime that answers is the first that was imported. An older one than the bundle's would lack what the
+ * bundle relies on, and cannot know that, so it is refused here. In an interpreter that has only just started,
+ * nearly all that is imported lasts, so the collector is spared looking at it. */
 static const char BOOTSTRAP[] =
     "import gc, os, sys\n"
     "try:\n"
@@ -41,13 +41,22 @@ static const char BOOTSTRAP[] =
     "    bundle = os.fsdecode(bundle)\n"
     "    sys.path.append(runtime := os.path.join(bundle, os.fsdecode(runtime)))\n"
     "    try:\n"
-    "        from telo_abi.carriers import attach, __path__ as carriers\n"
+    "        from telo_abi.protocol import version\n"
     "    finally:\n"
     "        del sys.path[-1 - sys.path[::-1].index(runtime)]\n"
-    "    if hasattr(attach, '_check_versions'):\n"
-    "        carriers.append(os.path.join(runtime, 'telo_abi', 'carriers'))\n"
-    "        from telo_abi.carriers import earlier as attach\n"
-    "    address = attach.attach_1(bundle, bool(guest))\n"
+    "    own = dict(vars(version))\n"
+    "    if version.__file__ != (path := runtime + '/telo_abi/protocol/version.py'):\n"
+    "        with open(path, 'rb') as file: exec(file.read(), own)\n"
+    "    release = lambda text: [int(part) for part in text.split('.')[:3] if part.isdigit()]\n"
+    "    if release(version.VERSION) < release(own['VERSION']):\n"
+    "        failure = (\n"
+    "            f'the bundle {bundle} needs telo-abi {own[\"VERSION\"]}, and this process already runs'\n"
+    "            f' {version.VERSION}, from {version.__file__.rsplit(\"/\", 3)[0]}. Make that bundle again with'\n"
+    "            ' `telo-py bundle`, or open this one first, or serve it with `telo-py host`.'\n"
+    "        ).encode(errors='replace')\n"
+    "    else:\n"
+    "        from telo_abi.carriers import attach\n"
+    "        address = attach.attach_1(bundle, bool(guest))\n"
     "except BaseException as error:\n"
     "    failure = getattr(error, 'account', None) or (\n"
     "        f'the runtime of the bundle {bundle} does not load in {sys.executable}:'\n"

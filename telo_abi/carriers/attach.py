@@ -4,16 +4,12 @@ Loaders call it one at a time. `attach_1` is private but frozen: a loader outliv
 """
 
 import os
-import site
-import threading
 
 from telo_abi.carriers import attached
 from telo_abi.interpreter.environment import activate
 from telo_abi.interpreter.package_versions import Refused, check_versions
 from telo_abi.interpreter.settings import NAME, read_settings
 from telo_abi.interpreter.startup import adopt
-
-OUR_STACK = 16 * 1024 * 1024
 
 
 def attach_1(bundle: str, guest: bool) -> int:
@@ -27,9 +23,7 @@ def attach_1(bundle: str, guest: bool) -> int:
     sites = [os.path.join(bundle, each) for each in settings.sites]
     check_versions(bundle, sites)
     if not attached.SOURCES and not guest:
-        threading.stack_size(OUR_STACK)
         adopt()
-        site.setquit()
     attached.is_guest = guest
     activate(bundle, settings, guest)
     from telo_abi.carriers import abi

@@ -1,20 +1,18 @@
 """The framed carrier's host: one dispatcher on one connection, for as long as that lasts."""
 
 import contextlib
-import faulthandler
-import functools
 import os
 import signal
 import socket
 import sys
 import threading
+import time
 from typing import NoReturn
 
 from telo_abi.authoring.serving import serve
 from telo_abi.carriers import _framed, supervision
-from telo_abi.carriers.attach import OUR_STACK
 from telo_abi.carriers.connection import CONTROLLER_END, STALL_SECONDS, Connection
-from telo_abi.interpreter import debugger, process_pools, stderr
+from telo_abi.interpreter import debugger, process_pools, startup, stderr
 from telo_abi.protocol.link import EXITED, Severed
 from telo_abi.runtime.loading.sources import Selector
 
@@ -45,14 +43,6 @@ class _HostConnection(Connection):
         super().tell_end(cause)
 
 
-@functools.cache
-def _prepare_process() -> None:
-    _framed.fill_standard_streams()
-    faulthandler.enable(file=2)
-    threading.stack_size(OUR_STACK)
-    process_pools.tie_workers_to_this_process()
-
-
 def prepare(
     sock: socket.socket | None = None, unwind: float = UNWIND_SECONDS, *, supervised: bool = False
 ) -> None:
@@ -62,7 +52,8 @@ def prepare(
     that the calls in flight can finish.
     """
     global _watching, _supervised, _supervisor
-    _prepare_process()
+    _framed.fill_standard_streams()
+    startup.adopt_own_process()
     if _SUPERVISOR in os.environ:
         _supervisor, supervised = int(os.environ.pop(_SUPERVISOR)), True
         os.set_inheritable(_supervisor, False)
@@ -73,8 +64,14 @@ def prepare(
     if sock is not None and not _watching:
         _watching = True
         sock.set_inheritable(False)
-        faulthandler.register(_PRINT_STACKS, file=2)
+        startup.print_stacks_on(_PRINT_STACKS)
         _framed.watch(sock.fileno(), unwind + _LAST_SECONDS, _PRINT_STACKS)
+
+
+def _flush_outputs() -> None:
+    for output in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            output.flush()
 
 
 def host(
@@ -101,14 +98,15 @@ def host(
         assert connection.cause is not None
         if not connection.ended_cleanly:
             stderr.write(f"telo-py host: {connection.cause.message}\n")
+        deadline = time.monotonic() + unwind
         stragglers = dispatcher.close(unwind)
         for each in stragglers:
             stderr.write(f"telo-py host: did not stop in time: {each}\n")
         status = 0 if connection.ended_cleanly and not stragglers else 1
-        for output in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                output.flush()
+        _flush_outputs()
         process_pools.end_workers(_LAST_SECONDS / 2)
+        startup.run_exit_functions(max(0.0, deadline - time.monotonic()))
+        _flush_outputs()
     except BaseException as error:
         # Such as one from a signal handler that the source installed.
         stderr.write(f"telo-py host: stopped by {error!r}\n")

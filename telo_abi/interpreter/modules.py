@@ -2,21 +2,20 @@
 
 A top-level name that nothing else answers to is imported as it would be under `python`. One that
 is taken gets another name in `sys.modules`, and that source's `import` statements are mapped.
-So are the names that it gives `importlib` and `pkgutil`, itself or through a library.
 """
 
 import builtins
-import functools
 import importlib
 import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any, cast
 
+from telo_abi.interpreter import lookups
 from telo_abi.interpreter.source_folders import hide, modules_in, overlap, places_of, shares_of
 
 # Guards the claiming of names. No author's code runs under it.
@@ -26,8 +25,6 @@ _spaces: dict[tuple[str, ...], "Space"] = {}
 _owners: dict[str, tuple["Space", ModuleSpec]] = {}
 # The same for every source, mapped or not.
 _authors: dict[str, "Space"] = {}
-# The names that any source has had to give up.
-_contested: set[str] = set()
 
 
 class Space:
@@ -51,11 +48,10 @@ class Space:
             for name, spec in found.items()
             if spec.origin or name in self.renamed or _is_no_module(name)
         }
+        self.shared_with_a_source = self.renamed.keys() & _authors.keys()
         _authors.update(dict.fromkeys(ours, self))
         if self.renamed:
-            if not _contested:
-                _map_lookups_by_name()
-            _contested.update(self.renamed)
+            lookups.install()
             for name, spec in ours.items():
                 self._own(name, spec)
             for root in roots:
@@ -68,12 +64,9 @@ class Space:
         if _Finder not in sys.meta_path:
             sys.meta_path.insert(0, _Finder)
 
-    def _mapped(self, name: str) -> str:
-        top, dot, rest = name.partition(".")
-        return self.renamed.get(top, top) + dot + rest
-
     def import_module(self, name: str) -> ModuleType:
-        return importlib.import_module(self._mapped(name))
+        with lookups.asked_by(self):
+            return importlib.import_module(lookups.mapped(self, name))
 
     def import_file(self, path: str) -> ModuleType:
         stem = os.path.basename(path).removesuffix(".py")
@@ -83,7 +76,7 @@ class Space:
         name = f"{stem.replace('.', '_')}__file{self.number}"
         with _lock:
             self._own(name, ModuleSpec(name, None, origin=path))
-        return importlib.import_module(name)
+        return self.import_module(name)
 
     def import_statement(
         self,
@@ -92,9 +85,11 @@ class Space:
         locals: Any = None,
         fromlist: Any = (),
         level: int = 0,
-    ) -> ModuleType:
-        name = name if level else self._mapped(name)
-        return builtins.__import__(name, globals, locals, fromlist, level)
+    ) -> Any:
+        name = name if level else lookups.mapped(self, name)
+        module = builtins.__import__(name, globals, locals, fromlist, level)
+        is_lookup = not level and name.partition(".")[0] in lookups.LOOKUP_MODULES
+        return lookups.LookupModule(module, self) if is_lookup else module
 
 
 def space_of(*roots: str, first_is_the_code: bool = False) -> Space:
@@ -128,64 +123,13 @@ def _is_no_module(name: str) -> bool:
     return (spec := importlib.util.find_spec(name)) is None or spec.origin is None
 
 
-def _calling_source() -> tuple[Space | None, bool]:
-    """The source whose code is nearest on the stack, and whether no library stands between."""
-    frame: FrameType | None = sys._getframe()
-    directly = True
-    while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        top = module.partition(".")[0]
-        # A dependency's share of a namespace package has the same top-level name.
-        file = str(frame.f_globals.get("__file__"))
-        if top in _authors and file.startswith(_authors[top].roots):
-            return _authors[top], directly
-        if top == "telo_abi" and module != __name__:
-            break  # Above the runtime is only whoever dispatched to this source.
-        directly &= top in ("importlib", "pkgutil", "functools", "contextlib", "telo_abi")
-        frame = frame.f_back
-    return None, False
-
-
-def _as_meant(name: Any) -> Any:
-    """A library is taken to mean the source's module only if another source has that name.
-
-    Otherwise the name is the standard library's or the host's, which the library may want itself.
-    """
-    if not isinstance(name, str) or (top := name.partition(".")[0]) not in _contested:
-        return name
-    space, directly = _calling_source()
-    return space._mapped(name) if space and (directly or top in _authors) else name
-
-
-def _map_lookups_by_name() -> None:
-    """Only once two sources share a name, and with no effect on a call that neither made."""
-    import pkgutil
-
-    def wrap(module: Any, attribute: str, *parameters: str) -> None:
-        original: Callable[..., Any] = getattr(module, attribute)
-
-        @functools.wraps(original)
-        def mapping(*args: Any, **kwargs: Any) -> Any:
-            named = {k: _as_meant(v) if k in parameters else v for k, v in kwargs.items()}
-            first, rest = list(map(_as_meant, args[: len(parameters)])), args[len(parameters) :]
-            if args and attribute == "_gcd_import" and rest and rest[0]:
-                first[0] = args[0]  # A relative name, whose dots `import_module` has removed.
-            return original(*first, *rest, **named)
-
-        setattr(module, attribute, mapping)
-
-    # `import_module` goes through this, wherever it has already been imported from.
-    wrap(sys.modules["importlib._bootstrap"], "_gcd_import", "name", "package")
-    wrap(importlib.util, "find_spec", "name", "package")
-    wrap(pkgutil, "get_data", "package")
-
-
 class _MappingLoader(SourceFileLoader):
     space: Space
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": self.space.import_statement}
-        super().exec_module(module)
+        with lookups.asked_by(self.space):
+            super().exec_module(module)
 
 
 class _AliasLoader:
@@ -221,7 +165,7 @@ class _Finder:
     @staticmethod
     def find_distributions(context: Any = None) -> Iterable[Any]:
         """A source's own metadata comes before another's of the same name."""
-        space, _ = _calling_source()
+        space, _ = lookups.asking_source()
         if space is None or not space.renamed or context is None or context.path is not sys.path:
             return ()
         return PathFinder.find_distributions(type(context)(name=context.name, path=space.roots))

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 
 class Refused(Exception):
+    """Loaders of every release show its `account` as it is."""
+
     def __init__(self, account: str) -> None:
         super().__init__(account)
         self.account = account

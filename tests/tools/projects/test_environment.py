@@ -83,7 +83,8 @@ def whose():
     return "ours"
 """
 OWN = """
-    import importlib, importlib.metadata, importlib.resources, importlib.util, pkgutil, pydoc
+    import importlib, importlib.metadata, importlib.resources, importlib.util, pkgutil
+    from concurrent.futures import ThreadPoolExecutor
     from importlib import import_module
     (entry,) = importlib.metadata.entry_points(group="shop.plugins")
     return [
@@ -97,6 +98,8 @@ OWN = """
         pkgutil.get_data("shop", "name.txt").decode(),
         open(importlib.util.find_spec("shop.rules").origin).read().split("'")[1],
         importlib.metadata.version("shop"),
+        ThreadPoolExecutor().submit(import_module, "shop.rules").result().NAME,
+        ThreadPoolExecutor().submit(importlib.metadata.version, "shop").result(),
     ]
 """
 
@@ -182,7 +185,7 @@ def test_two_bundles_whose_packages_share_a_name(cli, steps, tmp_path):
         cli("bundle", write_files(tmp_path / name, files) / "app", "-o", tmp_path / name / "out")
         script += ["open", tmp_path / name / "out" / ARTIFACT, *call("work", {})]
     answers = steps(*script, *script[:7], env=bare(tmp_path))
-    assert answers == [ok([name] * 10) for name in ("1.0", "2.0", "1.0")]
+    assert answers == [ok([name] * 12) for name in ("1.0", "2.0", "1.0")]
 
 
 def test_a_workspace_that_uses_worker_processes(cli, c_kernel, tmp_path):

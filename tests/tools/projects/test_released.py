@@ -1,4 +1,4 @@
-"""A bundle that release 0.1.0 made still opens: alone, and beside one of today's."""
+"""A bundle that an earlier release made still opens: alone, and beside one of today's."""
 
 import json
 import os
@@ -8,58 +8,56 @@ import pytest
 
 from telo_abi.carriers.artifacts import ARTIFACT
 from tests.compiling import ROOT
-from tests.interpreter.building import call, ok
+from tests.interpreter.building import call, ok, refusal_in
 from tests.running import run
-from tests.tools.projects.support import bare, controller, project, published, result_of
-from tests.tools.shipping.support import telo_py, write_files
+from tests.tools.projects.support import bare, controller, published, result_of, through_the_bridge
+from tests.tools.shipping.support import telo_py
 
-RELEASE = "1a47994"
-NEW = """
-    import subprocess, sys
-    child = [sys.executable, "-c", "import tabulate; print('new')"]
-    return [subprocess.check_output(it, text=True).split()[0] for it in (child, ["tabulate", "-h"])]
-"""
+RELEASES = {"0.1.0": "1a47994", "0.2.0": "743fc29"}
+VERSION = controller("from telo_abi.protocol.version import VERSION\nreturn VERSION")
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    run("git", "archive", "-o", folder / "tree.tar", RELEASE, cwd=ROOT)
+def bundled_by(commit, folder):
+    folder.mkdir()
+    run("git", "archive", "-o", folder / "tree.tar", commit, cwd=ROOT)
     run("tar", "-xf", "tree.tar", cwd=folder)
-    options = {"cwd": folder, "env": {**os.environ, "CFLAGS": "-O0"}, "timeout": 500}
-    run(sys.executable, "setup.py", "build", "--build-lib", "built", **options)
-    (folder / "old.py").write_text(controller("return telo.__file__"))
-    telo_py("bundle", "../old.py", "-o", "../bundle", cwd=folder / "built")
-    assert (folder / "bundle/lib/telo_abi/dispatch/homes.py").exists()
-    return folder / "bundle"
+    unoptimised = {**os.environ, "CFLAGS": "-O0", "HOT_PATH_CFLAGS": "-O0"}
+    building = [sys.executable, "setup.py", "build", "--build-lib", "built"]
+    run(*building, cwd=folder, env=unoptimised, timeout=500)
+    (folder / "old.py").write_text(VERSION)
+    # In that folder, `-m` finds the release and not this checkout.
+    run(
+        sys.executable,
+        "-m",
+        "telo_abi.cli",
+        "bundle",
+        "../old.py",
+        "-o",
+        "../out",
+        cwd=folder / "built",
+    )
+    return published(folder / "out", folder / "stored")
 
 
-def test_it_opens(old, c_kernel):
-    runtime = str(old / "lib/telo_abi/__init__.py")
-    assert result_of(c_kernel, old) == runtime
-    assert json.loads(telo_py("run", old, "--input", "{}").stdout) == runtime
+# One test for each release, so that it is built once however the tests are shared out.
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_stored_bundle_opens(release, cli, c_kernel, steps, tmp_path):
+    old = bundled_by(RELEASES[release], tmp_path / "release")
+    assert result_of(c_kernel, old) == release
+    assert json.loads(telo_py("run", old, "--input", "{}").stdout) == release
     assert "It opens" in telo_py("doctor", old).stdout
+    assert through_the_bridge(old) == release
 
+    (tmp_path / "new.py").write_text(VERSION)
+    cli("bundle", tmp_path / "new.py", "-o", new := tmp_path / "new")
+    today = ok(result_of(c_kernel, new))
+    opening = {each: ["open", each / ARTIFACT, *call("work", {})] for each in (old, new)}
+    assert steps(*opening[new], *opening[old], env=bare(tmp_path)) == [today, today]
+    answers = steps(*opening[old], "open", new / ARTIFACT, *opening[old], env=bare(tmp_path))
+    assert answers[0] == answers[2] == ok(release)
+    assert f"already runs {release}, from {old}/lib. Make that bundle again" in refusal_in(
+        answers[1]
+    )
 
-def test_it_opens_beside_a_new_one_in_either_order(old, cli, hosts, tmp_path):
-    write_files(tmp_path, project(NEW, ["tabulate"]))
-    cli("bundle", tmp_path / "app", "-o", tmp_path / "out")
-    # As after later releases of both.
-    for name in ("telo_abi", "cffi"):
-        (info,) = tmp_path.glob(f"out/lib/{name}-*.dist-info")
-        info.rename(info.with_name(f"{name}-99.0.dist-info"))
-    for number in (0, 1):
-        new = published(tmp_path / "out", tmp_path / f"new {number}")
-        order = [(old, new), (new, old)][number]
-        script = [word for it in order for word in ("open", it / ARTIFACT, *call("work", {}))]
-        done = run(hosts.path("steps"), *script, env=bare(tmp_path))
-        answers = dict(zip(order, map(json.loads, done.stdout.splitlines()), strict=True))
-        assert answers[old] == ok(str(order[0] / "lib/telo_abi/__init__.py"))
-        assert answers[new] == ok(["new", "Usage:"])
-        assert ("served by the older runtime" in done.stderr) is (order[0] == old)
-
-
-def test_a_new_bundle_replaces_it(old, cli, c_kernel, tmp_path):
-    write_files(tmp_path, project("return 'new'"))
-    cli("bundle", tmp_path / "app", "-o", published(old, tmp_path / "out"))
-    assert result_of(c_kernel, tmp_path / "out") == "new"
+    cli("bundle", tmp_path / "new.py", "-o", old)
+    assert ok(result_of(c_kernel, old)) == today
