@@ -133,14 +133,16 @@ def check_imports(
 ) -> list[str]:
     """Refuses an import that is sure to fail, and returns a note on each that may."""
     modules, entries = _Modules(bundle, selection), dict[Path, set[str]]()
+    # Of several controllers, one that cannot be called may be one that nobody calls.
+    is_alone = len(controllers) == 1
     if project.is_script:
-        entries[modules.source / project.source.name] = set(controllers)
+        entries[modules.source / project.source.name] = set(controllers if is_alone else ())
     for entry_point in project.entry_points.values():
         module, _, attribute = entry_point.replace(" ", "").partition(":")
         if modules.is_ignored(module):
             raise BundleError(f"git ignores {module}; list it in `include` under [tool.telo]")
         for file in modules.own_files(module):
-            entries.setdefault(file, set()).add(attribute)
+            entries[file] = {attribute} if is_alone else set()
     # Certain ones come last, and replace the others of their name.
     found = sorted(_missing(entries, modules), key=lambda each: each.is_certain)
     missing = {each.name: each for each in found}

@@ -81,6 +81,17 @@ def test_a_signal_runs_the_inverses_in_order(start, notes, name):
     assert name in said
 
 
+def test_the_host_runs_exit_functions_and_outlasts_one_that_hangs(tmp_path):
+    source = "import atexit, time, telo_abi as telo\natexit.register(time.sleep, 600)\n"
+    source += "atexit.register(print, 'flushed')\n@telo.controller\ndef work(inputs): ..."
+    (tmp_path / "work.py").write_text(source)
+    host = [sys.executable, "-m", "telo_abi.tools.cli", "host", tmp_path / "work.py"]
+    with Wire([*host, "--unwind", "1"], stdout=subprocess.PIPE) as wire:
+        wire.greet().create("work")
+        assert wire.hang_up() == 0
+        assert wire.process.stdout.read() == b"flushed\n"
+
+
 @wider
 def test_nohup_is_respected(start, notes):
     wire = chatty(start(before=["nohup"], stdout=subprocess.DEVNULL))

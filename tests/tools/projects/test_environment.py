@@ -225,7 +225,7 @@ def test_what_a_backend_generates_ships_and_what_it_only_copies_does_not(cli, tm
 
 @pytest.mark.parametrize("search_path", ["{}/libs", "", "$ORIGIN/libs", "loaded first"])
 def test_a_carried_library_must_be_found_after_a_move(cli, c_kernel, tmp_path, search_path):
-    body = "import ctypes\nreturn ctypes.CDLL(__path__[0] + '/fast.so').answer()"
+    body = "import ctypes\nreturn str(ctypes.CDLL(__path__[0] + '/fast.so').answer())"
     if search_path == "loaded first":
         body = body.replace("\n", "\nctypes.CDLL(__path__[0] + '/libs/libseven.so')\n")
     files = {"app/shop/libs/seven.c": "int seven(void) { return 7; }"}
@@ -241,7 +241,7 @@ def test_a_carried_library_must_be_found_after_a_move(cli, c_kernel, tmp_path, s
     else:
         cli(*arguments)
         shutil.rmtree(tmp_path / "app")
-        assert result_of(c_kernel, tmp_path / "out") == 7
+        assert result_of(c_kernel, tmp_path / "out") == "7"
 
 
 def test_a_library_that_only_this_machine_has_is_refused(cli, tmp_path):

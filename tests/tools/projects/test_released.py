@@ -46,7 +46,8 @@ def test_a_stored_bundle_opens(release, cli, c_kernel, steps, tmp_path):
     assert result_of(c_kernel, old) == release
     assert json.loads(telo_py("run", old, "--input", "{}").stdout) == release
     assert "It opens" in telo_py("doctor", old).stdout
-    assert through_the_bridge(old) == release
+    if release != "0.1.0":  # That release had no way into the Node kernel.
+        assert through_the_bridge(old) == release
 
     (tmp_path / "new.py").write_text(VERSION)
     cli("bundle", tmp_path / "new.py", "-o", new := tmp_path / "new")
