@@ -98,7 +98,7 @@ export class Carrier {
   #send(id, session, type, { text, attached }, chunk) {
     if (this.cause) return;
     const data = attached.length ? writeListing(attached) : chunk;
-    this.#child.put(envelopeText(id, session, type, text), data);
+    this.#child.put(envelopeText(id, session, type, text), data, this.#pending.size > 1);
   }
 
   /**

@@ -17,6 +17,10 @@ const EXIT_PATIENCE_MS = 15_000;
 // A dying process closes its socket a moment before its status can be had.
 const STATUS_PATIENCE_MS = 1_000;
 const LONGEST_PAUSE_MS = 20;
+// How long a full socket is tried again with no pause. A host that is reading drains it in less.
+const EAGER_MS = 0.5;
+// With this many frames in hand, the host should start on them while Node reads the next.
+const MOST_GATHERED = 16;
 const PARKED = new Int32Array(new SharedArrayBuffer(4));
 
 /** @param {string} bundle */
@@ -53,9 +57,9 @@ export class Child {
   #socket;
   #fd;
   #outbox = new FrameWriter();
-  #flushIsDue = false;
-  /** @type {NodeJS.Timeout | undefined} */
-  #retry;
+  #gathered = 0;
+  #fullSince = 0;
+  #retryIsDue = false;
   #exited;
   #scratch = Buffer.alloc(0);
 
@@ -94,24 +98,35 @@ export class Child {
   }
 
   /**
-   * Frames put in one turn of the event loop leave in one write.
+   * A write costs more than all else in a small call. So a host with nothing to do gets a frame
+   * at once, and a busy one gets together all that this turn of the event loop brings.
    * @param {string} meta
-   * @param {Uint8Array | Uint8Array[]} [chunk]
+   * @param {Uint8Array | Uint8Array[] | undefined} data
+   * @param {boolean} isBusy
    */
-  put(meta, chunk) {
-    this.#outbox.put(meta, chunk);
-    if (this.#flushIsDue) return;
-    this.#flushIsDue = true;
-    process.nextTick(this.#flushSoon);
+  put(meta, data, isBusy) {
+    this.#outbox.put(meta, data);
+    if (++this.#gathered === MOST_GATHERED) process.nextTick(this.#flush);
+    else if (this.#gathered === 1) (isBusy ? setImmediate : process.nextTick)(this.#flush);
   }
 
-  #flushSoon = (pause = 1) => {
-    this.#flushIsDue = false;
-    clearTimeout(this.#retry);
+  /** Node cannot be told when the descriptor has room, so this asks often and then less often. */
+  #flush = () => {
+    this.#gathered = 0;
     const moved = this.#write();
     if (!this.#outbox.size) return;
-    const next = moved ? 1 : Math.min(pause * 2, LONGEST_PAUSE_MS);
-    this.#retry = setTimeout(this.#flushSoon, next, next).unref();
+    const now = performance.now();
+    if (moved) this.#fullSince = now;
+    if (this.#retryIsDue) return;
+    this.#retryIsDue = true;
+    const waited = now - this.#fullSince;
+    if (waited < EAGER_MS) setImmediate(this.#retry);
+    else setTimeout(this.#retry, Math.min(waited, LONGEST_PAUSE_MS)).unref();
+  };
+
+  #retry = () => {
+    this.#retryIsDue = false;
+    this.#flush();
   };
 
   /** Whether anything left. */
