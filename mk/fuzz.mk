@@ -7,14 +7,14 @@ FUZZ_config := csrc/loader/config.c
 .PHONY: fuzz fuzz-build
 
 # A finding is left in build/fuzz, as crash-*. Add it to the cases in tests/.
-fuzz: fuzz-codec fuzz-frames fuzz-envelope fuzz-config
+fuzz: fuzz-codec fuzz-frames fuzz-units fuzz-envelope fuzz-config
 
 fuzz-build: copy-fuzz $(TOOLS)/clang/ready
 	+CC=clang LDSHARED="clang -shared" CFLAGS="-O1 -g -fsanitize=address,fuzzer-no-link" \
 	    LDFLAGS="-fsanitize=address" $(call IN_COPY,fuzz,fuzz)
 	cd build/fuzz && $(FUZZ_RUNTIME) .venv/bin/python -m tests.protocol.fuzz seed corpus
 
-fuzz-codec fuzz-frames: fuzz-%: fuzz-build
+fuzz-codec fuzz-frames fuzz-units: fuzz-%: fuzz-build
 	cd build/fuzz && $(FUZZ_RUNTIME) PYTHONMALLOC=malloc .venv/bin/python -m tests.protocol.fuzz $* corpus/$* $(FUZZ_OPTIONS)
 
 fuzz-envelope fuzz-config: fuzz-%: fuzz-build

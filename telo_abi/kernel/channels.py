@@ -23,6 +23,9 @@ from telo_abi.values.stand_ins import Attached
 
 __tracebackhide__ = True
 
+# Without the extension, no text in a payload may equal the id of a stream's channel.
+_UNGUESSABLE = f"-{secrets.token_hex(8)}"
+
 
 class _Channel:
     def __init__(self, channels: "Channels", session: str, id: str) -> None:
@@ -98,7 +101,7 @@ class Reader(_Channel):
                 reader.add(*chunk)
                 while True:
                     items, read = reader.take()
-                    self._grant(read, waiting=False)
+                    self._grant(read, waiting=not chunk[1])  # Raw bytes go back as each is read.
                     if not items:
                         break
                     yield from items
@@ -242,7 +245,7 @@ class Channels:
             return attach_body(whole)
         writer = self.writer(session)
         if not is_extended:
-            writer.id += f"-{secrets.token_hex(8)}"  # No text in the payload may equal it.
+            writer.id += _UNGUESSABLE
         writer.open("stream", encoding="utf-8" if stream.text else "bytes")
         run(writer.pump, stream)
         return Attached({"stream": writer.id}) if is_extended else writer.id

@@ -3,7 +3,9 @@
 import json
 
 from telo_abi.protocol.framing import FrameReader, FramingError, head_of
+from telo_abi.protocol.link import Violation
 from telo_abi.protocol.messages import MESSAGES
+from telo_abi.protocol.units import ItemReader
 from telo_abi.values._codec import decode, encode
 from telo_abi.values.errors import FrameError
 from tests.values import reference
@@ -16,11 +18,15 @@ WIRE = [
     head_of(2**53 - 1, "Session.Hello", None, b"{}", 0),
     head_of(4, "Channel.Data", "s", DATA, 2) + b"hi" + head_of(6, "A.B", "s", b"{}", 0),
 ]
+EXTEND = head_of(0, "Session.Extend", None, b'{"version":1}', 0)
+EXTENDED = head_of(2, "A.B", "s", b'{"a":null}\0[{"at":"/a","bytes":2}]\0hi', 0)
+UNITS = [b'[{"a":1},""]', b'[null]\0[{"at":"/0","numbers":"i32","shape":[1,2]}]\0' + bytes(8)]
 CONFIG = b"format = 1\npython = 3.11\ninterpreter = /a b\nruntime = lib\neditable = false\n# c\n"
 SEEDS = {
     "codec": [*FRAMES, *(frame for frame, _ in FAULTS), INVOKE % b"1"],
-    "frames": WIRE,
-    "envelope": [frame[4:] for frame in WIRE],
+    "frames": [*WIRE, EXTEND + EXTENDED],
+    "units": [(len(unit).to_bytes(4) + unit) * 2 for unit in UNITS],
+    "envelope": [frame[4:] for frame in (*WIRE, EXTENDED)],
     "config": [CONFIG, b"\xef\xbb\xbf" + CONFIG.replace(b"\n", b"\r\n")],
 }
 
@@ -61,3 +67,25 @@ def frames(data):
         if envelope and envelope.count(b'"payload":0') == 1:
             read = json.loads(envelope)
             assert (read["id"], read["type"], read["session"]) == whole[0][:3]
+
+
+def _items(pieces):
+    reader, items, counted = ItemReader(False), [], 0
+    try:
+        for piece in pieces:
+            reader.add(piece, True)
+            while True:
+                taken, read = reader.take()
+                items, counted = items + taken, counted + read
+                if not taken:
+                    break
+        reader.finish()
+    except Violation as error:
+        return encode(items), str(error)
+    assert counted == sum(map(len, pieces))
+    return encode(items), None
+
+
+def units(data):
+    half = len(data) // 2 + 3
+    assert _items([data]) == _items([data[:3], data[3:half], data[half:]])
