@@ -37,11 +37,17 @@ _FORMATS = ("date", "date-time", "uuid", "ipv4", "ipv6", "email", "uri", "hostna
 SLOTS = ("x-telo-ref", "x-telo-context")
 
 
+def value_type_of(schema: Schema) -> Any:
+    """The name of its `x-telo-type`, which is written with its arguments or alone."""
+    stated = schema.get("x-telo-type")
+    return stated.get("name") if isinstance(stated, dict) else stated
+
+
 def is_slot(schema: Schema) -> bool:
     """Whether the kernel fills it with something other than data."""
     return (
         any(key in schema or GUESS + key in schema for key in SLOTS)
-        or schema.get("x-telo-type") == "Telo.Stream"
+        or value_type_of(schema) == "Telo.Stream"
         or schema.get("x-telo-eval") == "accessor"
     )
 
@@ -60,6 +66,8 @@ def with_parts(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
             copy[key] = list(map(part, each))
         elif key in ONE_SCHEMA:
             copy[key] = part(each)
+        elif key == "x-telo-type" and isinstance(each, dict) and "of" in each:
+            copy[key] = each | {"of": part(each["of"])}
     return copy
 
 

@@ -4,7 +4,7 @@ import enum
 import json
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -21,6 +21,8 @@ from telo_abi.values.constraints import constraints_in
 from telo_abi.values.forms import Field, Form, bare
 from telo_abi.values.loaders import has_integer_keys
 from telo_abi.values.records import Constant
+
+SlotOf = Callable[[Any], Schema | None]
 
 _TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string"}
 _SCALARS: dict[Any, Schema] = {
@@ -54,14 +56,14 @@ _SHAPE |= {"enum", "format", "contentEncoding", "propertyNames", "patternPropert
 def schema_of(
     form: Form,
     role: Role,
-    slots: Mapping[Any, Schema] | None = None,
+    slot_of: SlotOf = lambda target: None,
     issues_of: keywords.Validate = lambda value, schema: None,
 ) -> Schema:
-    """`slots` has the `x-telo-ref` of each controller that a `Ref[...]` may name.
+    """`slot_of` gives the `x-telo-ref` for an interface, or a controller that a `Ref[...]` names.
 
     A default for which `issues_of` finds anything is left out.
     """
-    writer = _Writer(role, slots or {})
+    writer = _Writer(role, slot_of)
     schema = keywords.finish(writer.write(form), writer.defined, issues_of)
 
     def is_kept(key: str, value: Any) -> bool:
@@ -96,12 +98,12 @@ def _with_one_spelling(schema: Schema, form: Form) -> Schema:
 
 
 class _Writer:
-    def __init__(self, role: Role, slots: Mapping[Any, Schema]) -> None:
+    def __init__(self, role: Role, slot_of: SlotOf) -> None:
         self.defined: dict[str, Schema] = {}
         self._names: dict[Form, str] = {}
         self._role = role
         self._is_result = role == "result"
-        self._slots = slots
+        self._slot_of = slot_of
         self._in_struct = False
 
     def define(self, name: str) -> str:
@@ -122,11 +124,7 @@ class _Writer:
             case forms.Registered():
                 return self._registered(form)
             case forms.Hooked():
-                target = next(iter(typing.get_args(form.hint)), None)
-                if form.kind is Ref and target in self._slots:
-                    slot = self._slots[target]
-                    return {f"{GUESS}x-telo-ref": slot, "x-telo-ref": {"kind": slot["kind"]}}
-                return dict(_HOOKED.get(form.kind, {}))
+                return self._hooked(form)
             case forms.Model(library="pydantic"):
                 from telo_abi.authoring.json_schemas.pydantic_models import model_schema
 
@@ -157,6 +155,14 @@ class _Writer:
             case forms.Entries():
                 return self._entries(form)
         return {}
+
+    def _hooked(self, form: forms.Hooked) -> Schema:
+        target = next(iter(typing.get_args(form.hint)), None) if form.kind is Ref else form.kind
+        if slot := self._slot_of(target):
+            return {f"{GUESS}x-telo-ref": slot, "x-telo-ref": {"kind": slot["kind"]}}
+        if form.kind is Stream and form.parts() and (item := self.write(form.parts()[0])):
+            return {"x-telo-type": {"name": "Telo.Stream", "of": item}}
+        return dict(_HOOKED.get(form.kind, {}))
 
     def _registered(self, form: forms.Registered) -> Schema:
         kind, stated = form.registration.kind, form.registration.schema

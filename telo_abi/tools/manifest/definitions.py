@@ -8,12 +8,15 @@ from typing import Any
 from telo_abi.authoring.json_schemas import keywords, schemas
 from telo_abi.authoring.json_schemas.docstrings import description_of
 from telo_abi.authoring.json_schemas.keywords import GUESS, Schema
+from telo_abi.authoring.json_schemas.schemas import SlotOf
 from telo_abi.runtime.loading.declarations import declared_of
 from telo_abi.runtime.loading.descriptions import ControllerDescription
+from telo_abi.runtime.loading.interfaces import InterfaceDescription
 from telo_abi.runtime.loading.signatures import Signature
 from telo_abi.testing.schemas import issues_of
 from telo_abi.tools.manifest.errors import ManifestError
 from telo_abi.values.annotations import Namespace
+from telo_abi.values.forms import Form
 from telo_abi.values.reading import read
 from telo_abi.values.records import camel
 
@@ -40,6 +43,7 @@ class Controller:
         self.declared = declared_of(target)
         self.notes: list[str] = []
         self._description = ControllerDescription(target)
+        self.interfaces = self._description.interfaces
 
     @property
     def kind(self) -> str:
@@ -50,6 +54,8 @@ class Controller:
         """Those that it could serve, the likeliest first."""
         if self.declared.capabilities:
             return list(self.declared.capabilities)
+        if self.interfaces:
+            return [self.interfaces[0].capability]
         methods, found = self._description.methods, []
         if "sink.write" in self._description.entry_points():
             return ["Telo.Sink"]
@@ -61,11 +67,12 @@ class Controller:
         found += ["Telo.Callable"] if "call" in methods else []
         return found or ["Telo.Provider", "Telo.Service", "Telo.Type"]
 
-    def derive(self, capability: str, slots: Mapping[Any, Schema]) -> dict[str, Any]:
+    def derive(self, capability: str, slot_of: SlotOf) -> dict[str, Any]:
         """What the code says, by the key of the definition that it belongs under."""
         methods = self._description.methods
         derived: dict[str, Any] = {"metadata": _inert_prose(description_of(self.target))}
-        derived["schema"] = keywords.everywhere(self._config(slots), _inert_prose)
+        config = _config(self.name, self._description.config_forms(), slot_of)
+        derived["schema"] = keywords.everywhere(config, self._without_open_need)
         required: Mapping[Any, Sequence[str]] = self.declared.required or {}
         for key in required.get(capability, ()):
             if key not in derived["schema"].get("properties", ()):
@@ -80,8 +87,8 @@ class Controller:
                 taken, result = signature.element_forms()
             # A kernel gives an empty map where there are no inputs, and nothing for no result.
             for key, schema in (
-                ("inputType", _for_mapped_inputs(schema_of(taken, "inputs", slots))),
-                ("outputType", schema_of(result, "result", slots)),
+                ("inputType", _for_mapped_inputs(schema_of(taken, "inputs", slot_of))),
+                ("outputType", schema_of(result, "result", slot_of)),
             ):
                 derived[key] = {} if schema == {"type": "null"} else _as_a_root(schema)
         if capability == "Telo.Callable" and "call" in methods:
@@ -95,32 +102,6 @@ class Controller:
         derived["throws"] = dict(self.declared.throws or {})
         return derived
 
-    def _config(self, slots: Mapping[Any, Schema]) -> Schema:
-        """Every hint on a `config` must be met."""
-        schema: Schema = {}
-        for form in self._description.config_forms():
-            each = schema_of(form, "config", slots)
-            each = keywords.with_parts(each, lambda it: keywords.everywhere(it, _for_expressions))
-            if "object" not in each.get("type", "object"):
-                raise ManifestError(f"the configuration of {self.name} must be hinted as a map")
-            for key in ("properties", "$defs"):
-                each |= {key: schema[key] | each.get(key, {})} if key in schema else {}
-            required = list(dict.fromkeys(schema.get("required", []) + each.get("required", [])))
-            schema |= each | ({"required": required} if required else {})
-        schema.pop("description", None)
-        if shared := _fields_of_members(schema):
-            schema["properties"] = shared | schema.get("properties", {})
-        for name, field in schema.get("properties", {}).items():
-            if name in ("kind", "metadata"):
-                raise ManifestError(f"the kernel keeps the key `{name}`; rename it in {self.name}")
-            if not any(map(keywords.is_slot, keywords.nodes_of(field))) and "$ref" not in field:
-                field.setdefault(f"{GUESS}x-telo-eval", "compile")
-        return (
-            {"type": "object"}
-            | keywords.everywhere(schema, self._without_open_need)
-            | {"type": "object"}
-        )
-
     def _without_open_need(self, node: Schema) -> Schema:
         slot = node.get(GUESS + _REF, {}) | node.get(_REF, {})
         if not slot or "kind" in slot:
@@ -130,6 +111,39 @@ class Controller:
             ' Annotated[telo.Need, telo.Slot("Module.Kind")]'
         )
         return {key: each for key, each in node.items() if key.lstrip(GUESS) != _REF}
+
+
+def derive_abstract(interface: InterfaceDescription, slot_of: SlotOf) -> dict[str, Any]:
+    """What an interface says of its Telo.Abstract."""
+    forms = [interface.config_form] if interface.config else []
+    return {
+        "metadata": _inert_prose(description_of(interface.target)),
+        "schema": _config(interface.kind, forms, slot_of),
+        "throws": {},
+    }
+
+
+def _config(owner: str, forms: Sequence[Form], slot_of: SlotOf) -> Schema:
+    """Every hint on a `config` must be met."""
+    schema: Schema = {}
+    for form in forms:
+        each = schema_of(form, "config", slot_of)
+        each = keywords.with_parts(each, lambda it: keywords.everywhere(it, _for_expressions))
+        if "object" not in each.get("type", "object"):
+            raise ManifestError(f"the configuration of {owner} must be hinted as a map")
+        for key in ("properties", "$defs"):
+            each |= {key: schema[key] | each.get(key, {})} if key in schema else {}
+        required = list(dict.fromkeys(schema.get("required", []) + each.get("required", [])))
+        schema |= each | ({"required": required} if required else {})
+    schema.pop("description", None)
+    if shared := _fields_of_members(schema):
+        schema["properties"] = shared | schema.get("properties", {})
+    for name, field in schema.get("properties", {}).items():
+        if name in ("kind", "metadata"):
+            raise ManifestError(f"the kernel keeps the key `{name}`; rename it in {owner}")
+        if not any(map(keywords.is_slot, keywords.nodes_of(field))) and "$ref" not in field:
+            field.setdefault(f"{GUESS}x-telo-eval", "compile")
+    return {"type": "object"} | keywords.everywhere(schema, _inert_prose) | {"type": "object"}
 
 
 def _fields_of_members(union: Schema) -> dict[str, Schema]:

@@ -102,6 +102,10 @@ class Merge:
             old, inside = merged.get(key), (*path, key)
             if key in SLOTS:
                 merged[key] = self._slot(old, derived, inside)
+            elif key == "x-telo-type" and isinstance(old, dict) and value == old.get("name"):
+                if inside not in self._marked:
+                    continue  # The author has stated the items of a bare `Stream`.
+                merged[key] = value
             elif key != name:
                 merged.setdefault(key, as_text(value))
             else:

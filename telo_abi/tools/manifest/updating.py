@@ -1,25 +1,23 @@
 """A source's telo.yaml, brought into line with its controllers."""
 
-import glob
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from telo_abi.authoring.json_schemas.keywords import Schema
-from telo_abi.runtime.loading.descriptions import SINKS_KEYS
+from telo_abi.runtime.loading.interfaces import InterfaceDescription, interface_of
 from telo_abi.runtime.loading.sources import load_source
-from telo_abi.tools.bundle.bridge import MODULE, node_candidate
-from telo_abi.tools.manifest.definitions import Controller, as_kind
+from telo_abi.tools.bundle.bridge import node_candidate
+from telo_abi.tools.manifest.candidates import BRIDGED, NATIVE, bridged, candidates_of
+from telo_abi.tools.manifest.definitions import Controller, derive_abstract
 from telo_abi.tools.manifest.documents import Document, split
 from telo_abi.tools.manifest.errors import ManifestError
-from telo_abi.tools.manifest.merging import Merge, map_at
-
-_CANDIDATE = re.compile(
-    rf"pkg:telo/local/js\?(?:.*&)?path=([^&#]*)/{re.escape(MODULE)}(?:&.*)?#(.*)"
-)
-_LIBRARY = re.compile(r"pkg:telo/local/dylib\?(?:.*&)?path=([^&#]*)/controller\.(?:so|dylib)")
+from telo_abi.tools.manifest.kinds import merge_into, settle_capability, settle_parent
+from telo_abi.tools.manifest.library import Library, list_at, name_of
+from telo_abi.tools.manifest.merging import map_at
 
 
 class Update(NamedTuple):
@@ -58,9 +56,9 @@ def plan(
     mark = "\ufeff" if before.startswith("\ufeff") else ""
     text = before.removeprefix(mark).replace("\r\n", "\n")
     try:
-        module = _Module(split(text), source, bundle)
-        notes = module.update(controllers, functions)
-        parts = [each.rewritten() for each in module.documents]
+        module = _Module(documents := split(text), source, controllers, bundle)
+        notes = module.update(functions)
+        parts = [each.rewritten() for each in documents]
     except ManifestError as error:
         raise ManifestError(f"{path}: {error}") from None
     after = "".join(part.removesuffix("\n") + "\n" for part in parts if part)
@@ -68,81 +66,47 @@ def plan(
         after = before
     else:
         after = mark + (after.replace("\n", "\r\n") if "\r\n" in before else after)
-    return Update(path, before, after, notes, module.orphans(controllers))
-
-
-def _name(document: Document) -> str:
-    metadata = document.data.get("metadata")
-    return str(metadata.get("name", "")) if isinstance(metadata, dict) else ""
-
-
-def _list_at(data: dict[str, Any], key: str) -> list[Any]:
-    if data.get(key) is None:
-        data[key] = []
-    if not isinstance(found := data[key], list):
-        raise ManifestError(f"`{key}` must be a list")
-    return found
-
-
-def _candidates(definition: Document) -> list[str]:
-    listed = definition.data.get("controllers")
-    return [str(each) for each in listed] if isinstance(listed, list) else []
-
-
-def _bridged(definition: Document) -> list[re.Match[str]]:
-    """Its candidates that lead into a bundle of ours, each with its folder and its controller."""
-    return list(filter(None, map(_CANDIDATE.fullmatch, _candidates(definition))))
+    return Update(path, before, after, notes, module.orphans())
 
 
 class _Module:
-    def __init__(self, documents: list[Document], source: Path, bundle: str | None) -> None:
-        self.documents = documents
+    def __init__(
+        self,
+        documents: list[Document],
+        source: Path,
+        controllers: list[Controller],
+        bundle: str | None,
+    ) -> None:
         self._source = source
         settings = source / "pyproject.toml"
         table = tomllib.loads(settings.read_text("utf-8-sig")) if settings.is_file() else {}
-        self._project = table.get("project", {})
-        self._name = str(self._project.get("name", source.stem))
+        project = table.get("project", {})
+        self._name = str(project.get("name", source.stem))
+        kinds = [each.kind for each in controllers]
+        kinds += [
+            it.kind.partition(".")[2]
+            for each in controllers
+            for it in each.interfaces
+            if not it.source
+        ]
+        self._library = Library(documents, self._name, str(project.get("version")), kinds)
+        self._controllers = controllers
         self._bundle = bundle
         self._folders: dict[str, None] = {}
-
-    def _of_kind(self, kind: str) -> list[Document]:
-        maps = [each for each in self.documents if isinstance(each.data, dict)]
-        return [each for each in maps if each.data.get("kind") == kind]
-
-    def _add(self, data: dict[str, Any]) -> Document:
-        is_first = all(each.data is None for each in self.documents)
-        self.documents.append(document := Document("" if is_first else "---\n"))
-        document.data = data
-        return document
-
-    def _library(self, kinds: list[str]) -> dict[str, Any]:
-        if libraries := self._of_kind("Telo.Library"):
-            library: dict[str, Any] = libraries[0].data
-            return library
-        if any(each.data is not None for each in self.documents):
-            raise ManifestError(
-                "it has no Telo.Library, which is where definitions live. If it is an application,"
-                " rename it, or move the source to a folder of its own"
-            )
-        name = as_kind(self._name)
-        metadata = {"name": f"{name}Module" if name in kinds else name, "version": self._version()}
-        library = {"kind": "Telo.Library", "metadata": metadata}
-        self._add(library)
-        return library
-
-    def _version(self) -> str:
-        version = str(self._project.get("version"))
-        return version if re.fullmatch(r"\d+\.\d+\.\d+", version) else "0.1.0"
+        self._slots: dict[Any, Schema] = {}
+        # Where each alias that an interface needs is imported from.
+        self._sources: dict[str, str] = {}
+        self._abstracts: dict[str, InterfaceDescription] = {}
 
     def _serving(self, controller: Controller, names: set[str]) -> list[Document]:
         """The definitions that name it, or else the one that is named after it."""
-        definitions = self._of_kind("Telo.Definition")
+        definitions = self._library.of_kind("Telo.Definition")
         named = {
-            each: {unquote(it.partition("#")[2]) for it in _candidates(each)}
+            each: {unquote(it.partition("#")[2]) for it in candidates_of(each.data)}
             for each in definitions
         }
         found = [each for each in definitions if controller.name in named[each]]
-        alike = [each for each in definitions if _name(each) == controller.kind]
+        alike = [each for each in definitions if name_of(each) == controller.kind]
         if not found and alike and named[alike[0]] & names:
             raise ManifestError(
                 f"the kind {controller.kind} has another controller; give {controller.name}"
@@ -151,16 +115,14 @@ class _Module:
         unnamed = [each for each in definitions if named[each] & {"", "default"}]
         return found or alike or (unnamed if len(names) == len(definitions) == 1 else [])
 
-    def update(self, controllers: list[Controller], functions: bool) -> list[str]:
+    def update(self, functions: bool) -> list[str]:
         """Changes the documents' data, and gives what the author should know."""
-        library, notes = self._library([each.kind for each in controllers]), []
-        names = {each.name for each in controllers}
-        served = {each: self._serving(each, names) for each in controllers}
+        names, notes = {each.name for each in self._controllers}, []
+        served = {each: self._serving(each, names) for each in self._controllers}
         # A project has one bundle. Files beside each other may each have their own.
         ours = [definition for each in served.values() for definition in each]
-        ours += self._of_kind("Telo.Definition") if self._source.is_dir() else []
-        sample: list[re.Match[str]] = next(filter(None, map(_bridged, ours)), [])
-        slots: dict[Any, Schema] = {}
+        ours += self._library.of_kind("Telo.Definition") if self._source.is_dir() else []
+        sample: list[re.Match[str]] = next(filter(None, (bridged(it.data) for it in ours)), [])
         for controller, definitions in served.items():
             capability = controller.capabilities()[0]
             if not definitions and capability == "Telo.Callable" and not functions:
@@ -170,46 +132,85 @@ class _Module:
                 )
                 continue
             if not definitions:
-                definitions.append(self._new_definition(controller))
-            if len(definitions) == 1 and controller.declared.name is not None:
-                self._rename(definitions[0], controller.declared.name, library)
-            exported = _list_at(map_at(library, "exports"), "kinds")
-            exported += [name for name in map(_name, definitions) if name not in exported]
+                definitions.append(self._new_definition(controller, controller.kind))
+            if len(definitions) == 1 and (name := controller.declared.name):
+                self._library.export(name, instead_of=name_of(definitions[0]))
+                map_at(definitions[0].data, "metadata")["name"] = name
             use = "call" if capability == "Telo.Invocable" else "dependency"
-            slots[controller.target] = {"kind": f"Self.{_name(definitions[0])}", "use": use}
+            self._slots[controller.target] = {"kind": f"Self.{name_of(definitions[0])}", "use": use}
         for controller, definitions in served.items():
-            for definition in definitions:
-                capability = _settle_capability(definition.data, controller)
+            for definition, interface in self._with_interfaces(controller, definitions):
+                self._library.export(name_of(definition))
+                capability = settle_capability(definition, controller, interface)
+                parent = "Telo.LogSink" if capability == "Telo.Sink" else None
+                settle_parent(definition, self._kind_of(interface) if interface else parent)
                 self._locate(definition, controller, sample)
-                _merge(definition, controller.derive(capability, slots))
+                merge_into(definition, controller.derive(capability, self._slot_of))
             notes += controller.notes
+        self._library.settle_imports(self._sources)
         for folder in self._folders:
-            pattern = f"{glob.escape(folder.removeprefix('./'))}/**"
-            files = [str(each).removeprefix("./") for each in _list_at(library, "files")]
-            if not any(each.endswith("**") and pattern.startswith(each[:-2]) for each in files):
-                library["files"].append(pattern)
+            self._library.ship(folder)
         return list(dict.fromkeys(notes))
 
-    def _new_definition(self, controller: Controller) -> Document:
-        maps = [each for each in self.documents if isinstance(each.data, dict)]
-        if controller.kind in map(_name, maps):
+    def _new_definition(self, controller: Controller, name: str) -> Document:
+        if self._library.has(name):
             raise ManifestError(
-                f"the name {controller.kind} is taken; give {controller.name} another"
+                f"the name {name} is taken; give {controller.name} another"
                 " with @telo.definition(name=...)"
             )
-        return self._add({"kind": "Telo.Definition", "metadata": {"name": controller.kind}})
+        return self._library.add("Telo.Definition", name)
 
-    def _rename(self, definition: Document, name: str, library: dict[str, Any]) -> None:
-        old, map_at(definition.data, "metadata")["name"] = _name(definition), name
-        if old != name and old in (kinds := _list_at(map_at(library, "exports"), "kinds")):
-            kinds[kinds.index(old)] = name
+    def _with_interfaces(
+        self, controller: Controller, definitions: list[Document]
+    ) -> Iterator[tuple[Document, InterfaceDescription | None]]:
+        """A definition extends one kind, so each further interface gets a definition of its own."""
+        kinds = {self._kind_of(each): each for each in controller.interfaces}
+        stated = [str(each.data.get("extends")) for each in definitions]
+        left = [interface for kind, interface in kinds.items() if kind not in stated]
+        for definition, parent in zip(definitions, stated, strict=True):
+            usual = next(iter(controller.interfaces), None)
+            yield definition, kinds.get(parent) or (left.pop(0) if left else usual)
+        for each in left:
+            name = name_of(definitions[0]) + each.kind.replace(".", "")
+            yield self._new_definition(controller, name), each
+
+    def _slot_of(self, target: Any) -> Schema | None:
+        if interface := interface_of(target):
+            return {"kind": self._kind_of(interface), "use": "dependency"}
+        return self._slots.get(target)
+
+    def _kind_of(self, interface: InterfaceDescription) -> str:
+        """As this module names it, which then imports it or declares it."""
+        alias, _, name = interface.kind.partition(".")
+        if interface.source is not None:
+            alias = self._library.alias_for(interface.source, alias)
+            self._sources[alias] = interface.source
+        elif alias not in self._library.imports and alias != "Telo":
+            alias = "Self"
+            self._declare(name, interface)
+        return f"{alias}.{name}"
+
+    def _declare(self, name: str, interface: InterfaceDescription) -> None:
+        if name in self._abstracts and self._abstracts[name].kind == interface.kind:
+            return
+        found = [each for each in self._library.of_kind("Telo.Abstract") if name_of(each) == name]
+        if name in self._abstracts or (not found and self._library.has(name)):
+            raise ManifestError(
+                f"the name {name} is taken; give the interface {interface.target.__name__} another"
+                " `kind`, or its implementation another name with @telo.definition(name=...)"
+            )
+        self._abstracts[name] = interface
+        abstract = found[0] if found else self._library.add("Telo.Abstract", name)
+        abstract.data["capability"] = interface.capability
+        self._library.export(name)
+        merge_into(abstract, derive_abstract(interface, self._slot_of))
 
     def _locate(
         self, definition: Document, controller: Controller, sample: list[re.Match[str]]
     ) -> None:
         """A candidate that is there stays, since it may be for one platform or another kernel."""
-        listed = _list_at(definition.data, "controllers")
-        own = [each for each in _bridged(definition) if unquote(each[2]) == controller.name]
+        listed = list_at(definition.data, "controllers")
+        own = [each for each in bridged(definition.data) if unquote(each[2]) == controller.name]
         folders = [unquote(each[1]) for each in own or sample]
         fragment = quote(controller.name, safe="")
         if self._bundle is not None and not (
@@ -221,84 +222,29 @@ class _Module:
         else:
             folders = [self._default_folder()]
             wanted = [node_candidate(folders[0], controller.name)]
-        listed[:] = [
-            each for each in listed if each in wanted or not _CANDIDATE.fullmatch(str(each))
-        ]
+        listed[:] = [each for each in listed if each in wanted or not BRIDGED.fullmatch(str(each))]
         listed += [each for each in wanted if each not in listed]
         self._folders |= dict.fromkeys(folders)
 
     def _default_folder(self) -> str:
         """A bundle that is listed for a native kernel serves the Node kernel too."""
-        listed = [each for it in self._of_kind("Telo.Definition") for each in _candidates(it)]
-        if found := next(filter(None, map(_LIBRARY.match, listed)), None):
+        listed = [
+            each
+            for it in self._library.of_kind("Telo.Definition")
+            for each in candidates_of(it.data)
+        ]
+        if found := next(filter(None, map(NATIVE.match, listed)), None):
             return unquote(found[1])
         return f"./native/{'_'.join(re.findall('[a-z0-9]+', self._name.lower())) or 'bundle'}"
 
-    def orphans(self, controllers: list[Controller]) -> list[str]:
+    def orphans(self) -> list[str]:
         """The kinds that look in this source's bundle for a controller that it lacks."""
-        names = {each.name for each in controllers}
+        names = {each.name for each in self._controllers}
         return [
-            _name(definition)
-            for definition in self._of_kind("Telo.Definition")
+            name_of(definition)
+            for definition in self._library.of_kind("Telo.Definition")
             if any(
                 unquote(each[1]) in self._folders and unquote(each[2]) not in names
-                for each in _bridged(definition)
+                for each in bridged(definition.data)
             )
         ]
-
-
-def _settle_capability(data: dict[str, Any], controller: Controller) -> str:
-    possible = controller.capabilities()
-    if "extends" in data and "capability" not in data:
-        return possible[0]
-    if data.get("capability") not in possible:
-        data["capability"] = possible[0]
-    if data["capability"] == "Telo.Sink":
-        data.setdefault("extends", "Telo.LogSink")
-    return str(data["capability"])
-
-
-def _merge(definition: Document, derived: dict[str, Any]) -> None:
-    data, merge = definition.data, Merge(definition.marked)
-    merge.notes(map_at(data, "metadata"), derived["metadata"], ("metadata",))
-    if data.get("capability") == "Telo.Sink" and "properties" in derived["schema"]:
-        for key in map_at(data, "schema").get("properties", {}).keys() & SINKS_KEYS:
-            derived["schema"]["properties"].setdefault(key, {})
-    data["schema"] = merge.schema(data.get("schema"), derived["schema"], ("schema",))
-    for key in ("status", "inputType", "outputType"):
-        _merge_type(data, key, derived.get(key, {}), merge)
-    if "params" in derived:
-        written = {
-            each.get("name"): each for each in _list_at(data, "params") if isinstance(each, dict)
-        }
-        data["params"] = []
-        for index, each in enumerate(derived["params"]):
-            old = {k: v for k, v in written.get(each["name"], {}).items() if k != "optional"}
-            schema = merge.schema(old.get("schema"), each["schema"], ("params", index, "schema"))
-            data["params"].append(old | each | {"schema": schema})
-        returns = map_at(data, "returns")
-        returns["schema"] = merge.schema(
-            returns.get("schema"), derived["returns"], ("returns", "schema")
-        )
-    merge.throws(data, derived["throws"])
-    definition.to_mark = merge.to_mark
-
-
-def _merge_type(data: dict[str, Any], key: str, derived: Schema, merge: Merge) -> None:
-    """It goes once nothing is left of it."""
-    stated = data.get(key, {} if key == "status" else {"kind": "Telo.JsonSchema"})
-    # A type that is named, here or in another module, is the author's own choice.
-    if not isinstance(stated, dict) or ("kind" in stated and "name" in stated):
-        return
-    if "kind" in stated:
-        before = stated.get("schema")
-        after = merge.schema(before, derived, (key, "schema"))
-        stated = stated | {"schema": after}
-    else:
-        # Without a keyword that Telo knows, it is a map of fields' schemas.
-        before = stated if key == "status" or not derived or "type" in stated else {}
-        stated = after = merge.schema(before, derived, (key,))
-    if after:
-        data[key] = stated
-    elif before:
-        del data[key]
