@@ -19,10 +19,11 @@ def launch(bundle: str, script: list[str]) -> None:
     runtime = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     sys.path.append(runtime)
     from telo_abi.interpreter.environment import activate
+    from telo_abi.interpreter.origins import with_current_source
     from telo_abi.interpreter.settings import read_settings
 
     sys.path.pop()
-    settings = read_settings(bundle)
+    settings = with_current_source(bundle, read_settings(bundle))
     activate(bundle, settings, guest=False)
     if script:
         os.execv(sys.executable, [sys.executable, *script])

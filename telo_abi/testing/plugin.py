@@ -1,18 +1,21 @@
-"""The pytest plugin: the `kernel` fixture, its options, and its part in reports and debugging."""
+"""The pytest plugin: its fixtures, their options, and their part in reports and debugging."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import pytest
 
 from telo_abi.runtime.errors import FAILURE_OBSERVERS
 from telo_abi.runtime.logs.routing import level_name
+from telo_abi.testing.applications import NO_TELO, Application, find_telo
 from telo_abi.testing.bindings import CARRIERS
 from telo_abi.testing.debugging import prompted
 from telo_abi.testing.kernel import Kernel
 
 _KERNEL = pytest.StashKey[Kernel]()
+_APPLICATIONS = pytest.StashKey[list[Application]]()
 _TERMINAL = pytest.StashKey[tuple[int, int]]()
 _MOST_RECORDS = 200
 
@@ -69,6 +72,9 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     kernel = item.stash.get(_KERNEL, None)
     if report.failed and kernel is not None and (text := "\n".join(_logged(kernel))):
         report.sections.append(("Captured telo log", text))
+    for each in item.stash.get(_APPLICATIONS, []) if report.failed else ():
+        lines = each.output.splitlines()[-_MOST_RECORDS:]
+        report.sections.append((f"Captured output of {each.manifest.name}", "\n".join(lines)))
     if report.when == "teardown" and kernel is not None:
         del item.stash[_KERNEL]
 
@@ -113,3 +119,22 @@ def kernel(_telo_carrier: str, request: pytest.FixtureRequest) -> Iterator[Kerne
             made._options["terminal"] = _terminal(request.config)
         request.node.stash[_KERNEL] = made
         yield made
+
+
+@pytest.fixture
+def telo_app(request: pytest.FixtureRequest) -> Iterator[Callable[..., Application]]:
+    """Starts an application under Telo's own kernel, from a manifest, and stops it afterwards.
+
+    It takes the arguments of `Application`. A relative path starts at pytest's root folder.
+    """
+    if find_telo() is None:
+        pytest.skip(NO_TELO)
+    started = request.node.stash[_APPLICATIONS] = list[Application]()
+
+    def start(manifest: str | os.PathLike[str] = "app.yaml", **options: Any) -> Application:
+        application = Application(request.config.rootpath / manifest, **options)
+        started.append(stack.enter_context(application))
+        return application
+
+    with ExitStack() as stack:
+        yield start

@@ -60,7 +60,7 @@ def manifest_of(source: Path) -> Path | None:
     return next(filter(None, found), None)
 
 
-def _entry_points(pyproject: Path | None) -> dict[str, str]:
+def entry_points_of(pyproject: Path | None) -> dict[str, str]:
     """None of its faults is reported here, since loading the project does that."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         if pyproject is not None:
@@ -86,7 +86,7 @@ def listing_in(source: Path, name: str) -> Listing:
     """Of the controller that a source lists by that name. "default" is its only one."""
     code = code_of(source)
     is_project = code.is_dir()
-    listed = list(_entry_points(code / "pyproject.toml")) if is_project else _decorated(code)
+    listed = list(entry_points_of(code / "pyproject.toml")) if is_project else _decorated(code)
     if name in ("", "default"):
         names = listed if len(listed) == 1 else []
     else:
@@ -107,11 +107,11 @@ def listing_of(controller: Any) -> Listing:
     # A project that is installed, and not in place, is found from where its tests are run.
     for start in (file.parent, Path.cwd()):
         pyproject = _nearest(start, "pyproject.toml")
-        listed = _entry_points(pyproject)
+        listed = entry_points_of(pyproject)
         names = [name for name, target in listed.items() if _imported(target) is controller]
         if pyproject is not None and names:
             return Listing(_nearest(pyproject.parent, MANIFEST), names, len(listed) == 1, True)
-    if _entry_points(_nearest(file.parent, "pyproject.toml")):
+    if entry_points_of(_nearest(file.parent, "pyproject.toml")):
         return Listing(None, [])
     members = getattr(module, "__dict__", {}).copy()
     names = [name for name, value in members.items() if value is controller]

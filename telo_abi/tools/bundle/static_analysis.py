@@ -120,6 +120,25 @@ def _names_in(file: Path, importers: tuple[Path, ...] = ()) -> dict[str, bool]:
     return names
 
 
+def marked_in(tree: ast.Module) -> list[str]:
+    """The controllers that a module itself makes with our functions, and wraps no further."""
+    origins, names, wrapped = _origins(tree), [], set()
+
+    def is_mark(node: ast.expr, *others: str) -> bool:
+        called = _dotted(node, origins)
+        return called[0] == "telo_abi" and called[-1] in (*_MARKS, *others)
+
+    for node in _top_level(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names += [node.name] if any(map(is_mark, node.decorator_list)) else []
+        elif isinstance(node, ast.Assign) and isinstance(call := node.value, ast.Call):
+            made = [each.id for each in node.targets if isinstance(each, ast.Name)]
+            if call.args and is_mark(call, "definition"):
+                names += made
+                wrapped |= {ast.unparse(call.args[0])}.difference(made)
+    return [name for name in dict.fromkeys(names) if name not in wrapped]
+
+
 def controllers_of(source: Path) -> list[str]:
     """Those that a project lists, or that a single file marks in plain sight."""
     catalog = load_source(source)

@@ -6,7 +6,7 @@ import click
 
 from telo_abi.protocol.version import VERSION
 
-_COMMANDS = ["new", "run", "manifest", "bundle", "host", "doctor", "conform"]
+_COMMANDS = ["new", "dev", "run", "manifest", "bundle", "host", "doctor", "conform"]
 
 
 class _LazyGroup(click.Group):

@@ -1,6 +1,7 @@
 """`telo-py bundle`."""
 
 import os
+import time
 from pathlib import Path
 
 import click
@@ -14,7 +15,8 @@ from telo_abi.tools.bundle.layout import ABIS, BundleError
 from telo_abi.tools.bundle.report import describe, manifest_lines
 from telo_abi.tools.bundle.standalone import Recipe, seal
 from telo_abi.tools.bundle.targets import GLIBC, Target, read_target
-from telo_abi.tools.cli.manifest import drift_warning
+from telo_abi.tools.cli.manifest import drift_warning, name_unlisted
+from telo_abi.tools.development.origins import record_origin
 
 _MANAGED = "uv"
 
@@ -123,6 +125,7 @@ def command(
             "--editable installs nothing, so it takes no --requirements, --platform, --python,"
             " --glibc, --find-links or --with-python"
         )
+    name_unlisted(source)
     try:
         if editable:
             artifact = write_editable(source, output, abi)
@@ -140,7 +143,9 @@ def command(
             raise BundleError(f"--find-links: there is no {missing[0]}")
         recipe, bundles = Recipe(source, abi, requirements, places, pythons, glibc), []
         for target, folder in zip(targets, _folders(targets, output), strict=True):
+            began = time.time_ns()
             bundles.append(seal(recipe, target, folder))
+            record_origin(bundles[-1], source, began)
             click.echo(describe(bundles[-1]), err=True)
     except (SourceError, BundleError, OSError) as error:
         raise click.ClickException(str(error)) from None

@@ -1,6 +1,5 @@
 """`telo-py doctor`."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -15,6 +14,7 @@ from telo_abi.interpreter.settings import PYTHON, read_settings
 from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.errors import Error
 from telo_abi.testing import Kernel
+from telo_abi.testing.applications import find_telo
 from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.standalone import sealed_settings
 
@@ -49,7 +49,7 @@ def _report_node() -> None:
         click.echo(f"Node:        {node} ({version}){advice}")
     else:
         click.echo(f"Node:        not on PATH; {need}")
-    if telo := shutil.which(os.environ.get("TELO_CLI") or "telo"):
+    if telo := find_telo():
         click.echo(f"telo:        {telo} ({_version_of(telo)})")
     else:
         click.echo("telo:        not on PATH; install it with `npm install -g @telorun/cli`")

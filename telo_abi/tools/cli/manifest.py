@@ -11,6 +11,7 @@ import click
 
 from telo_abi.runtime.errors import Error, author_traceback
 from telo_abi.runtime.loading.sources import SourceError
+from telo_abi.tools.manifest.entry_points import unlisted
 from telo_abi.tools.manifest.errors import ManifestError
 from telo_abi.tools.manifest.updating import Update, controllers_of, manifest_of, plan
 
@@ -84,6 +85,11 @@ def run_apart(source: Path, *options: str) -> "subprocess.CompletedProcess[str]"
     )
 
 
+def name_unlisted(source: Path) -> None:
+    for each in unlisted(source):
+        click.echo(f"Warning: {each}", err=True)
+
+
 def drift_warning(source: Path) -> str | None:
     """For `bundle`, which must go on even if the source cannot be imported here."""
     if not manifest_of(source).is_file():
@@ -116,11 +122,13 @@ Examples:
     help="The bundle's folder.  [default: the one that telo.yaml names, or native/NAME]",
 )
 @click.option("--functions", is_flag=True, help="Define callables too, which Telo 0.81 refuses.")
-def command(source: Path, check: bool, bundle: Path | None, functions: bool) -> None:
+@click.option("-q", "--quiet", is_flag=True, help="Say nothing if the two agree.")
+def command(source: Path, check: bool, bundle: Path | None, functions: bool, quiet: bool) -> None:
     """Write or update telo.yaml beside SOURCE, from its controllers' hints and docstrings.
 
     Comments, and whatever the code does not say, are kept.
     """
+    name_unlisted(source)
     update = _plan(source, bundle, functions)
     difference = _difference(update)
     for note in update.notes:
@@ -134,5 +142,5 @@ def command(source: Path, check: bool, bundle: Path | None, functions: bool) -> 
     if update.after != update.before:
         _write(update)
         click.echo(f"Wrote {update.path}.", err=True)
-    elif not difference:
+    elif not (difference or quiet):
         click.echo(f"{update.path} agrees with the code.", err=True)

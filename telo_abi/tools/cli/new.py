@@ -45,10 +45,12 @@ def _names(folder: str) -> dict[str, str]:
     epilog="""\b
 Examples:
   telo-py new greeter
+  telo-py new shop --web
   telo-py new ."""
 )
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-def command(folder: Path) -> None:
+@click.option("--web", is_flag=True, help="Make the controller a FastAPI application.")
+def command(folder: Path, web: bool) -> None:
     """Start a project in FOLDER, with one controller, its test and an application that uses it.
 
     No file is overwritten.
@@ -62,19 +64,22 @@ def command(folder: Path) -> None:
         if present := next(filter(os.path.lexists, files), None):
             raise click.ClickException(f"{present} exists already; choose another folder")
         for path, template in files.items():
-            text = Template((_TEMPLATES / template).read_text(encoding="utf-8")).substitute(names)
+            variant = _TEMPLATES / "web" / template
+            chosen = variant if web and variant.exists() else _TEMPLATES / template
+            text = Template(chosen.read_text(encoding="utf-8")).substitute(names)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise click.ClickException(str(error)) from None
-    derived = run_apart(folder.resolve(), f"--bundle={folder.resolve() / bundle}")
-    if derived.returncode:
-        raise click.ClickException(f"telo.yaml could not be derived: {derived.stderr.strip()}")
+    # FastAPI may not be installed yet, and `telo-py dev` derives the manifest once it is.
+    if (done := run_apart(folder.resolve())).returncode and not web:
+        raise click.ClickException(f"telo.yaml could not be derived: {done.stderr.strip()}")
     click.echo(
         f"Made {names['project']}. Next:\n"
         f"  cd {shlex.quote(str(folder))}\n"
+        f"  telo-py dev    # run it under Telo, with the current code after each save\n"
+        "Test it with:\n"
         "  pytest\n"
-        """  telo-py run . --input '{"name": "Ada"}'\n"""
-        f"  telo-py bundle . -o {bundle}\n"
-        "  telo run app.yaml"
+        "Make the folder to ship with:\n"
+        f"  telo-py bundle . -o {bundle}"
     )

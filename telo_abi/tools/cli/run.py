@@ -16,6 +16,7 @@ from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.cli.console import ConsoleKernel
 from telo_abi.tools.cli.documents import read_document
 from telo_abi.tools.cli.lifecycle import NO_INPUTS, Lifecycle
+from telo_abi.tools.cli.manifest import name_unlisted
 from telo_abi.tools.cli.supervisor import Supervisor
 from telo_abi.tools.cli.trace import Trace
 from telo_abi.tools.cli.watching import Watcher
@@ -103,6 +104,7 @@ def command(
     """
     if config == inputs == "-":
         raise click.UsageError("only one of --config and --input can be read from stdin")
+    name_unlisted(source)
     chosen = _carrier_for(source, carrier)
 
     def prepare() -> Lifecycle:

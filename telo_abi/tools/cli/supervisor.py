@@ -66,7 +66,7 @@ class Supervisor:
         return 128 + self._signal if self._signal else status
 
     def _watch(self, watcher: Watcher) -> None:
-        while (path := watcher.next_change(self._interrupted)) is not None:
+        for path, *_ in watcher.changes(self._interrupted):
             _say(f"{os.path.relpath(path)} has changed. Restarting.")
             self._outdated.set()
             if (current := self._current) is not None:
