@@ -1,4 +1,4 @@
-"""Telo controllers in plain Python. The names here and `telo_abi.testing` are the public API."""
+"""Telo controllers in plain Python. The public API is here, in `kinds` and in `testing`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
     from telo_abi.authoring.fields import Accessor, Expr, Module, Text
     from telo_abi.authoring.handler_sinks import sink
+    from telo_abi.authoring.hints import converter, json_schema
+    from telo_abi.authoring.interfaces import Interface, method
     from telo_abi.authoring.needs import Need
     from telo_abi.authoring.references import Ref
     from telo_abi.authoring.regions import CancellationSource, Span, Zone
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from telo_abi.authoring.sinks import BatchSink
     from telo_abi.authoring.tokens import CancellationToken
     from telo_abi.runtime.loading.declarations import Bindings, Keywords, Slot, definition
+    from telo_abi.values.plain_json import Json
 else:
     # Many controllers use none of those, and start sooner for not importing them.
     _ON_FIRST_USE = {
@@ -33,6 +36,8 @@ else:
         "authoring.facilities": ["Analysis", "Child", "Diagnostic", "File", "Writer"],
         "authoring.fields": ["Accessor", "Expr", "Module", "Text"],
         "authoring.handler_sinks": ["sink"],
+        "authoring.hints": ["converter", "json_schema"],
+        "authoring.interfaces": ["Interface", "method"],
         "authoring.needs": ["Need"],
         "authoring.references": ["Ref"],
         "authoring.regions": ["CancellationSource", "Span", "Zone"],
@@ -40,6 +45,7 @@ else:
         "authoring.sinks": ["BatchSink"],
         "authoring.tokens": ["CancellationToken"],
         "runtime.loading.declarations": ["Bindings", "Keywords", "Slot", "definition"],
+        "values.plain_json": ["Json"],
     }
 
     def __getattr__(name: str) -> object:
@@ -72,7 +78,9 @@ __all__ = [
     "Error",
     "Expr",
     "File",
+    "Interface",
     "Issue",
+    "Json",
     "Keywords",
     "Map",
     "Module",
@@ -95,8 +103,11 @@ __all__ = [
     "batched",
     "codes",
     "controller",
+    "converter",
     "definition",
     "function",
+    "json_schema",
+    "method",
     "register_type",
     "sink",
 ]

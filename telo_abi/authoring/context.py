@@ -12,7 +12,7 @@ from telo_abi.authoring.effects import Effect
 from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
 from telo_abi.authoring.fields import Module
 from telo_abi.authoring.needs import Need
-from telo_abi.authoring.references import R, Ref, dispatch
+from telo_abi.authoring.references import R, Ref, converter_for, dispatch
 from telo_abi.authoring.regions import (
     CancellationSource,
     Hold,
@@ -159,7 +159,7 @@ class Context:
     @operation
     async def invoke(self, kind: str, name: str, inputs: Any = None, *, returns: Any = None) -> Any:
         """Invoke a resource by name. `returns` is a type hint that converts the result."""
-        return await dispatch(self._instance, (kind, name), inputs, returns)
+        return await dispatch(self._instance, (kind, name), inputs, converter_for(returns))
 
     @operation
     async def run(self, kind: str, name: str) -> None:

@@ -13,7 +13,7 @@ from telo_abi.runtime.errors import Error, refusal_of
 from telo_abi.runtime.exchange.records import Handle, Resolution
 from telo_abi.runtime.streams.outgoing import Outgoing
 from telo_abi.values import Hintable
-from telo_abi.values.convert import converter
+from telo_abi.values.convert import Convert, converter
 from telo_abi.values.errors import FrameError
 
 R = TypeVar("R")
@@ -38,11 +38,14 @@ def converting_instance() -> Instance:
     return scope.owner
 
 
+def converter_for(returns: Any) -> Convert | None:
+    return None if returns is None else _converter(returns)
+
+
 async def dispatch(
-    instance: Instance, target: Handle | tuple[str, str], inputs: Any, returns: Any
+    instance: Instance, target: Handle | tuple[str, str], inputs: Any, convert: Convert | None
 ) -> Any:
-    convert = None if returns is None else _converter(returns)
-    _check_for_deadlock(instance, target)
+    check_for_deadlock(instance, target)
     inputs = {} if inputs is None else inputs
     streams = Outgoing(instance.shared.channels, instance)
     result = await instance.client.invoke(target, inputs, streams)
@@ -57,7 +60,7 @@ async def dispatch(
         CURRENT.reset(outer)
 
 
-def _check_for_deadlock(instance: Instance, target: Handle | tuple[str, str]) -> None:
+def check_for_deadlock(instance: Instance, target: Handle | tuple[str, str]) -> None:
     """Law 6, for a resource at its limit that one of its own running calls would wait for."""
     scope, own = live_scope(instance), instance.handle
     if isinstance(target, tuple):
@@ -160,7 +163,9 @@ class Ref(Hintable, Generic[Local]):
     @operation
     async def invoke(self, inputs: Any = None, *, returns: Any = None) -> Any:
         """Dispatch to it. `returns` is a type hint that converts the result."""
-        return await dispatch(self._instance, self._resolve()["target"], inputs, returns)
+        return await dispatch(
+            self._instance, self._resolve()["target"], inputs, converter_for(returns)
+        )
 
     @operation
     async def run(self) -> None:

@@ -11,6 +11,7 @@ from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import EITHER, Message
 from telo_abi.protocol.shapes import as_name
 from telo_abi.runtime.errors import SUSPENDED, TRUNCATED, Body, Error, Violation
+from telo_abi.runtime.loading.decorators import interfaces_of
 from telo_abi.testing.bindings import CARRIERS, Binding, bind
 from telo_abi.testing.catalog import purl_of
 from telo_abi.testing.children import ChildRun
@@ -18,6 +19,7 @@ from telo_abi.testing.contracts import Contract
 from telo_abi.testing.controls import Controls
 from telo_abi.testing.debugging import prompted
 from telo_abi.testing.definitions import contract_of
+from telo_abi.testing.methods import ObjectStub
 from telo_abi.testing.projects import Listing, listing_in, listing_of
 from telo_abi.testing.resources import Resource
 from telo_abi.testing.schemas import UNRESOLVABLE
@@ -124,6 +126,7 @@ class Kernel(Controls):
         if listing is not None and defined is None and "call" not in bound["entryPoints"]:
             self._on_undefined(listing)
         resource = Resource(state, self._resources, kind, name, dict(config or {}), contract)
+        resource._interfaces = interfaces_of(controller)
         resource._create(bound["controller"])
         return resource
 
@@ -139,10 +142,20 @@ class Kernel(Controls):
         return self.create(controller, config).start()
 
     def stub(
-        self, function: Callable[[Any], Any], *, kind: str = "Test.Stub", name: str | None = None
+        self,
+        function: Any,
+        *,
+        implements: type | tuple[type, ...] = (),
+        kind: str | None = None,
+        name: str | None = None,
     ) -> Stub:
-        """A resource played by a function of its inputs, which may return a Future."""
-        return Stub(self._state, function, kind, name)
+        """A resource played by a function of its inputs, which may return a Future.
+
+        With `implements`, it is played by an object that has the methods of those interfaces.
+        """
+        if implements:
+            return ObjectStub(self._state, function, implements, kind, name)
+        return Stub(self._state, function, kind or "Test.Stub", name)
 
     def suspend(self, message: str = "the run has parked") -> NoReturn:
         """Call it in a stub, to answer that dispatch with the suspension signal."""

@@ -6,9 +6,11 @@ from typing import Any, Self
 
 from telo_abi.kernel.effects import EffectFrames
 from telo_abi.kernel.futures import follow
+from telo_abi.protocol.link import INCOMPATIBLE
 from telo_abi.runtime.errors import Body, Error
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.testing.contracts import Contract
+from telo_abi.testing.methods import Methods
 from telo_abi.testing.standins import Fulfilment
 from telo_abi.testing.state import CancellationSource, State
 from telo_abi.testing.targets import Target
@@ -67,6 +69,8 @@ class Resource(Target):
         self._manifest = {**contract.configuration(config), **self._manifest}
         self._entry_points = []
         self._created: Body = {}
+        self._interfaces: tuple[Any, ...] = ()
+        self._methods: list[str] = []
         self._effects = EffectFrames(state.session, self._id, self.name, state.pool.run)
         self._effects.on_revert = self._note_reverted
         self._boot = CancellationSource(state)
@@ -118,6 +122,8 @@ class Resource(Target):
             self._forget()
             raise
         self._entry_points = self._created["entryPoints"]
+        if state.endpoint.extended:
+            self._methods = [each["name"] for each in self._ask("Controller.Methods")["methods"]]
 
     def _keep(self, purpose: str, chunk: bytes) -> None:
         setattr(self, purpose, getattr(self, purpose) + chunk)
@@ -202,6 +208,15 @@ class Resource(Target):
 
         return follow(answer, Future(), checked)
 
+    def _method_names(self) -> list[str]:
+        return self._methods + ["invoke"] * ("invoke" in self._entry_points)
+
+    def _call_method(self, request: Body, context: Body) -> "Future[Any]":
+        if request["method"] == "invoke":
+            return self._invoke(next(iter(request["args"]), {}), context)
+        answer = self._send("Controller.Method", **request, context=self._context(context))
+        return follow(answer, Future(), lambda body: body.get("result"))
+
     def _result(self, value: Any) -> Any:
         return self._contract.result(self._state.channels.with_streams(value))
 
@@ -219,6 +234,20 @@ class Resource(Target):
     def invoke(self, inputs: Any = None) -> Any:
         """Invoke it, and return the result. A failure is raised as a `telo.Error`."""
         return self.begin(inputs).result()
+
+    @property
+    def methods(self) -> Any:
+        """The methods of its interfaces, as in `resource.methods.get("key")`. Each call waits."""
+        state = self._state
+        if not state.endpoint.extended:
+            raise Error(INCOMPATIBLE, "a kernel without the extension cannot call a method")
+
+        def call(request: Body) -> Any:
+            source = CancellationSource(state)
+            answer = self._call_method(request, source.context())
+            return state.waits.result(answer, f"the method {request['method']} of {self.name!r}")
+
+        return Methods(self._interfaces, self._method_names(), call)
 
     def provide(self) -> Any:
         """The value that it provides."""

@@ -89,13 +89,33 @@ def _named(state: State, value: Any) -> Target:
     return target
 
 
-@_serves("Dispatch.Invoke", "Dispatch.InvokeResolved")
-def _dispatch(state: State, resource: Resource, body: Body) -> "Future[Any]":
-    inputs = state.channels.with_streams(body["inputs"])
+def _target_of(state: State, body: Body) -> Target:
     target = _named(state, body["target"]["ref"] if "target" in body else body)
     if body.get("target", target._handle)["id"] != target._id:
         raise Violation(f"there is no instance {body['target']['id']!r}")
-    outcome = target._invoke(inputs, context_in(body))
+    return target
+
+
+@_serves("Ref.Methods")
+def _methods(state: State, resource: Resource, body: Body) -> Body:
+    present = _target_of(state, body)._method_names()
+    return {"methods": [name for name in body["names"] if name in present]}
+
+
+@_serves("Dispatch.Method")
+def _dispatch_method(state: State, resource: Resource, body: Body) -> "Future[Any]":
+    target = _target_of(state, body)
+    if body["method"] not in target._method_names():
+        raise Violation(f"{target.name!r} has no method {body['method']!r}")
+    request: Body = {key: body[key] for key in ("method", "args", "absent") if key in body}
+    outcome = target._call_method(request, context_in(body))
+    return follow(outcome, Future(), lambda result: {"result": state.outbound(result)})
+
+
+@_serves("Dispatch.Invoke", "Dispatch.InvokeResolved")
+def _dispatch(state: State, resource: Resource, body: Body) -> "Future[Any]":
+    inputs = state.channels.with_streams(body["inputs"])
+    outcome = _target_of(state, body)._invoke(inputs, context_in(body))
     return follow(outcome, Future(), lambda result: {"result": state.outbound(result)})
 
 

@@ -28,6 +28,9 @@ class Stub(Target):
 
     def _invoke(self, inputs: Any, context: Body) -> "Future[Any]":
         self.calls.append(inputs)
+        return self._run_function(inputs, context)
+
+    def _run_function(self, inputs: Any, context: Body) -> "Future[Any]":
         outcome = self._state.pool.run(self._function, inputs)
         if (source := self._state.sources.get(context["cancellation"]["source"])) is not None:
             follow(source.tripped, outcome)

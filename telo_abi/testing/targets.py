@@ -28,5 +28,11 @@ class Target:
     def _invoke(self, inputs: Any, context: Body) -> "Future[Any]":
         raise NotImplementedError
 
+    def _method_names(self) -> list[str]:
+        return []
+
+    def _call_method(self, request: Body, context: Body) -> "Future[Any]":
+        raise NotImplementedError
+
     def _run(self, context: Body) -> "Future[Any]":
         return self._invoke({}, context)

@@ -10,13 +10,12 @@ from types import NoneType
 from typing import Any
 
 from telo_abi.values import forms
-from telo_abi.values._codec import decode, encode
 from telo_abi.values.dumpers import dumper
 from telo_abi.values.errors import FrameError
 from telo_abi.values.forms import Form
 from telo_abi.values.leaves import is_option, keep
 from telo_abi.values.lowering import lower
-from telo_abi.values.plain_json import LARGEST_EXACT, JsonHint, with_doubles
+from telo_abi.values.plain_json import LARGEST_EXACT, JsonHint, copied, with_doubles
 from telo_abi.values.records import is_typed_dict
 from telo_abi.values.refusals import NAMES, Place, fail, mismatch, pointer_to
 from telo_abi.values.stand_ins import in_order
@@ -174,7 +173,7 @@ _SCALARS: dict[Any, Dump] = {
 
 def _json(value: Any, place: Place) -> Any:
     try:
-        return with_doubles(decode(encode(value, lower)))
+        return with_doubles(copied(value, lower))
     except FrameError as error:
         raise FrameError(error.code, error.reason, pointer_to(place) + error.path) from None
 

@@ -1,27 +1,18 @@
 """`telo.Json`: data in which, as in JSON, a number is just a number."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from telo_abi.values._codec import decode, encode, whole_numbers
 from telo_abi.values.scalars import Hintable
 
 # Past this, a double no longer holds every whole number.
 LARGEST_EXACT = 2**53
 
 
-def with_ints(value: Any) -> Any:
-    """Each whole double becomes an int. Lists and dicts are changed in place."""
-    kind = type(value)
-    if kind is float:
-        return int(value) if value.is_integer() and abs(value) <= LARGEST_EXACT else value
-    if kind is dict or kind is list:
-        for key, each in value.items() if kind is dict else enumerate(value):
-            inner = type(each)
-            if inner is float:
-                if each.is_integer() and -LARGEST_EXACT <= each <= LARGEST_EXACT:
-                    value[key] = int(each)
-            elif inner is dict or inner is list:
-                with_ints(each)
-    return value
+def copied(value: Any, lower: Callable[[Any], Any]) -> Any:
+    """The plain data that the other end would get, with each map's keys in their order."""
+    return decode(encode(value, lower, True), lambda entry, data: None)
 
 
 def with_doubles(value: Any) -> Any:
@@ -39,11 +30,11 @@ class JsonHint(Hintable):
 
     @classmethod
     def _from_telo(cls, value: Any, pointer: str) -> Any:
-        return with_ints(value)
+        return whole_numbers(value)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> dict[str, Any]:
-        function = {"type": "no-info", "function": with_ints}
+        function = {"type": "no-info", "function": whole_numbers}
         return {"type": "function-before", "function": function, "schema": {"type": "any"}}
 
 

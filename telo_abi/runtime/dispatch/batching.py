@@ -12,6 +12,7 @@ from telo_abi.runtime.concurrency.scopes import Owner, Scope
 from telo_abi.runtime.concurrency.work import PAUSED, Work, as_it_is
 from telo_abi.runtime.concurrency.workers import Job, Lane
 from telo_abi.runtime.dispatch.calls import Call
+from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.dispatch.limits import Limiter
 from telo_abi.runtime.errors import PANIC, Cancelled, Error
 from telo_abi.runtime.loading.decorators import Limits
@@ -26,10 +27,14 @@ _MOST_BATCHES = 32
 class Batcher(Limiter):
     """Here `concurrency` counts batches. Without it, only a full batch starts beside another."""
 
-    def __init__(self, owner: Owner, limits: Limits, entry: Entry, batch: Batch) -> None:
+    def __init__(
+        self, owner: Instance, limits: Limits, entry: Entry, batch: Batch, shared: Limiter | None
+    ) -> None:
+        """`shared` has the places of a resource that has other handlers too."""
         super().__init__(owner.label, limits)
         self._owner = owner
         self._entry = entry
+        self._shared = shared
         self._batch = batch
         self._max_size: int = batch.settings.max_size
         self._max_wait: float = batch.settings.max_wait
@@ -94,7 +99,11 @@ class Batcher(Limiter):
 
     def _start_what_is_due(self) -> None:
         while (batch := self._next_batch()) is not None:
-            batch.start(self._entry)
+            start = functools.partial(batch.start, self._entry)
+            if self._shared is None:
+                start()
+            else:
+                self._shared.start_batch(batch, self._owner.shared.channels, start)
 
     def _next_batch(self) -> "_RunningBatch | None":
         with self._filling_lock:

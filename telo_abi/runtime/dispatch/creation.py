@@ -12,9 +12,10 @@ from telo_abi.runtime.dispatch.observers import observer_for
 from telo_abi.runtime.dispatch.sessions import Session, remember
 from telo_abi.runtime.dispatch.state import CarrierState
 from telo_abi.runtime.errors import CANCELLED, INVALID, Body, Error, Violation, failure, summary
+from telo_abi.runtime.loading.arguments import Composed
 from telo_abi.runtime.loading.decorators import Limits
 from telo_abi.runtime.loading.descriptions import ControllerDescription
-from telo_abi.runtime.loading.entries import Entry, Supplies
+from telo_abi.runtime.loading.entries import METHOD, Entry, Supplies
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.runtime.logs.routing import package_of
 from telo_abi.runtime.logs.sinks import TEARDOWN_PRIORITY, SinkQueue
@@ -87,7 +88,7 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
             )
     manifest, schema = instance.creation["manifest"], instance.creation.get("inputType")
     contract = None
-    if schema is not None and "invoke" in controller.methods:
+    if schema is not None and "invoke" in controller.entry_points():
         contract = contract_converter(schema, lambda id: Stream._from_telo(id, ""))
     context = functools.cache(functools.partial(state.make_context, instance))
     supplies = Supplies(instance.label, manifest, context, contract)
@@ -103,7 +104,8 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
         if not isinstance(priority, int) or isinstance(priority, bool):
             raise Error(INVALID, f"`teardown_priority` of {controller.name} must be an int")
         answer["teardownPriority"] = instance.teardown_priority = priority
-    _limit(instance, limits, entries.get("invoke"))
+    _limit(instance, limits, entries)
+    _check_fields(instance, entries)
     instance.observer = observer_for(instance)
     instance.entries.update(entries)
     for warning in (*controller.warnings, *controller.unknown_keys(supplies)):
@@ -111,15 +113,37 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
     return answer
 
 
-def _limit(instance: Instance, limits: Limits, invoke: Entry | None) -> None:
-    if invoke is not None and invoke.batch is not None:
-        from telo_abi.runtime.dispatch.batching import Batcher
+def _check_fields(instance: Instance, entries: dict[str, Entry]) -> None:
+    """Now, and again before `init`, since a kernel may make a field's resource only in between."""
+    checks, instance.start_checks = instance.start_checks, None
 
-        instance.parts[Limiter] = Batcher(instance, limits, invoke, invoke.batch)
-    elif limits != Limits():
+    def check(_: None) -> None:
+        for each in checks or ():
+            each()
+
+    if checks:
+        check(None)
+        init = entries.get("init")
+        entries["init"] = (
+            Entry(check, False, False, "")
+            if init is None
+            else init._replace(run=Composed(check, init.run).run)
+        )
+
+
+def _limit(instance: Instance, limits: Limits, entries: dict[str, Entry]) -> None:
+    handlers = [it for name, it in entries.items() if name == "invoke" or name.startswith(METHOD)]
+    batched = [(each, each.batch) for each in handlers if each.batch is not None]
+    shared = None
+    if (limits != Limits() and not batched) or (batched and len(handlers) > 1):
         if limits.queue is not None and limits.concurrency is None:
             limits = limits._replace(concurrency=instance.calls.limit)
-        instance.parts[Limiter] = Limiter(instance.label, limits)
+        instance.parts[Limiter] = shared = Limiter(instance.label, limits)
+    for entry, batch in batched:
+        from telo_abi.runtime.dispatch.batching import Batcher
+
+        instance.batchers[entry.run] = batcher = Batcher(instance, limits, entry, batch, shared)
+        instance.parts.setdefault(Limiter, batcher)
     if limits.concurrency is not None:
         # The author has asked for this many threads, so they are not a share of a budget.
         instance.calls.limit, instance.calls.fair = limits.concurrency + 1, False

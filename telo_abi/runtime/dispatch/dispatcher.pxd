@@ -7,7 +7,7 @@ from telo_abi.runtime.exchange.exchange cimport Exchange
 
 cdef Py_ssize_t SURELY_FITS
 cdef dict _ROUTES, _EXTENDED_ROUTES
-cdef Route _INVOKE
+cdef Route _INVOKE, _METHOD
 
 cdef class Dispatcher:
     cdef public Exchange exchange

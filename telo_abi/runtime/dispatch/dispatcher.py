@@ -16,7 +16,7 @@ from telo_abi.runtime.dispatch import creation, invocations, lifecycle
 from telo_abi.runtime.dispatch.calls import Call, Route
 from telo_abi.runtime.dispatch.handshake import HANDSHAKES
 from telo_abi.runtime.dispatch.instances import Instance
-from telo_abi.runtime.dispatch.invocations import Lent, invoke
+from telo_abi.runtime.dispatch.invocations import Lent, invoke, method
 from telo_abi.runtime.dispatch.notifications import NOTIFICATIONS, receive_chunk
 from telo_abi.runtime.dispatch.sessions import Session
 from telo_abi.runtime.dispatch.shutdown import Severing
@@ -30,6 +30,8 @@ from telo_abi.values.errors import FrameError
 # The requests that may run on the caller's thread, and the others.
 _ON_A_LOAN: dict[str, Callable[[Call, Body, Lent], bytes | None]] = {
     "Controller.Invoke": invocations.invoke,
+    "Controller.Methods": invocations.list_methods,
+    "Controller.Method": invocations.method,
     "Controller.Provide": invocations.provide,
     "Controller.Snapshot": invocations.snapshot,
     "Callable.Call": invocations.call_function,
@@ -49,6 +51,7 @@ _HANDED_ON: dict[str, Callable[[CarrierState, Call, Body], bytes | None]] = {
 }
 _RESULT_MEMBERS = {
     "Controller.Invoke": "result",
+    "Controller.Method": "result",
     "Controller.Provide": "value",
     "Controller.Snapshot": "state",
     "Callable.Call": "result",
@@ -58,6 +61,7 @@ _EXTENDED_ROUTES = {
 }
 _ROUTES = {it: route for it, route in _EXTENDED_ROUTES.items() if it in MESSAGES}
 _INVOKE = _ROUTES["Controller.Invoke"]
+_METHOD = _EXTENDED_ROUTES["Controller.Method"]
 
 
 def _claim(entry: Body, data: bytes | None) -> object:
@@ -129,6 +133,9 @@ class Dispatcher:
             if route is _INVOKE:
                 call.is_invocation = True
                 answer = invoke(call, body, lent)
+            elif route is _METHOD:
+                call.is_invocation = True
+                answer = method(call, body, lent)
             else:
                 calls.not_invocations.add(id)
                 handler = _ON_A_LOAN.get(type)

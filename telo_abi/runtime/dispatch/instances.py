@@ -74,6 +74,10 @@ class Instance(Owner):
         self.sink: SinkQueue | None = None
         self.teardown_priority = 0
         self.is_limited = False
+        # The `Batcher` of each batched entry, by its `run`.
+        self.batchers: dict[object, Any] = {}
+        # What its fields ask to have checked as it starts. None once it has been built.
+        self.start_checks: list[Job] | None = []
 
     def report(self, message: str, error: BaseException | None = None) -> None:
         self.log.report(message, error)

@@ -10,6 +10,9 @@ cdef dict LOOP_THREADS
 cpdef invoke(Call call, dict body, lent)
 @cython.locals(instance=Instance)
 cpdef call_function(Call call, dict body, lent)
+@cython.locals(instance=Instance)
+cpdef method(Call call, dict body, lent)
+cdef _invoke(Call call, Instance instance, str name, argument, lent)
 cdef _start_now(Call call, entry, argument, lent)
 cdef _run_on_loan(Call call, entry, argument, loan)
 cdef bint _admit(Call call, Instance instance) except -1

@@ -3,7 +3,7 @@
 import functools
 import time
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from telo_abi import codes
 from telo_abi.protocol.link import Loan
@@ -13,10 +13,7 @@ from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.dispatch.limits import Limiter
 from telo_abi.runtime.errors import INVALID, LIMIT, Body, Error
-from telo_abi.runtime.loading.entries import Entry
-
-if TYPE_CHECKING:
-    from telo_abi.runtime.dispatch.batching import Batcher
+from telo_abi.runtime.loading.entries import METHOD, Entry
 
 MAX_INVOCATIONS = 65_536
 _WELL_FILLED = 256
@@ -33,17 +30,38 @@ def invoke(call: Call, body: Body, lent: Lent) -> bytes | None:
     inputs = body["inputs"]
     call.context = body["context"]
     call.owns_streams = True
+    return _invoke(call, instance, "invoke", inputs, lent)
+
+
+def method(call: Call, body: Body, lent: Lent) -> bytes | None:
+    instance = call.session.instance(body["instance"])
+    call.context = body["context"]
+    call.owns_streams = True
+    return _invoke(call, instance, METHOD + body["method"], body, lent)
+
+
+def list_methods(call: Call, body: Body, lent: Lent) -> bytes | None:
+    entries = call.session.instance(body["instance"]).entries.copy()
+    methods = [
+        {"name": name.removeprefix(METHOD), "stream": entry.is_stream}
+        for name, entry in entries.items()
+        if name.startswith(METHOD)
+    ]
+    return call.succeed({"methods": methods})
+
+
+def _invoke(call: Call, instance: Instance, name: str, argument: Any, lent: Lent) -> bytes | None:
     if not _admit(call, instance):
         return call.turn_away()
     # Counting reads every shard, so it waits until this one is well filled.
     if len(call.table) > _WELL_FILLED and call.calls.invocations() > MAX_INVOCATIONS:
         return call.fail(Error(LIMIT, f"{MAX_INVOCATIONS:,} invocations are in flight already"))
-    entry = instance.entries.get("invoke")
+    entry = instance.entries.get(name)
     if entry is None:
-        return lacks(call, "invoke", codes.ERR_RESOURCE_NOT_INVOKABLE)
+        return lacks(call, name.removeprefix(METHOD), codes.ERR_RESOURCE_NOT_INVOKABLE)
     if instance.is_limited:
-        return _start_within_limits(call, instance, entry, inputs, lent)
-    return _start_now(call, entry, inputs, lent)
+        return _start_within_limits(call, instance, entry, argument, lent)
+    return _start_now(call, entry, argument, lent)
 
 
 def provide(call: Call, body: Body, lent: Lent) -> bytes | None:
@@ -92,7 +110,7 @@ def _start_within_limits(
     if limiter is not None:
         limiter.start_clock(call)
         if entry.batch is not None:
-            cast("Batcher", limiter).add(call, argument)
+            instance.batchers[entry.run].add(call, argument)
             return None
         if not limiter.take_place(call, functools.partial(_start_later, call, entry, argument)):
             return None

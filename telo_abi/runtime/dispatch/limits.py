@@ -29,8 +29,8 @@ class Limiter:
         self._label = label
         # Invariant: a call waits only while `concurrency` others hold a place.
         self._lock = threading.Lock()
-        self._holders: set[Call] = set()
-        self._waiting: OrderedDict[Call, Start] = OrderedDict()
+        self._holders: set[Scope] = set()
+        self._waiting: OrderedDict[Scope, Start] = OrderedDict()
         self._is_watching = False
 
     def start_clock(self, call: Call) -> None:
@@ -56,7 +56,7 @@ class Limiter:
                 self._holders.add(call)
             else:
                 self.refuse_descendant(call)
-                self.watch_streams(call)
+                self.watch_streams(call, call.session.channels)
                 if self.queue is not None and len(self._waiting) >= self.queue:
                     raise self.overflow()
                 self._waiting[call] = start
@@ -65,11 +65,21 @@ class Limiter:
             call.wait_in(functools.partial(self._withdraw, call))
         return has_room
 
-    def watch_streams(self, call: Call) -> None:
+    def start_batch(self, batch: Scope, channels: Channels, start: Start) -> None:
+        """A batch takes one place, as a call does. Its own callers were counted as they queued."""
+        batch.on_end(functools.partial(self._give_place_up, batch))
+        with self._lock:
+            if self.concurrency is not None and len(self._holders) >= self.concurrency:
+                self._waiting[batch] = start
+                return self.watch_streams(batch, channels)
+            self._holders.add(batch)
+        start()
+
+    def watch_streams(self, call: Scope, channels: Channels) -> None:
         """This call has found no place. A stream that is not moving would keep one for ever."""
         if not self._is_watching:
             self._is_watching = True
-            look = functools.partial(self._close_idle_streams, call.session.channels)
+            look = functools.partial(self._close_idle_streams, channels)
             call.owner.scheduler.later(LOOK_SECONDS, look)
 
     def _close_idle_streams(self, channels: Channels) -> None:
@@ -77,8 +87,8 @@ class Limiter:
             holders, following = self._holders.copy(), next(iter(self._waiting), None)
             self._is_watching = False
             if following is not None:
-                self.watch_streams(following)
-        answered = {call for call in holders if call.table.get(call.id) is not call}
+                self.watch_streams(following, channels)
+        answered = {it for it in holders if isinstance(it, Call) and it.table.get(it.id) is not it}
         for channel in channels.open.copy().values():
             # A stream in a dispatch's inputs may be unread only because that call is waiting.
             keepers = holders if isinstance(channel, Inbound) else answered
@@ -89,7 +99,7 @@ class Limiter:
         with self._lock:
             return self._waiting.pop(call, None) is not None
 
-    def _give_place_up(self, call: Call) -> None:
+    def _give_place_up(self, call: Scope) -> None:
         with self._lock:
             if call not in self._holders:
                 return

@@ -84,6 +84,15 @@ class Client:
         answer = await self.sender.ask_async(type, {**body, "inputs": inputs}, attachments=streams)
         return answer.get("result")
 
+    def methods_of(self, target: Handle, names: list[str]) -> list[str]:
+        """Those of these methods that it has."""
+        return list(self.sender.ask("Ref.Methods", {"target": target, "names": names})["methods"])
+
+    async def call_method(self, request: Body, streams: Attachments) -> Any:
+        body = self._in_call("context", **request)
+        answer = await self.sender.ask_async("Dispatch.Method", body, attachments=streams)
+        return answer.get("result")
+
     async def run(self, kind: str, name: str) -> None:
         await self.sender.ask_async("Dispatch.Run", self._in_call("context", kind=kind, name=name))
 

@@ -160,6 +160,17 @@ class Sender:
             raise
         return self._unpack(pending)
 
+    async def ask_locally(self, type: str, start: Callable[[Pending], Callable[[], None]]) -> Body:
+        """A request that we serve ourselves. `start` returns what cancels it."""
+        token = self._interrupted_by(type)
+        cancel = start(pending := Pending(EXTENDED[type], self._session))
+        try:
+            await pending.wait(token)
+        except BaseException:
+            cancel()
+            raise
+        return self._unpack(pending)
+
     def _interrupted_by(self, type: str) -> Token | None:
         """The token that interrupts this wait, after raising any signal that is latched."""
         self.check_carrier()

@@ -29,6 +29,8 @@ class Entry(NamedTuple):
     # For what it returns, once that has been awaited.
     convert_result: Convert | None = None
     batch: Batch | None = None
+    # For a method: its caller gets a stream at once, and has nothing to await.
+    is_stream: bool = False
 
 
 class Supplies(NamedTuple):

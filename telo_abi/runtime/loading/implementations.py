@@ -57,7 +57,7 @@ class Implementation:
             inherited = supplies.config(converter_of(self.interface.config_form))
             load = Composed(load, lambda values: prepare(inherited, *values)).run
         call = _calling(function, self._keywords)
-        entry = Entry(call, signature.is_async, False, declared.label)
+        entry = Entry(call, signature.is_async, False, declared.label, is_stream=declared.is_stream)
         if self._batching is None:
             run = Composed(load, call).run
             return entry._replace(run=run, convert_result=declared.dump_result)

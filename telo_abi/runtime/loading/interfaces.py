@@ -4,7 +4,7 @@ import functools
 import inspect
 import itertools
 import typing
-from collections import abc
+from collections import OrderedDict, abc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,10 +15,10 @@ from telo_abi.values import forms
 from telo_abi.values.convert import camel
 from telo_abi.values.declared import Dump, declared_dumper
 from telo_abi.values.errors import FrameError
-from telo_abi.values.leaves import keep
+from telo_abi.values.leaves import by_hook, keep
 from telo_abi.values.loaders import loader
 from telo_abi.values.reading import read
-from telo_abi.values.refusals import Load, fail
+from telo_abi.values.refusals import Load, Place, fail, mismatch
 
 # An argument's position, or that and a key inside the argument.
 Position = int | tuple[int, str]
@@ -35,15 +35,6 @@ class Options(NamedTuple):
     prepare: Callable[..., Sequence[Any]] | None = None
 
 
-class Streams(typing.Protocol):
-    """What converting needs of `telo.Stream`, which is in a higher layer."""
-
-    kind: Any
-
-    def mapped(self, source: Any, convert: Callable[[Any], Any]) -> Any:
-        """A stream of the converted items of any iterable. Closing it closes that."""
-
-
 class Parameter(NamedTuple):
     name: str
     position: int
@@ -54,12 +45,12 @@ class Parameter(NamedTuple):
 
 
 class InterfaceMethod:
-    def __init__(self, owner: str, name: str, function: Any, streams: Streams) -> None:
+    def __init__(self, owner: str, name: str, function: Any, stream: Any) -> None:
         self.name, self.key, self.label = name, camel(name), f"{owner}.{name}"
         self.function = function
         self.options: Options = getattr(function, "_telo_options", Options())
         self.required = self.options.required
-        self._streams = streams
+        self._stream = stream
         self._signature = signature = Signature(function, is_method=True)
         stated = list(inspect.signature(function).parameters.values())[1:]
         if len(stated) != len(signature.values):
@@ -77,45 +68,57 @@ class InterfaceMethod:
         self.returns_nothing = self.result_form.hint is type(None)
         try:
             self.parameters = list(map(self._parameter, signature.values, positions))
-            self._load_result = loader(self.result_form)
-            self._dump_result = self._dumper(self.result_form, "result", codes.ERR_OUTPUT_INVALID)
+            result = (self.result_form, "the result", codes.ERR_OUTPUT_INVALID)
+            self._load_result, self._dump_result = self._loader(*result), self._dumper(*result)
         except TypeError as error:
             raise signature.invalid(f"has a hint that cannot be used: {summary(error)}") from None
 
     def _parameter(self, stated: inspect.Parameter, position: int) -> Parameter:
         form = self._with_streams(self._signature.form(stated))
-        dump = self._dumper(form, f"argument `{stated.name}`", codes.ERR_INPUT_INVALID)
-        return Parameter(stated.name, position, stated.default, form, loader(form), dump)
+        how = (form, f"the argument `{stated.name}`", codes.ERR_INPUT_INVALID)
+        load, dump = self._loader(*how), self._dumper(*how)
+        return Parameter(stated.name, position, stated.default, form, load, dump)
 
     def _with_streams(self, form: forms.Form) -> forms.Form:
         """An iterator is declared as Python spells it, and crosses as a stream."""
         if (typing.get_origin(form.hint) or form.hint) not in _ITERATORS:
             return form
         item = (*typing.get_args(form.hint), Any)[0]
-        return self._signature.read(self._streams.kind[item])
+        return self._signature.read(self._stream[item])
 
     def _is_stream(self, form: forms.Form) -> bool:
-        return isinstance(form, forms.Hooked) and form.kind is self._streams.kind
+        return isinstance(form, forms.Hooked) and form.kind is self._stream
+
+    def _naming_refusals(self, convert: Load, what: str, code: str) -> Load:
+        """For a stream's items, which are converted long after the call has returned."""
+
+        def convert_item(value: Any, place: Place = None) -> Any:
+            try:
+                return convert(value, place)
+            except FrameError as error:
+                raise self._refusal(error, f"an item of {what}", code) from None
+
+        return convert_item
+
+    def _loader(self, form: forms.Form, what: str, code: str) -> Load:
+        if not isinstance(form, forms.Streamed) or (item := loader(form.item)) is keep:
+            return loader(form)
+        take, item = by_hook(form), self._naming_refusals(item, what, code)
+        return lambda value, place: take(value, place)._load_items(item, form.item_hint, place)
 
     def _dumper(self, form: forms.Form, what: str, code: str) -> Dump:
         def special(form: forms.Form, compile: Callable[[forms.Form], Dump]) -> Dump | None:
             if not self._is_stream(form):
                 return None
-            item = compile(form.parts()[0]) if form.parts() else keep
+            hint, item = getattr(form, "item_hint", Any), None
+            if hint is not Any:
+                item = self._naming_refusals(compile(form.parts()[0]), what, code)
 
-            def dump_item(value: Any) -> Any:
-                try:
-                    return item(value, None)
-                except FrameError as error:
-                    raise self._refusal(error, f"an item of the {what}", code) from None
-
-            def dump(value: Any, place: Any) -> Any:
-                if item is keep and isinstance(value, self._streams.kind):
-                    return value
+            def dump(value: Any, place: Place) -> Any:
                 is_iterable = isinstance(value, abc.Iterable | abc.AsyncIterable)
-                if not is_iterable or isinstance(value, str | bytes | abc.Mapping):
-                    fail(f"expected an iterable of items, not {type(value).__name__}", place)
-                return self._streams.mapped(value, dump_item)
+                if not is_iterable or isinstance(value, abc.Mapping):
+                    mismatch("a stream or an iterable", value, place)
+                return self._stream._dump_items(item, hint, value)
 
             return dump
 
@@ -200,6 +203,11 @@ class InterfaceMethod:
                 raise self._bad_argument(each, error) from None
         return loaded
 
+    def bind(self, values: list[Any]) -> inspect.BoundArguments:
+        """Those values, as the interface's own signature would be given them."""
+        names = (each.name for each in self.parameters)
+        return inspect.BoundArguments(self._binder, OrderedDict(zip(names, values, strict=True)))
+
     def dump_result(self, value: Any) -> Any:
         try:
             return None if self.returns_nothing else self._dump_result(value, None)
@@ -211,14 +219,14 @@ class InterfaceDescription:
     """`source` is where a manifest imports the kind's module from, unless the kind is one's own.
 
     `config` is a hint for the fields that the kind declares, which every implementation inherits.
+    `stream` is `telo.Stream`, which is in a higher layer.
     """
 
     def __init__(
         self,
         target: type,
         functions: dict[str, Any],
-        streams: Streams,
-        *,
+        stream: Any,
         kind: str,
         source: str | None,
         capability: str,
@@ -230,13 +238,13 @@ class InterfaceDescription:
         self.source = source
         self.capability = capability
         self.config = config
-        self._streams = streams
+        self._stream = stream
 
     @functools.cached_property
     def methods(self) -> dict[str, InterfaceMethod]:
         """Read on first use, since a hint may name a class that is defined later."""
         return {
-            name: InterfaceMethod(self.kind, name, function, self._streams)
+            name: InterfaceMethod(self.kind, name, function, self._stream)
             for name, function in self.functions.items()
         }
 

@@ -90,7 +90,7 @@ class Catalog:
 def module_of(controller: Any) -> str:
     """One that we made, as in `Web = telo.asgi(app)`, belongs to the first module that has it."""
     own = str(getattr(controller, "__module__", None) or "")
-    if isinstance(controller, type) and own.startswith("telo_abi.authoring."):
+    if isinstance(controller, type) and own.startswith(("telo_abi.authoring.", "telo_abi.kinds.")):
         for name, module in sys.modules.copy().items():
             if type(module) is ModuleType and id(controller) in map(id, [*vars(module).values()]):
                 controller.__module__ = name

@@ -1,0 +1,45 @@
+"""What a type hint means, for code that receives values in some way of its own."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from telo_abi import codes
+from telo_abi.runtime.errors import Error, refusal_of
+from telo_abi.values.errors import FrameError
+from telo_abi.values.fit import Judge
+from telo_abi.values.loaders import loader
+from telo_abi.values.reading import read
+from telo_abi.values.refusals import fail
+
+T = TypeVar("T")
+
+
+@overload
+def converter(hint: type[T], /) -> Callable[[Any], T]: ...
+@overload
+def converter(hint: Any, /) -> Callable[[Any], Any]: ...
+def converter(hint: Any, /) -> Callable[[Any], Any]:
+    """A function that converts plain data by this hint, as a configuration is converted.
+
+    It raises `ERR_INPUT_INVALID` for a mismatch, and for a key that no field takes.
+    """
+    form = read(hint)
+    load = loader(form)
+
+    def convert(value: Any) -> Any:
+        try:
+            for place, key, _ in Judge().lost_keys(form, value):
+                fail("there is no such field", (place, key))
+            return load(value, None)
+        except FrameError as error:
+            refusal = refusal_of(error, "the value")
+            raise Error(codes.ERR_INPUT_INVALID, refusal.message, refusal.data) from None
+
+    return convert
+
+
+def json_schema(hint: Any, /) -> dict[str, Any]:
+    """The JSON Schema of the values that convert to this hint."""
+    from telo_abi.authoring.json_schemas.schemas import schema_of
+
+    return schema_of(read(hint), "config")
