@@ -1,9 +1,9 @@
 """A module's documents, and what its Telo.Library says of them: its exports, imports and files."""
 
-import glob
 import re
 from typing import Any
 
+from telo_abi.tools.bundle.publishing import pattern_for
 from telo_abi.tools.manifest.definitions import as_kind
 from telo_abi.tools.manifest.documents import Document
 from telo_abi.tools.manifest.errors import ManifestError
@@ -70,7 +70,7 @@ class Library:
             kinds.append(name)
 
     def ship(self, folder: str) -> None:
-        pattern = f"{glob.escape(folder.removeprefix('./'))}/**"
+        pattern = pattern_for(folder)
         files = list_at(self._root.data, "files")
         patterns = (str(each).removeprefix("./") for each in files)
         if not any(each.endswith("**") and pattern.startswith(each[:-2]) for each in patterns):
