@@ -1,37 +1,46 @@
-"""What a hint adds to a value on its way out: text for a standard type, a list for a set, and
-camelCase for a TypedDict. It never validates: a value of another type is left as it is.
+"""What a hint does to a value on its way out.
+
+It gives text for a standard type and a list for a set. Where it names a class with fields, the
+value shows those fields and no others, whatever its own class.
 """
 
+import functools
 import keyword
+import operator
 from collections import deque
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, get_origin
 
 from telo_abi.values import forms
+from telo_abi.values.conforming import Conformer, has_fields, holds_fields
 from telo_abi.values.constructing import define
+from telo_abi.values.errors import FrameError
 from telo_abi.values.forms import Form
-from telo_abi.values.leaves import is_option, keep
-from telo_abi.values.records import is_typed_dict
-from telo_abi.values.stand_ins import in_order
+from telo_abi.values.leaves import keep
+from telo_abi.values.likeness import COLLECTIONS, Dump, by_member
+from telo_abi.values.maps import Map
+from telo_abi.values.records import camel, fields_of, is_array_like, is_typed_dict, library_of
+from telo_abi.values.refusals import NAMES
+from telo_abi.values.registry import registration_for
+from telo_abi.values.stand_ins import Refused, Renamed, Sealed, in_order
 
-Dump = Callable[[Any], Any]
+# These hide no fields.
+_SCALARS = NAMES.keys() - {list, dict, Map}
+_STAND_INS = (Refused, Renamed, Sealed)
+_ABSENT = object()
 
 
 def dumper(form: Form) -> Dump | None:
     """None if lowering each value by its class gives the same."""
-    return _Compiler().compile(form)
+    compiler = _Compiler()
+    dump = compiler.compile(form)
+    return None if dump is keep else compiler.guarded(dump)
 
 
-def field_dumpers(record: forms.Record) -> list[tuple[str, str, Dump | None]]:
-    """The key, the attribute and the dumper of each field that is sent."""
-    return _Compiler().fields(record)
-
-
-def _lowers_itself(form: Form) -> bool:
-    """An instance's class says all that the hint does."""
-    if isinstance(form, forms.Record):
-        return form.hint is form.kind and not is_typed_dict(form.kind)
-    return isinstance(form, forms.Sensitive | forms.Model)
+def instance_dumper(form: Form) -> Dump:
+    """For an instance of the very class that the form describes. A struct stays a struct."""
+    compiler = _Compiler()
+    return compiler.guarded(compiler.instance(form))
 
 
 def _adds(form: Form) -> bool:
@@ -42,193 +51,264 @@ def _adds(form: Form) -> bool:
             return True
         case forms.Items():
             return form.kind in (set, frozenset, deque)
-        case forms.Record():
-            return is_typed_dict(form.kind)
         case forms.Model():
-            is_needed_inside = not _is_class(form) and _is_needed(form.inner)
-            return _serializes(form) or _narrows(form) or is_needed_inside
-    return False
+            return _has_own_serializer(form)
+    return has_fields(form)
 
 
-def _is_class(form: forms.Model) -> bool:
-    return not isinstance(form.inner, forms.Noted | forms.Union) or isinstance(form.hint, type)
-
-
-def _serializes(form: forms.Model) -> bool:
+def _has_own_serializer(form: forms.Model) -> bool:
     """Only the hint knows how: it has pydantic's annotations, or is a type that is no model."""
-    is_model = hasattr(form.hint, "__pydantic_validator__")
-    return form.library == "pydantic" and not is_model and not isinstance(form.inner, forms.Union)
+    is_union = isinstance(form.inner, forms.Union)
+    return form.library == "pydantic" and not is_union and not _is_model(form)
 
 
-def _narrows(form: forms.Model) -> bool:
-    """pydantic sends a subclass's instance with the hinted class's fields, if that has any."""
-    return isinstance(form.hint, type) and bool(getattr(form.hint, "__pydantic_fields__", None))
+def _is_model(form: forms.Model) -> bool:
+    """Whether the hint names a pydantic class, and has no notes."""
+    kind = get_origin(form.hint) or form.hint
+    return isinstance(kind, type) and library_of(kind) == "pydantic"
 
 
-def _is_needed(form: Form) -> bool:
-    return any(map(_adds, forms.reachable(form, lambda each: not _lowers_itself(each))))
+class _Compiler(forms.Compiler[Dump]):
+    def guarded(self, dump: Dump) -> Dump:
+        def dump_recursive(value: Any) -> Any:
+            try:
+                return dump(value)
+            except RecursionError:
+                return Refused("this value contains itself, or nests too deeply to convert")
 
+        return dump_recursive if self.is_recursive else dump
 
-class _Compiler:
-    def __init__(self) -> None:
-        self._begun: dict[Form, list[Dump]] = {}
+    def instance(self, form: Form) -> Dump:
+        if isinstance(form, forms.Record):
+            return _attribute_reader(self._fields(form))
+        assert isinstance(form, forms.Model)
+        conformer = Conformer(form.library, functools.cache(lambda part: dumper(part) or keep))
+        conform = conformer.inside(form)
+        self.is_recursive |= conformer.is_recursive
+        if form.library == "msgspec":
+            return conform
+        from telo_abi.values.models.dumping import model_dumper
 
-    def compile(self, form: Form) -> Dump | None:
-        return self._dump(form) if _is_needed(form) else None
+        dump = model_dumper(form.hint)
+        return dump if conform is keep else lambda value: dump(conform(value))
 
-    def fields(self, record: forms.Record) -> list[tuple[str, str, Dump | None]]:
-        return [
-            (field.key, field.name, self.compile(form))
-            for field, form in record.fields
-            if field.sent
-        ]
+    def _fields(self, record: forms.Record) -> list[tuple[forms.Field, Dump]]:
+        return [(field, self.compile(form)) for field, form in record.fields if field.sent]
 
-    def _dump(self, form: Form) -> Dump:
-        if form not in self._begun:
-            self._begun[form] = []
-            self._begun[form].append(self._compile(form) if _is_needed(form) else keep)
-        made = self._begun[form]
-        return made[0] if made else lambda value: made[0](value)
-
-    def _compile(self, form: Form) -> Dump:
+    def make(self, form: Form) -> Dump:
+        if not any(map(_adds, forms.reachable(form, lambda it: type(it) is not forms.Sensitive))):
+            return keep
+        if has_fields(form) and hasattr(kind := getattr(form, "kind", form.hint), "__mapper__"):
+            return _entity(kind)
         match form:
             case forms.Registered(registration=how):
                 return lambda value: how.dump(value) if isinstance(value, how.kind) else value
-            case forms.Model() if _serializes(form):
-                from telo_abi.values.models.dumping import model_dumper
-
-                return model_dumper(form.hint)
-            case forms.Model() if _narrows(form):
-                from telo_abi.values.models.dumping import subclass_dumper
-
-                return subclass_dumper(form.hint)
+            case forms.Model() if _has_own_serializer(form):
+                return self.instance(form)
+            case forms.Model() if _is_model(form):
+                return self._model(form)
+            case forms.Model(inner=forms.Record() as record):
+                return self._record(form, record)
             case forms.Wrapper():
-                return self._dump(form.inner)
-            case forms.Streamed():
-                item = self.compile(form.item)
-                return lambda value: form.kind._dump_items(item, form.item_hint, value)
-            case forms.Items():
-                return _items(self._dump(form.item))
-            case forms.Positions():
-                return _positions([self._dump(item) for item in form.items])
-            case forms.Entries():
-                return _entries(self._dump(form.key), self._dump(form.value))
-            case forms.Record() if is_typed_dict(form.kind):
-                return _typed_dict(self.fields(form))
+                return self.compile(form.inner)
             case forms.Record():
-                lower = record_dumper(self.fields(form))
-                return lambda value: lower(value) if type(value) is form.kind else value
+                return self._record(form, form)
+            case forms.Streamed():
+                item = dumper(form.item)
+                return lambda value: form.kind._dump_items(item, form.item_hint, value)
             case forms.Union():
-                return self._union(form)
+                return by_member(form, self.compile)
+            case forms.Items():
+                return _items(self.compile(form.item), holds_fields(form))
+            case forms.Positions():
+                return _positions(list(map(self.compile, form.items)), holds_fields(form))
+            case forms.Entries():
+                key, item = self.compile(form.key), self.compile(form.value)
+                return _entries(key, item, holds_fields(form))
         return keep
 
-    def _union(self, form: forms.Union) -> Dump:
-        members = [(member, self._dump(member)) for member in form.members]
+    def _model(self, form: forms.Model) -> Dump:
+        """Anything but an instance is first validated as one, as FastAPI does."""
+        from telo_abi.values.models.loading import model_loader
+
+        kind = get_origin(form.hint) or form.hint
+        generic = getattr(kind, "__pydantic_generic_metadata__", {})
+        base = generic.get("origin") or kind
+        narrow = functools.cache(lambda: instance_dumper(form))
+        validate = functools.cache(
+            lambda: model_loader(form.hint, None, from_attributes=True, by_name=True)
+        )
 
         def dump(value: Any) -> Any:
-            return max(members, key=lambda pair: _likeness(pair[0], value))[1](value)
+            if type(value) is form.hint or type(value) in _SCALARS or isinstance(value, _STAND_INS):
+                return value
+            if isinstance(value, base):
+                # `Page[Item]` says more than a bare `Page` does.
+                own = getattr(value, "__pydantic_generic_metadata__", {}).get("origin")
+                return value if generic.get("parameters") and own is base else narrow()(value)
+            try:
+                return narrow()(validate()(_as_input(_opened(value), kind), None))
+            except FrameError as error:
+                return Refused(f"it does not fit its hint, {kind.__name__}: {error}")
 
         return dump
 
-
-def _likeness(form: Form, value: Any, depth: int = 3) -> float:
-    """From 0, if the value is not of this form, to 2. It looks only a little way in."""
-    if isinstance(form, forms.Model) and isinstance(form.hint, type):
-        return 2 if type(value) is form.hint else 1.5 * isinstance(value, form.hint)
-    match form:
-        case forms.Wrapper():
-            return _likeness(form.inner, value, depth)
-        case forms.Union():
-            return max(_likeness(member, value, depth) for member in form.members)
-        case forms.Registered():
-            return 2 * isinstance(value, form.registration.kind)
-        case forms.Scalar():
-            return 2 * isinstance(value, int | float if form.hint is float else form.hint)
-        case forms.Choice():
-            return 2 * any(
-                type(value) is type(each) and is_option(each, value) for _, each in form.options
-            )
-        case forms.Items() if isinstance(value, list | tuple | set | frozenset | deque):
-            inside = [(form.item, each) for each in value]
-        case forms.Positions() if isinstance(value, list | tuple) and len(value) == len(form.items):
-            inside = list(zip(form.items, value, strict=True))
-        case forms.Entries() if isinstance(value, Mapping):
-            inside = [(form.value, each) for each in value.values()]
-        case forms.Record() if is_typed_dict(form.kind):
-            if not isinstance(value, Mapping) or any(
-                field.required and field.name not in value for field, _ in form.fields
-            ):
-                return 0
-            inside = [
-                (part, value[field.name]) for field, part in form.fields if field.name in value
-            ]
-            if len(inside) < len(value):
-                return 0.5
-        case forms.Record():
-            return 2 * isinstance(value, form.kind)
-        case _:
-            return 1 if isinstance(form, forms.Anything | forms.Hooked | forms.Unknown) else 0
-    if not depth:
-        return 2
-    worst = min((_likeness(part, each, depth - 1) for part, each in inside), default=2)
-    return worst if worst > 1 else 2 if worst == 1 else 0.25 + worst / 2
+    def _record(self, form: Form, record: forms.Record) -> Dump:
+        kind, by_members = record.kind, _member_reader(record, self._fields(record))
+        if is_typed_dict(kind):
+            return by_members
+        is_struct = library_of(kind) == "msgspec"
+        # The codec lowers these as it meets them, so it needs no recursion and finds any cycle.
+        is_left = form.hint is kind and (is_struct or _contains_itself(record))
+        own = keep if is_left else self.instance(form)
+        return lambda value: own(value) if type(value) is kind else by_members(value)
 
 
-def _items(item: Dump) -> Dump:
+def _as_input(value: Any, kind: Any) -> Any:
+    """pydantic reads attributes for a model, but for a dataclass it takes only a dict."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if not hasattr(kind, "__dataclass_fields__"):
+        return value
+    return {name: getattr(value, name) for name in kind.__pydantic_fields__ if hasattr(value, name)}
+
+
+def _entity(kind: Any) -> Dump:
+    """For a class that SQLAlchemy maps."""
+    from telo_abi.values.libraries.sql_rows import dump_entity
+
+    @functools.cache
+    def by_members() -> Dump:
+        names = [each.key for each in kind.__mapper__.column_attrs if not each.deferred]
+        fields = [(forms.Field(name, camel(name), Any, kind, False), keep) for name in names]
+        return _member_reader(forms.Record(kind, kind), list(fields))
+
+    return lambda value: (
+        dump_entity(value, kind) if isinstance(value, kind) else by_members()(value)
+    )
+
+
+def _contains_itself(record: forms.Record) -> bool:
+    return any(record in forms.reachable(part) for part in record.parts())
+
+
+def _opened(value: Any) -> Any:
+    """A frame, a database row or a registered type, as the lists and dicts that it crosses as."""
+    registration = registration_for(type(value))
+    try:
+        return (
+            value if registration is None or registration.needs_hint else registration.dump(value)
+        )
+    except ValueError as error:
+        return Refused(str(error))
+
+
+def _misshapen(value: Any, expected: str, again: Dump) -> Any:
+    """For a value of another shape than its hint, which could not say what it may show."""
+    if type(value) in _SCALARS:
+        return value
+    if (opened := _opened(value)) is not value:
+        return again(opened)
+    kind = type(value)
+    if isinstance(value, (*COLLECTIONS, Mapping)) or fields_of(kind) or hasattr(kind, "__mapper__"):
+        return Refused(f"its hint says {expected}, and it is a {kind.__name__}")
+    return value
+
+
+def _items(item: Dump, is_limited: bool) -> Dump:
     def dump(value: Any) -> Any:
-        if isinstance(value, set | frozenset):
-            value = in_order(value)
-        return list(map(item, value)) if type(value) in (list, tuple, deque) else value
+        if isinstance(value, COLLECTIONS):
+            return list(map(item, in_order(value) if isinstance(value, set | frozenset) else value))
+        return _misshapen(value, "a list", dump) if is_limited else value
 
     return dump
 
 
-def _positions(items: list[Dump]) -> Dump:
+def _positions(items: list[Dump], is_limited: bool) -> Dump:
     def dump(value: Any) -> Any:
-        if type(value) not in (list, tuple) or len(value) != len(items):
+        if isinstance(value, list | tuple) and len(value) <= len(items):
+            return list(map(operator.call, items, value))
+        return _misshapen(value, f"{len(items)} items", dump) if is_limited else value
+
+    return dump
+
+
+def _entries(key: Dump, item: Dump, is_limited: bool) -> Dump:
+    def dump(value: Any) -> Any:
+        if isinstance(value, Map):
+            return Map((name, item(each)) for name, each in value.items())
+        if isinstance(value, Mapping):
+            return {key(name): item(each) for name, each in value.items()}
+        return _misshapen(value, "a map", dump) if is_limited else value
+
+    return dump
+
+
+def _member_reader(record: forms.Record, fields: list[tuple[forms.Field, Dump]]) -> Dump:
+    """Takes a record's fields from a map's keys, or from the attributes of any object."""
+    by_key = {name: (field.key, dump) for field, dump in fields for name in (field.key, field.name)}
+    required = [field.key for field, _ in fields if field.required]
+    tag = {record.tag[0]: record.tag[1].options[0][0]} if record.tag else {}
+    is_struct, name = library_of(record.kind) == "msgspec", record.kind.__name__
+    as_list = _positions([*(keep for _ in tag), *(dump for _, dump in fields)], True)
+
+    def dump(value: Any) -> Any:
+        if type(value) is dict:
+            given = value
+        elif type(value) in _SCALARS or isinstance(value, _STAND_INS):
             return value
-        return [item(each) for item, each in zip(items, value, strict=True)]
+        elif type(value) in (list, tuple) and is_array_like(record.kind):
+            return as_list(value)
+        elif not _is_subclass(value, record) and (opened := _opened(value)) is not value:
+            return dump(opened)
+        elif isinstance(value, Mapping) and not _is_subclass(value, record):
+            given = dict(value)
+        else:
+            held = ((field.name, getattr(value, field.name, _ABSENT)) for field, _ in fields)
+            given = {key: each for key, each in held if each is not _ABSENT}
+            if not given or (isinstance(value, COLLECTIONS) and not hasattr(value, "_fields")):
+                return _misshapen(value, f"a {name}", dump)
+        shown, is_cut = dict(tag), given is not value
+        for key, each in given.items():
+            if key in by_key:
+                key, member = by_key[key]
+                shown[key] = member(each)
+            elif record.wants_other_keys:
+                shown[key] = each
+            else:
+                is_cut |= key not in tag
+        # It is then something else, such as an error, and would be lost without a word.
+        if is_cut and (missing := [key for key in required if key not in shown]):
+            return Refused(f"it does not fit its hint, {name}: {missing[0]!r} is missing")
+        if is_cut and not shown:
+            return Refused(f"it has none of the fields of its hint, {name}")
+        return _as_struct(shown, record) if is_struct else shown
 
     return dump
 
 
-def _entries(key: Dump, item: Dump) -> Dump:
-    def dump(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return {key(name): item(each) for name, each in value.items()}
-
-    return dump
+def _is_subclass(value: Any, record: forms.Record) -> bool:
+    return record.kind in type(value).__mro__
 
 
-def _typed_dict(fields: list[tuple[str, str, Dump | None]]) -> Dump:
-    by_name = {name: (key, dump) for key, name, dump in fields}
-    by_name |= {key: (key, dump) for key, _, dump in fields}
+def _as_struct(shown: dict[str, Any], record: forms.Record) -> Any:
+    from msgspec import UNSET
 
-    def dump(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        dumped = {}
-        for name, each in value.items():
-            key, member = by_name.get(name) or (name, None)
-            dumped[key if key == name or key not in value else name] = (
-                each if member is None else member(each)
-            )
-        return dumped
-
-    return dump
+    if is_array_like(record.kind):
+        keys = [*(record.tag[:1] if record.tag else ()), *(field.key for field, _ in record.fields)]
+        defaults = {field.key: field.default for field, _ in record.fields}
+        return [shown[key] if key in shown else (defaults[key] or type(None))() for key in keys]
+    return {key: each for key, each in shown.items() if each is not UNSET}
 
 
-def record_dumper(fields: list[tuple[str, str, Dump | None]]) -> Dump:
+def _attribute_reader(fields: list[tuple[forms.Field, Dump]]) -> Dump:
     """Written out as source, since a result may hold thousands of records."""
-    names: dict[str, Any] = {f"dump{index}": field[2] for index, field in enumerate(fields)}
+    names: dict[str, Any] = {f"dump{index}": dump for index, (_, dump) in enumerate(fields)}
     members = []
-    for index, (key, name, dump) in enumerate(fields):
-        member = f"getattr(record, {name!r})" if not _is_attribute(name) else f"record.{name}"
-        members.append(f"{key!r}: {member if dump is None else f'dump{index}({member})'}")
+    for index, (field, dump) in enumerate(fields):
+        name = field.name
+        is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+        member = f"record.{name}" if is_plain else f"getattr(record, {name!r})"
+        members.append(f"{field.key!r}: {member if dump is keep else f'dump{index}({member})'}")
     made: Dump = define("dump a record", "record", ["return {" + ", ".join(members) + "}"], names)
     return made
-
-
-def _is_attribute(name: str) -> bool:
-    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)

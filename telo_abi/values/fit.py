@@ -8,7 +8,7 @@ from telo_abi.values import forms
 from telo_abi.values.forms import Form, bare
 from telo_abi.values.leaves import is_option
 from telo_abi.values.maps import Map
-from telo_abi.values.refusals import NAMES, Place
+from telo_abi.values.refusals import NAMES
 from telo_abi.values.scalars import UInt
 from telo_abi.values.times import Duration, Timestamp
 from telo_abi.values.urls import Url
@@ -55,7 +55,7 @@ def tags_of(record: forms.Record) -> dict[str, forms.Choice]:
     return tags | dict([record.tag] if record.tag else [])
 
 
-def _inside(form: Form, value: Any) -> Iterator[tuple[object, Form | None, Any]]:
+def inside(form: Form, value: Any) -> Iterator[tuple[object, Form | None, Any]]:
     """Each step into a value of the right type, with the form that takes what is there, if any."""
     if isinstance(form, forms.Items):
         yield from ((index, form.item, each) for index, each in enumerate(value))
@@ -100,7 +100,7 @@ class Judge:
             return known[0]
         total = self._own_cost(form, value)
         if total < WRONG_TAG:
-            for _, part, each in _inside(form, value):
+            for _, part, each in inside(form, value):
                 total += 1 if part is None else min(self.cost(part, each), _MISMATCH)
         self._costs[id(value), form] = (total, value)
         return total
@@ -114,19 +114,3 @@ class Judge:
             return WRONG_TAG
         needed = [field for field, _ in form.fields if field.required and field.parameter]
         return _MISMATCH * sum(value.keys().isdisjoint(field.keys) for field in needed)
-
-    def lost_keys(
-        self, form: Form, value: Any, place: Place = None
-    ) -> Iterator[tuple[Place, object, forms.Record]]:
-        """Each key that no field takes: its record's place, the key, and that record."""
-        form = bare(form)
-        if type(value) not in (dict, list, Map) or not may_take(form, type(value)):
-            return
-        if isinstance(form, forms.Union):
-            best = min(form.members, key=lambda member: self.cost(member, value))
-            yield from self.lost_keys(best, value, place)
-        for step, part, each in _inside(form, value):
-            if part is not None:
-                yield from self.lost_keys(part, each, (place, step))
-            elif isinstance(form, forms.Record):
-                yield place, step, form

@@ -4,11 +4,12 @@ Forms make a graph, which has a cycle wherever a class or an alias contains itse
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 from telo_abi.values.registrations import Registration
 
 Library = Literal["pydantic", "msgspec"]
+Made = TypeVar("Made", bound=Callable[..., Any])
 
 
 class Form:
@@ -216,3 +217,23 @@ def reachable(form: Form, enter: Callable[[Form], bool] = lambda form: True) -> 
             if part not in seen:
                 seen.add(part)
                 waiting.append(part)
+
+
+class Compiler(Generic[Made]):
+    """Makes a function for each form, once. A form that contains itself calls its own."""
+
+    def __init__(self) -> None:
+        self._begun: dict[Form, list[Made]] = {}
+        self.is_recursive: bool = False
+
+    def make(self, form: Form) -> Made:
+        raise NotImplementedError
+
+    def compile(self, form: Form) -> Made:
+        if form not in self._begun:
+            self._begun[form] = []
+            self._begun[form].append(self.make(form))
+        if made := self._begun[form]:
+            return made[0]
+        self.is_recursive = True
+        return cast(Made, lambda *arguments: made[0](*arguments))

@@ -23,6 +23,13 @@ def whole(value: Any, place: Place = None) -> Any:
     return int(value) if type(value) is float and value.is_integer() else value
 
 
+def copied(value: Any) -> Any:
+    """With lists and dicts of its own."""
+    if type(value) is dict:
+        return {key: copied(each) for key, each in value.items()}
+    return list(map(copied, value)) if type(value) is list else value
+
+
 def to_int(value: Any, place: Place = None) -> int:
     if type(value) is float:
         if value.is_integer():

@@ -28,21 +28,8 @@ def loader(form: Form) -> Load:
     return load_recursive
 
 
-class _Compiler:
-    def __init__(self) -> None:
-        self._begun: dict[Form, list[Load]] = {}
-        self.is_recursive = False
-
-    def compile(self, form: Form) -> Load:
-        if form not in self._begun:
-            self._begun[form] = []
-            self._begun[form].append(self._compile(form))
-        if made := self._begun[form]:
-            return made[0]
-        self.is_recursive = True
-        return lambda value, place: made[0](value, place)
-
-    def _compile(self, form: Form) -> Load:
+class _Compiler(forms.Compiler[Load]):
+    def make(self, form: Form) -> Load:
         match form:
             case forms.Unknown():
                 raise TypeError(form.why)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from telo_abi.values import forms, registry
-from telo_abi.values.dumpers import field_dumpers, record_dumper
+from telo_abi.values.dumpers import instance_dumper
 from telo_abi.values.errors import Unencodable
+from telo_abi.values.leaves import keep
 from telo_abi.values.maps import Map
 from telo_abi.values.reading import read
 from telo_abi.values.records import fields_of, is_typed_dict, library_of
@@ -34,7 +35,7 @@ def _refuse(refused: Refused) -> NoReturn:
 
 
 _BY_BASE: list[tuple[Any, Lower]] = [
-    (Sealed, lambda sealed: sealed.value),
+    (Sealed, lambda sealed: sealed.sealed),
     (Refused, _refuse),
     (enum.Enum, lambda member: member.value),
     (str, str.__str__),
@@ -58,25 +59,23 @@ def lowering_for(kind: type) -> Lower:
         return functools.partial(_lower_other, fix=f"{_HINT}, or send str(...)")
     if registration is not None:
         return functools.partial(_checked, registration.dump)
-    if library_of(kind) == "pydantic":
-        from telo_abi.values.models.dumping import model_dumper
+    if hasattr(kind, "__mapper__") and library_of(kind) is None:
+        from telo_abi.values.libraries.sql_rows import dump_entity
 
-        return model_dumper(kind)
+        return functools.partial(dump_entity, kind=kind)
     if library_of(kind) == "msgspec":
         from telo_abi.values.structs.dumping import dump_struct
 
-        return dump_struct
+        conform = instance_dumper(read(kind))
+        return dump_struct if conform is keep else lambda struct: dump_struct(conform(struct))
     if not is_typed_dict(kind) and fields_of(kind) is not None:
-        record = read(kind)
-        if isinstance(record, forms.Record):
-            return record_dumper(field_dumpers(record))
+        if isinstance(form := read(kind), forms.Record | forms.Model):
+            return instance_dumper(form)
+        if library_of(kind) == "pydantic":
+            return instance_dumper(forms.Model(kind, form, "pydantic"))
     for base, convert in _BY_BASE:
         if issubclass(kind, base):
             return convert
-    if hasattr(kind, "__mapper__"):
-        from telo_abi.values.libraries.sql_rows import dump_entity
-
-        return dump_entity
     return _lower_other
 
 

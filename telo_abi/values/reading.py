@@ -19,7 +19,7 @@ from telo_abi.values.annotations import (
 )
 from telo_abi.values.forms import Field, Form, Library
 from telo_abi.values.maps import Map
-from telo_abi.values.records import fields_of, is_typed_dict, library_of
+from telo_abi.values.records import fields_of, is_typed_dict, library_of, pydantic_config
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import Secret, UInt
 from telo_abi.values.times import Duration, Timestamp
@@ -36,7 +36,7 @@ _COLLECTIONS: dict[Any, type] = {
 }
 _MAPS: dict[Any, type] = {
     **dict.fromkeys((dict, abc.Mapping, abc.MutableMapping), dict),
-    **{kind: kind for kind in (Map, collections.OrderedDict)},
+    **{kind: kind for kind in (Map, collections.OrderedDict, collections.Counter)},
 }
 
 
@@ -117,6 +117,8 @@ class _Reader:
         if origin in _COLLECTIONS:
             item = self.read(arguments[0] if arguments else Any, names)
             return forms.Items(hint, _COLLECTIONS[origin], item)
+        if origin is collections.Counter:
+            arguments = (*(arguments or [Any]), int)
         if origin in _MAPS:
             key, value = (self.read(each, names) for each in arguments or (Any, Any))
             return forms.Entries(hint, _MAPS[origin], key, value)
@@ -174,6 +176,7 @@ class _Reader:
             if is_typed_dict(kind):
                 field = field._replace(required=_is_required(field, names))
             record.fields.append((field, self.read(field.hint, names)))
+        record.wants_other_keys = _allows_other_keys(kind)
         if isinstance(form, forms.Model):
             _finish_outline(form, record)
         return form
@@ -266,6 +269,10 @@ def _finish_outline(model: forms.Model, record: forms.Record) -> None:
             record.tag = (config.tag_field, forms.Choice(Any, [(config.tag, config.tag)]))
     elif getattr(kind, "__pydantic_root_model__", False):
         model.inner = record.fields[0][1]
-    else:
-        config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", {})
-        record.wants_other_keys = config.get("extra") == "allow"
+
+
+def _allows_other_keys(kind: Any) -> bool:
+    """As pydantic's configuration or a TypedDict's `extra_items` says."""
+    extra_items = getattr(kind, "__extra_items__", typing.Never)
+    is_open = extra_items not in (typing.Never, None) and "NoExtraItems" not in repr(extra_items)
+    return is_open or pydantic_config(kind).get("extra") == "allow"

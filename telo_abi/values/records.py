@@ -3,10 +3,11 @@
 No library is imported here: if a class comes from one, it has been imported already.
 """
 
+import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Optional
 
 from telo_abi.values.annotations import annotated, own_annotations
 from telo_abi.values.forms import Field, Library
@@ -32,6 +33,12 @@ def is_typed_dict(kind: type) -> bool:
 
 def is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def is_array_like(kind: type) -> bool:
+    """Whether pydantic or msgspec writes it as a list."""
+    config = getattr(kind, "__struct_config__", None)
+    return is_named_tuple(kind) or (config is not None and config.array_like)
 
 
 def library_of(kind: type) -> Library | None:
@@ -93,6 +100,9 @@ def _dataclass_fields(kind: Any) -> list[Field]:
     from dataclasses import MISSING, fields
 
     stored = {each.name for each in fields(kind)}
+    mapped = getattr(getattr(kind, "__mapper__", None), "attrs", {})
+    # Of what SQLAlchemy maps, only a column has `deferred`.
+    unsent = {name for name in stored if name in mapped and getattr(mapped[name], "deferred", True)}
     # The rest are each an InitVar, which the constructor takes, or a ClassVar, which it does not.
     taken = inspect.signature(kind.__init__).parameters
     found = []
@@ -101,7 +111,8 @@ def _dataclass_fields(kind: Any) -> list[Field]:
             default = None if each.default is MISSING else Constant(each.default)
             default = default if each.default_factory is MISSING else each.default_factory
             field = _field(kind, name, default)
-            found.append(field._replace(parameter=name if each.init else None, sent=name in stored))
+            sent = name in stored and name not in unsent
+            found.append(field._replace(parameter=name if each.init else None, sent=sent))
     return found
 
 
@@ -114,15 +125,30 @@ def _attrs_fields(kind: Any) -> list[Field]:
             default = None if each.default.takes_self else each.default.factory
         required = each.default is attr.NOTHING
         field = _field(kind, each.name, None if required else default)
-        found.append(
-            field._replace(
-                key=camel(each.alias) if each.alias == each.name.lstrip("_") else each.alias,
-                hint=field.hint if each.type is None else each.type,
-                required=required,
-                parameter=each.alias if each.init else None,
-            )
+        field = field._replace(
+            key=camel(each.alias) if each.alias == each.name.lstrip("_") else each.alias,
+            hint=field.hint if each.type is None else each.type,
+            required=required,
+            parameter=each.alias if each.init else None,
         )
+        if each.converter is not None and each.init:
+            # What arrives is the converter's argument, and what leaves is the attribute.
+            found.append(field._replace(parameter=None))
+            field = field._replace(hint=_converter_hint(kind, each, field.hint), sent=False)
+        found.append(field)
     return found
+
+
+def _converter_hint(kind: Any, attribute: Any, held: Any) -> Any:
+    """attrs gives a constructor's parameter the hint of its converter's."""
+    stated = getattr(kind.__init__, "__annotations__", {}).get(attribute.alias)
+    if stated is not None:
+        return stated
+    # These pass on the value's items, or the value itself, so those still need converting.
+    if attribute.converter in (list, tuple, set, frozenset, dict):
+        return held
+    name = getattr(attribute.converter, "__name__", None)
+    return Optional[held] if name in ("optional_converter", "default_if_none_converter") else Any  # noqa: UP045
 
 
 def _struct_default(msgspec: Any, default: Any) -> Callable[[], Any] | None:
@@ -152,14 +178,41 @@ def _struct_fields(kind: Any) -> list[Field]:
     ]
 
 
+def pydantic_config(kind: type) -> Any:
+    return getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", {})
+
+
 def _pydantic_fields(kind: Any) -> list[Field]:
+    config = pydantic_config(kind)
+    by_name = config.get("validate_by_name") or config.get("populate_by_name")
     found = []
     for name, info in kind.__pydantic_fields__.items():
         stated = info.validation_alias or info.alias or camel(name)
         paths = [getattr(each, "path", [each]) for each in getattr(stated, "choices", [stated])]
         key, *others = [path[0] for path in paths]
         hint = annotated(info.annotation, [info])
-        found.append(
-            Field(name, key, hint, kind, info.is_required(), None, name, other_keys=tuple(others))
-        )
+        parameter = name if by_name or not (info.validation_alias or info.alias) else key
+        required = info.is_required()
+        sent = not info.exclude
+        found.append(Field(name, key, hint, kind, required, None, parameter, sent, tuple(others)))
     return found
+
+
+@functools.lru_cache(maxsize=1024)
+def shows_less(subclass: Any, kind: Any) -> frozenset[str]:
+    """The fields of a pydantic class that a subclass excludes, or writes in a way of its own."""
+    if library_of(kind) != "pydantic" or pydantic_config(kind).get("polymorphic_serialization"):
+        return frozenset()
+    names = kind.__pydantic_fields__
+    return frozenset(name for name in names if _writing(subclass, name) != _writing(kind, name))
+
+
+def _writing(kind: Any, name: str) -> list[Any]:
+    info, decorators = kind.__pydantic_fields__[name], kind.__pydantic_decorators__
+    methods = [
+        getattr(each.func, "__func__", each.func)
+        for each in decorators.field_serializers.values()
+        if name in each.info.fields or "*" in each.info.fields
+    ]
+    notes = [each for each in info.metadata if type(each).__name__.endswith("Serializer")]
+    return [info.exclude, info.exclude_if, *methods, *notes]

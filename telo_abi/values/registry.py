@@ -1,6 +1,7 @@
 """The types that cross through a `load` and a `dump`: the author's, and those that we know."""
 
 import functools
+import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -12,7 +13,16 @@ _authors: dict[type, Registration] = {}
 # Whoever remembers an answer from here adds the function that makes it forget.
 on_change: list[Callable[[], None]] = []
 
-_STANDARD = ("datetime", "decimal", "ipaddress", "pathlib", "uuid")
+# The module of `libraries` that knows each package's types.
+_MODULES = {
+    **dict.fromkeys(("datetime", "decimal", "ipaddress", "pathlib", "uuid"), "standard"),
+    "msgspec": "raw_json",
+    "numpy": "arrays",
+    "pandas": "pandas_frames",
+    "polars": "polars_frames",
+    "pyarrow": "arrow_tables",
+    "sqlalchemy": "sql_rows",
+}
 
 
 def register_type(
@@ -51,34 +61,9 @@ def registration_for(kind: type) -> Registration | None:
 @functools.cache
 def _known(package: str) -> dict[type, Registration]:
     """A class of this package is in hand, so importing the package again costs nothing."""
-    if package in _STANDARD:
-        from telo_abi.values.libraries import standard
-
-        found = standard.registrations(package)
-    elif package == "numpy":
-        from telo_abi.values.libraries import arrays
-
-        found = arrays.registrations()
-    elif package == "pandas":
-        from telo_abi.values.libraries import pandas_frames
-
-        found = pandas_frames.registrations()
-    elif package == "polars":
-        from telo_abi.values.libraries import polars_frames
-
-        found = polars_frames.registrations()
-    elif package == "pyarrow":
-        from telo_abi.values.libraries import arrow_tables
-
-        found = arrow_tables.registrations()
-    elif package == "sqlalchemy":
-        from telo_abi.values.libraries import sql_rows
-
-        found = sql_rows.registrations()
-    elif package == "msgspec":
-        from telo_abi.values.libraries import raw_json
-
-        found = raw_json.registrations()
-    else:
-        found = []
+    if package not in _MODULES:
+        return {}
+    module = importlib.import_module(f"telo_abi.values.libraries.{_MODULES[package]}")
+    is_standard = _MODULES[package] == "standard"
+    found = module.registrations(package) if is_standard else module.registrations()
     return {each.kind: each for each in found}

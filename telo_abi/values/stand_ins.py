@@ -39,10 +39,25 @@ class Renamed:
 class Sealed:
     """Hides a value from a library that would take it apart. Lowering opens it."""
 
-    __slots__ = ("value",)
+    __slots__ = ("sealed",)
 
     def __init__(self, value: Any) -> None:
-        self.value = value
+        self.sealed = value
+
+
+class Replaced(Sealed):
+    """Is sent as another value. To its parent's methods it still looks like the original."""
+
+    __slots__ = ("_original",)
+
+    def __init__(self, value: Any, original: Any) -> None:
+        self.sealed = value
+        self._original = original
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._original, name)
 
 
 class Refused:

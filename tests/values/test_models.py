@@ -206,20 +206,6 @@ def test_a_secret_keeps_its_type(kernel):
     assert "/pin" in refused(kernel, Lock, {"pin": "abc"})
 
 
-def test_a_misspelt_key_is_reported(kernel):
-    @dataclass
-    class Config:
-        max_rows: int = 10
-
-    @telo.controller
-    def table(inputs, config: Config):
-        return config.max_rows
-
-    kernel.start(table, maxRow=5).invoke({})
-    assert str(kernel.logs).count("/maxRow; the nearest field is") == 1
-    assert "maxRows" in str(kernel.logs)
-
-
 def test_a_return_hint_applies_however_the_handler_is_called(kernel):
     class Total(TypedDict):
         row_count: int

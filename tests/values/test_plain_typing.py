@@ -34,8 +34,7 @@ from typing_extensions import TypeAliasType
 
 import telo_abi as telo
 from telo_abi.values import register_type
-from telo_abi.values.convert import converter, unknown_keys
-from telo_abi.values.reading import read
+from telo_abi.values.convert import converter
 from tests.values.crossing import load, refusal, send, unsendable
 
 T = TypeVar("T")
@@ -165,7 +164,7 @@ ROUND_TRIPS = [
     ),
     (ItemPage, {"items": [{"unitPrice": 1.5}], "nextPage": None}, ItemPage([Item(1.5)])),
     (list[Total], [{"rowCount": 2, "lastId": ID}], [{"row_count": 2, "last_id": UUID(ID)}]),
-    (Total | None, {"rowCount": 2, "snake_key": 1}, {"row_count": 2, "snake_key": 1}),
+    (Total | None, {"rowCount": 2}, {"row_count": 2}),
     (Total | dict[str, int], {"other_key": 1}, {"other_key": 1}),
     (Page[Total], {"items": [{"rowCount": 2}], "nextPage": None}, Page([{"row_count": 2}])),
     (Box[date], {"theThing": "2026-02-28"}, {"the_thing": date(2026, 2, 28)}),
@@ -322,22 +321,6 @@ def test_a_value_too_deep_for_python_is_refused():
     for _ in range(510):
         value = [value]
     assert "nests" in refusal(Nest[int], value).reason
-
-
-@dataclass
-class Settings:
-    max_rows: int = 10
-    pets: list[Cat | Dog] = field(default_factory=list)
-    labels: dict[str, str] = field(default_factory=dict)
-
-
-def test_keys_that_no_field_takes_are_found():
-    config = {"maxRow": 1, "pets": [{"petKind": "dog", "trik": ""}], "labels": {"a": ""}, "x": 1}
-    assert unknown_keys([read(Settings), read(Point)], config) == [
-        "no field of the configuration takes /maxRow; the nearest field is 'maxRows'",
-        "no field of the configuration takes /pets/0/trik; the nearest field is 'trick'",
-    ]
-    assert unknown_keys([read(Settings), read(Any)], config) == []
 
 
 POSTPONED = """

@@ -108,7 +108,7 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
     _check_fields(instance, entries)
     instance.observer = observer_for(instance)
     instance.entries.update(entries)
-    for warning in (*controller.warnings, *controller.unknown_keys(supplies)):
+    for warning in controller.warnings:
         instance.report(f"{instance.label}: {warning}")
     return answer
 

@@ -20,8 +20,8 @@ from telo_abi.runtime.loading.decorators import (
 )
 from telo_abi.runtime.loading.entries import Batch, Entry, Supplies
 from telo_abi.runtime.loading.signatures import Convert, Signature, is_method, place_of
-from telo_abi.values.convert import unknown_keys
 from telo_abi.values.forms import Form
+from telo_abi.values.unknown_keys import refuse_unknown_keys
 
 if TYPE_CHECKING:
     from telo_abi.runtime.loading.implementations import Implementation
@@ -148,6 +148,7 @@ class ControllerDescription:
 
     def build(self, supplies: Supplies) -> Built:
         """Run the author's constructor. An instance drops an entry point by setting it to None."""
+        supplies.config(self._refuse_unknown_keys)
         names = [*self.methods, *self.implemented]
         if self.constructor is None:
             built, functions = self.target, dict.fromkeys(names, self.target)
@@ -172,14 +173,12 @@ class ControllerDescription:
         """What each `config` parameter's hint means."""
         return [each.config_form for each in self._signatures() if each.config_form is not None]
 
-    def unknown_keys(self, supplies: Supplies) -> list[str]:
-        """A warning for each key of the configuration that no hint takes."""
-        config = supplies.config(None)
+    def _refuse_unknown_keys(self, config: Any) -> None:
         if isinstance(config, dict):
             kernels = _KERNELS_KEYS + (SINKS_KEYS if "sink.write" in self.entry_points() else ())
             kernels += tuple(key for each in self.interfaces for key in each.config_keys)
             config = {key: config[key] for key in config if key not in kernels}
-        return unknown_keys(self.config_forms(), config)
+        refuse_unknown_keys(self.config_forms(), config)
 
     def _signatures(self) -> list[Signature]:
         methods = [each.signature for each in self.methods.values()]

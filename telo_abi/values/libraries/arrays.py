@@ -18,6 +18,11 @@ _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _NARROW = {"b": "bool", "i": "int32", "u": "int32", "f": "float32"}
 _WIDE = {"i": "int64", "u": "int64", "f": "float64"}
 _PACKED = {"f64": "float64", "i64": "int64", "i32": "int32"}
+_SECONDS = (60, 3600, 86_400, 604_800)
+_ATTOSECONDS = {
+    **{unit: 1000**power for power, unit in enumerate(["as", "fs", "ps", "ns", "us", "ms", "s"])},
+    **{unit: seconds * 10**18 for unit, seconds in zip("mhDW", _SECONDS, strict=True)},
+}
 _ABSTRACT: dict[Any, str] = {
     numpy.floating: "float64",
     numpy.number: "float64",
@@ -166,13 +171,17 @@ def _unsigned(value: Any) -> Any:
 def _time(value: Any) -> Any:
     if value.tolist() is None:
         return None
-    unit = numpy.datetime_data(value.dtype)[0]
+    unit, step = numpy.datetime_data(value.dtype)
     if value.dtype.kind == "M" and unit == "D":
         return str(value)
     if value.dtype.kind == "M":
         return Refused("a naive datetime64 names no instant; send datetimes with a tzinfo")
-    if unit in ("Y", "M", "generic"):
+    if unit not in _ATTOSECONDS:
         return Refused("this timedelta64 has no fixed length; give it a unit such as seconds")
-    if unit in ("ns", "ps", "fs", "as"):
-        return Duration(0, value.astype("timedelta64[ns]").tolist())
-    return value.tolist()
+    nanos, rest = divmod(int(value.astype("int64")) * step * _ATTOSECONDS[unit], 10**9)
+    try:
+        return (
+            Refused("a duration is a whole number of nanoseconds") if rest else Duration(0, nanos)
+        )
+    except ValueError as error:
+        return Refused(str(error))

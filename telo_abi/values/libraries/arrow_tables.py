@@ -9,15 +9,13 @@ from telo_abi.values.refusals import fail
 from telo_abi.values.registrations import Registration
 from telo_abi.values.times import Duration, Timestamp
 
-_NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-
 
 def registrations() -> list[Registration]:
     return [
         *(_table(kind) for kind in (pyarrow.Table, pyarrow.RecordBatch)),
         Registration(pyarrow.Array, None, _values, {"type": "array"}),
         Registration(pyarrow.ChunkedArray, None, _values, {"type": "array"}),
-        Registration(pyarrow.Scalar, None, lambda scalar: _values(pyarrow.repeat(scalar, 1))[0]),
+        Registration(pyarrow.Scalar, None, _cell),
     ]
 
 
@@ -33,13 +31,13 @@ def _table(kind: Any) -> Registration:
 
 
 def _load_column(name: str, values: list[Any]) -> Any:
+    values = tables.with_like_numbers(name, values)
     kind = tables.only_type(values)
     try:
         if kind is Timestamp or kind is Duration:
-            nanos = tables.nanoseconds(values)
-            unit = "ns" if any(each and each % 1000 for each in nanos) else "us"
+            counts, unit = tables.counted_times(values)
             dtype = pyarrow.timestamp(unit, "UTC") if kind is Timestamp else pyarrow.duration(unit)
-            return pyarrow.array([each and each // _NANOS[unit] for each in nanos], dtype)
+            return pyarrow.array(counts, dtype)
         if kind is None and any(each is not None for each in values):
             raise TypeError
         return pyarrow.array(values)
@@ -48,10 +46,27 @@ def _load_column(name: str, values: list[Any]) -> Any:
 
 
 def _values(column: Any) -> list[Any]:
-    dtype = column.type
-    is_instant = pyarrow.types.is_timestamp(dtype) and dtype.tz is not None
-    if not (is_instant or pyarrow.types.is_duration(dtype)):
-        return tables.cells(column.to_pylist())
-    kind, scale = Timestamp if is_instant else Duration, _NANOS[dtype.unit]
-    counts = column.cast(pyarrow.int64()).to_pylist()
-    return [None if each is None else kind(0, each * scale) for each in counts]
+    has_nanoseconds = "[ns" in str(column.type)
+    return list(map(_cell, column)) if has_nanoseconds else tables.cells(column.to_pylist())
+
+
+def _cell(scalar: Any) -> Any:
+    if not scalar.is_valid:
+        return None
+    if isinstance(scalar, pyarrow.ListScalar):
+        items = _values(scalar.values)
+        is_map = isinstance(scalar, pyarrow.MapScalar)
+        return [list(pair.values()) for pair in items] if is_map else items
+    if isinstance(scalar, pyarrow.StructScalar):
+        tables.check_names(list(scalar))
+        return {name: _cell(each) for name, each in scalar.items()}
+    if isinstance(scalar, pyarrow.DictionaryScalar):
+        return _cell(scalar.value)
+    if getattr(scalar.type, "unit", None) == "ns":
+        if isinstance(scalar, pyarrow.Time64Scalar):
+            return tables.time_of_day(scalar.value)
+        if isinstance(scalar, pyarrow.DurationScalar):
+            return Duration(0, scalar.value)
+        if scalar.type.tz is not None:
+            return Timestamp(0, scalar.value)
+    return tables.cell(scalar.as_py())

@@ -43,14 +43,15 @@ def _load_cell(value: Any) -> Any:
     return _load_timedelta(value) if type(value) is Duration else value
 
 
-def _load_column(values: list[Any]) -> Any:
+def _load_column(name: str, values: list[Any]) -> Any:
+    values = tables.with_like_numbers(name, values)
     if tables.only_type(values) is int and None in values:
         return pandas.array(values)  # A column of floats would round them.
     return [_load_cell(each) for each in values]
 
 
 def _load_frame(value: Any) -> Any:
-    columns = {name: _load_column(values) for name, values in tables.columns(value).items()}
+    columns = {name: _load_column(name, values) for name, values in tables.columns(value).items()}
     return pandas.DataFrame(columns, index=pandas.RangeIndex(len(value)))
 
 
@@ -82,6 +83,16 @@ def _dump_frame(frame: Any) -> list[dict[str, Any]]:
 
 
 def _dump_series(series: Any) -> list[Any]:
-    if _only_counts(series.index):
-        return _values(series)
-    return _dump_frame(series.to_frame("value" if series.name is None else series.name))
+    index = series.index
+    if not _only_counts(index):
+        return _dump_frame(series.to_frame("value" if series.name is None else series.name))
+    # `value_counts` gives these names, and puts what it counted in the index.
+    if series.name in ("count", "proportion") and not isinstance(index, pandas.RangeIndex):
+        return _dump_frame(series.reset_index())
+    # A column's index is its frame's row numbers. Another series' may be all that labels it.
+    if series.name is None and not index.sort_values().equals(pandas.RangeIndex(len(index))):
+        raise ValueError(
+            "this series' index may be labels or row numbers;"
+            " send .reset_index() to keep it, or .reset_index(drop=True)"
+        )
+    return _values(series)

@@ -10,7 +10,6 @@ from telo_abi.values.refusals import fail
 from telo_abi.values.registrations import Registration
 from telo_abi.values.times import Duration, Timestamp
 
-_NANOS = {"ms": 10**6, "us": 10**3, "ns": 1}
 _DTYPES: dict[Any, Any] = {
     bool: polars.Boolean,
     int: polars.Int64,
@@ -59,10 +58,8 @@ def _with_dtype(name: str, values: list[Any]) -> tuple[list[Any], Any]:
             for index, each in enumerate(values)
         ], polars.Struct({key: typed[key][1] for key in keys})
     if kind is Timestamp or kind is Duration:
-        nanos = tables.nanoseconds(values)
-        unit: Any = "ns" if any(each and each % 1000 for each in nanos) else "us"
-        dtype = polars.Datetime(unit, "UTC") if kind is Timestamp else polars.Duration(unit)
-        return [each and each // _NANOS[unit] for each in nanos], dtype
+        counts, unit = tables.counted_times(values)
+        return counts, polars.Datetime(unit, "UTC") if kind is Timestamp else polars.Duration(unit)
     if kind is int and max(present) >= 2**63:
         return values, polars.UInt64
     if present and kind not in _DTYPES:
@@ -75,7 +72,9 @@ def _load_frame(value: Any) -> Any:
 
 
 def _is_time(dtype: Any) -> bool:
-    return bool(dtype == polars.Duration or (dtype == polars.Datetime and dtype.time_zone))
+    return dtype in (polars.Duration, polars.Time) or bool(
+        dtype == polars.Datetime and dtype.time_zone
+    )
 
 
 def _with_integers(dtype: Any) -> Any:
@@ -97,7 +96,10 @@ def _with_times(dtype: Any, value: Any) -> Any:
         return [_with_times(dtype.inner, each) for each in value]
     if not _is_time(dtype):
         return value
-    return (Duration if dtype == polars.Duration else Timestamp)(0, value * _NANOS[dtype.time_unit])
+    if dtype == polars.Time:
+        return tables.time_of_day(value)
+    kind = Duration if dtype == polars.Duration else Timestamp
+    return kind(0, value * tables.NANOS[dtype.time_unit])
 
 
 def _values(series: Any) -> list[Any]:

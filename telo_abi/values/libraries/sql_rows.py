@@ -1,5 +1,6 @@
 """SQLAlchemy's rows, and instances of its mapped classes."""
 
+import dataclasses
 from typing import Any
 
 import sqlalchemy
@@ -24,7 +25,17 @@ def _dump(names: Any, values: Any) -> dict[str, Any]:
     return {str(name): tables.cell(each) for name, each in zip(names, values, strict=True)}
 
 
-def dump_entity(entity: Any) -> dict[str, Any]:
-    """Its columns. Following a relationship would run queries, and may lead back here."""
-    names = [each.key for each in entity.__mapper__.column_attrs if not each.deferred]
+def dump_entity(entity: Any, kind: Any) -> dict[str, Any]:
+    """The columns that `kind` has. Following a relationship would run queries, and may loop."""
+    mapper, left_out = sqlalchemy.inspect(kind), deferred_columns(entity)
+    names = [each.key for each in mapper.column_attrs if each.key not in left_out]
+    if dataclasses.is_dataclass(kind):
+        names += [each.name for each in dataclasses.fields(kind) if each.name not in mapper.attrs]
     return _dump([camel(name) for name in names], [getattr(entity, name) for name in names])
+
+
+def deferred_columns(entity: Any) -> set[str]:
+    """Those that its class defers, and those that its query did, with `defer` or `load_only`."""
+    state = sqlalchemy.inspect(entity)
+    by_query: set[str] = set(state.callables) - state.dict.keys()
+    return by_query | {each.key for each in state.mapper.column_attrs if each.deferred}

@@ -1,5 +1,6 @@
 """The standard library's types. But for times, they cross as their usual text."""
 
+import functools
 import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
@@ -10,6 +11,8 @@ from telo_abi.values.registrations import Registration
 from telo_abi.values.scalars import UInt
 from telo_abi.values.time_text import read_instant, to_duration
 from telo_abi.values.times import Duration, Timestamp
+
+PACKAGES = ("datetime", "decimal", "ipaddress", "pathlib", "uuid")
 
 _DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?"
 
@@ -26,6 +29,19 @@ def registrations(package: str) -> list[Registration]:
     if package == "ipaddress":
         return _addresses()
     return [_decimal()] if package == "decimal" else _times()
+
+
+def text_of(value: Any) -> Any:
+    """The text of one of these types. Any other value is left as it is."""
+    dump = _text_dumper(value.__class__)
+    return value if dump is None else dump(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _text_dumper(kind: type) -> Callable[[Any], Any] | None:
+    packages = {str(base.__module__).partition(".")[0] for base in kind.__mro__} & set(PACKAGES)
+    found = [each for package in packages for each in registrations(package) if each.needs_hint]
+    return next((each.dump for each in found if issubclass(kind, each.kind)), None)
 
 
 def _as_text(
@@ -63,6 +79,11 @@ def _addresses() -> list[Registration]:
     ]
 
 
+def decimal_text(value: Any) -> str:
+    """Without an exponent, unless that would take more digits than any double has."""
+    return format(value, "f") if abs(value.adjusted()) < 400 else str(value)
+
+
 def _decimal() -> Registration:
     from decimal import Decimal
 
@@ -76,7 +97,7 @@ def _decimal() -> Registration:
         return Decimal(text)
 
     schema = {"type": ["string", "number"], "pattern": f"^{_DECIMAL}$"}
-    return Registration(Decimal, load, str, schema, needs_hint=True)
+    return Registration(Decimal, load, decimal_text, schema, needs_hint=True)
 
 
 def _to_datetime(value: Any) -> datetime:

@@ -4,20 +4,20 @@ Column names are data, and are never renamed. A column's type is as good as a hi
 decimal or a UUID in a cell is sent as its text.
 """
 
-import sys
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime, time
+from datetime import datetime, timedelta
 from typing import Any
 
 from telo_abi.values.leaves import SCALARS
+from telo_abi.values.libraries import standard
 from telo_abi.values.refusals import fail, mismatch
 from telo_abi.values.scalars import UInt
 from telo_abi.values.urls import Url
 
 SCHEMA = {"type": "array", "items": {"type": "object"}}
+NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _PLAIN = {type(None), bool, float, str, bytes}
-_AS_TEXT = (("decimal", "Decimal"), ("uuid", "UUID"), ("ipaddress", "_IPAddressBase"))
 
 
 def cell(value: Any) -> Any:
@@ -29,16 +29,14 @@ def cell(value: Any) -> Any:
         return [cell(each) for each in value]
     if type(value) is dict:
         return {key: cell(each) for key, each in value.items()}
-    if isinstance(value, date | time):
-        return value if isinstance(value, datetime) else value.isoformat()
-    kinds = tuple(
-        getattr(sys.modules[name], kind) for name, kind in _AS_TEXT if name in sys.modules
-    )
-    return str(value) if isinstance(value, kinds) else value
+    return standard.text_of(value)
 
 
 def cells(values: list[Any]) -> list[Any]:
-    return values if set(map(type, values)) <= _PLAIN else [cell(each) for each in values]
+    kinds = set(map(type, values))
+    if kinds <= _PLAIN or (kinds == {int} and max(values) < 2**63):
+        return values
+    return [cell(each) for each in values]
 
 
 def check_names(names: Sequence[Any]) -> None:
@@ -62,7 +60,7 @@ def columns(value: Any) -> dict[str, list[Any]]:
     names = dict.fromkeys(key for record in value for key in record)
     if not all(type(name) is str for name in names):
         fail("expected strings as the names of columns")
-    return {name: with_like_numbers(name, [row.get(name) for row in value]) for name in names}
+    return {name: [row.get(name) for row in value] for name in names}
 
 
 def with_like_numbers(name: str, values: list[Any]) -> list[Any]:
@@ -85,5 +83,14 @@ def only_type(values: list[Any]) -> type | None:
     return kinds.pop() if len(kinds) == 1 else None
 
 
-def nanoseconds(values: list[Any]) -> list[int | None]:
-    return [None if each is None else each.total_nanos for each in values]
+def counted_times(values: list[Any]) -> tuple[list[int | None], Any]:
+    """Timestamps or durations as counts of a unit, which is "ns" only if one needs it."""
+    nanos = [None if each is None else each.total_nanos for each in values]
+    unit = "ns" if any(each and each % 1000 for each in nanos) else "us"
+    return [each and each // NANOS[unit] for each in nanos], unit
+
+
+def time_of_day(nanos: int) -> str:
+    """As `time.isoformat` gives it, with three more digits if it needs them."""
+    clock = (datetime.min + timedelta(microseconds=nanos // 1000)).time()
+    return f"{clock:%H:%M:%S.%f}{nanos % 1000:03}" if nanos % 1000 else clock.isoformat()

@@ -4,18 +4,21 @@ Only pydantic's Python mode lets those through. So that mode is used, on a schem
 that is meant for JSON applies.
 """
 
+import copy
 import enum
 import functools
 from collections import deque
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from typing import Any
+from decimal import Decimal
+from typing import Any, get_origin
 
 from pydantic_core import PydanticSerializationError, SchemaSerializer, to_jsonable_python
 from pydantic_core import core_schema as core
 
-from telo_abi.values.errors import Unencodable
+from telo_abi.values.libraries.standard import decimal_text
 from telo_abi.values.models.schemas import (
+    AS_GIVEN,
     Node,
     Rewriter,
     core_schema_of,
@@ -23,12 +26,12 @@ from telo_abi.values.models.schemas import (
     name_outputs,
 )
 from telo_abi.values.models.wrapping import Shown, as_sent, is_authors, marked, showing
-from telo_abi.values.records import camel, fields_of, library_of
+from telo_abi.values.records import camel, fields_of, library_of, shows_less
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import Hintable, UInt
-from telo_abi.values.stand_ins import Sealed, in_order
+from telo_abi.values.stand_ins import Refused, Replaced, Sealed, in_order
 
-_PLAIN = {type(None), bool, int, float, str, bytes, UInt, Sealed, Shown}
+_PLAIN = {type(None), bool, int, float, str, bytes, UInt, Sealed, Replaced, Shown}
 # Python mode leaves these as objects that the codec would refuse.
 _UNSETTLED = (
     *(
@@ -50,12 +53,33 @@ _ALWAYS = {"json": "always", "json-unless-none": "unless-none"}
 
 def model_dumper(hint: Any) -> Callable[[Any], Any]:
     """Raises TypeError if pydantic cannot build it."""
+    serialize = _serializer(hint)
+    kind = get_origin(hint) or hint
+    if not isinstance(kind, type) or library_of(kind) != "pydantic":
+        return serialize
+
+    def dump(value: Any) -> Any:
+        own: Any = type(value)
+        if own is kind or library_of(own) != "pydantic" or not (changed := shows_less(own, kind)):
+            return serialize(value)
+        parts = serialize(value, exclude=changed), _class_serializer(own)(value, include=changed)
+        if all(type(each) is dict for each in parts):
+            return parts[0] | parts[1]
+        return Refused(f"{own.__name__} hides what its hint would show; hint {own.__name__} itself")
+
+    return dump
+
+
+def _serializer(hint: Any) -> Callable[..., Any]:
     rewriter = _Serialization(camel)
     dump = rewriter.dumper(hint)
     if not rewriter.has_authors_wrap:
         return dump
     dump_marked = _Serialization(marked).dumper(hint)
-    return lambda value: as_sent(dump_marked(value))
+    return lambda value, **options: as_sent(dump_marked(value, **options))
+
+
+_class_serializer = functools.lru_cache(maxsize=1024)(_serializer)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -70,27 +94,8 @@ def _marked_dumper(kind: type) -> Callable[[Any], Any] | None:
 
 def _opened(sealed: Sealed) -> Any:
     """A model that no field's type names, as pydantic would show it to a wrap serializer."""
-    dump = _marked_dumper(type(sealed.value))  # type: ignore[arg-type]
-    return sealed if dump is None else dump(sealed.value)
-
-
-def subclass_dumper(kind: Any) -> Callable[[Any], Any]:
-    """Sends a subclass's instance as a `kind`. Any other value is left to its own class."""
-    made: list[Callable[[Any], Any]] = []
-    generic = getattr(kind, "__pydantic_generic_metadata__", {})
-    base = generic.get("origin") or kind
-
-    def dump(value: Any) -> Any:
-        if type(value) is kind or not isinstance(value, base):
-            return value
-        # `Page[Item]` says more than a bare `Page` does.
-        if generic.get("parameters") and value.__pydantic_generic_metadata__["origin"] is base:
-            return value
-        if not made:
-            made.append(model_dumper(kind))
-        return made[0](value)
-
-    return dump
+    dump = _marked_dumper(type(sealed.sealed))  # type: ignore[arg-type]
+    return sealed if dump is None else dump(sealed.sealed)
 
 
 def _may_be_a_row(node: Node) -> bool:
@@ -98,10 +103,20 @@ def _may_be_a_row(node: Node) -> bool:
 
 
 def _refreshed(model: Any) -> Any:
-    """A commit empties an SQLModel row until one of its columns is read, as pydantic never does."""
-    for column in getattr(getattr(type(model), "__mapper__", None), "column_attrs", ()):
-        if not column.deferred:
+    """An SQLModel row without its deferred columns, and with the others, which a commit empties."""
+    if not hasattr(model, "_sa_instance_state"):
+        return model
+    from telo_abi.values.libraries.sql_rows import deferred_columns
+
+    left_out = deferred_columns(model)
+    for column in model.__mapper__.column_attrs:
+        if column.key not in left_out:
             getattr(model, column.key)
+    if left_out.isdisjoint(vars(model)):
+        return model
+    model = copy.copy(model)
+    for name in left_out:
+        vars(model).pop(name, None)
     return model
 
 
@@ -118,6 +133,8 @@ def _settle(value: Any) -> Any:
         return to_jsonable_python(value)
     if isinstance(value, datetime | timedelta):
         return value
+    if isinstance(value, Decimal):
+        return decimal_text(value)
     if isinstance(value, Mapping):
         return {_settle_key(key): _settle(each) for key, each in value.items()}
     if isinstance(value, set | frozenset):
@@ -145,7 +162,11 @@ def _is_record(kind: type) -> bool:
 def _settle_key(key: Any) -> Any:
     if isinstance(key, str | int):
         return key
-    return next(iter(to_jsonable_python({key: None})))
+    return (
+        decimal_text(key)
+        if isinstance(key, Decimal)
+        else next(iter(to_jsonable_python({key: None})))
+    )
 
 
 class _AsJson:
@@ -175,17 +196,16 @@ class _Serialization(Rewriter):
         self._spell = spell
         self.has_authors_wrap = False
 
-    def dumper(self, hint: Any) -> Callable[[Any], Any]:
+    def dumper(self, hint: Any) -> Callable[..., Any]:
         schema = self.copy(core_schema_of(hint))
-        with self.building():
-            serialize = SchemaSerializer(schema).to_python
+        serialize = SchemaSerializer(schema, **AS_GIVEN).to_python
 
-        def dump(value: Any) -> Any:
+        def dump(value: Any, **options: Any) -> Any:
             try:
                 # A warning would quote the value.
-                return serialize(value, by_alias=True, warnings=False)
+                return serialize(value, by_alias=True, warnings=False, **options)
             except PydanticSerializationError as error:
-                raise Unencodable(str(error)) from None
+                return Refused(str(error))
 
         return dump
 
@@ -232,7 +252,7 @@ class _Serialization(Rewriter):
         def serializer(*given: Any) -> Any:
             arguments = list(given)
             if may_be_a_row:
-                _refreshed(arguments[0])
+                arguments[0] = _refreshed(arguments[0])
             if takes_info:
                 arguments[-1] = _AsJson(arguments[-1])
             if wraps:

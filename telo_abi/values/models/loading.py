@@ -10,9 +10,10 @@ from pydantic_core import core_schema as core
 
 from telo_abi.values import forms
 from telo_abi.values.errors import FrameError
-from telo_abi.values.leaves import whole
+from telo_abi.values.leaves import copied, whole
 from telo_abi.values.maps import Map
 from telo_abi.values.models.schemas import (
+    AS_GIVEN,
     FIELDS,
     Node,
     Rewriter,
@@ -60,26 +61,28 @@ class _Arrival:
 _ARRIVAL: ContextVar[_Arrival] = ContextVar("arrival")
 
 
-def model_loader(hint: Any, loader: Loader) -> Load:
-    rewriter = _Validation(loader)
-    schema = rewriter.copy(core_schema_of(hint))
-    with rewriter.building():
-        validate = SchemaValidator(schema).validate_python
+def model_loader(hint: Any, loader: Loader | None, **options: Any) -> Load:
+    """`loader` is for the classes that pydantic cannot make. The options are pydantic's."""
+    validate = _Validation(loader).validator(hint, options)
 
     def load(value: Any, place: Place = None) -> Any:
         try:
-            return validate(value)
+            return validate(value, place)
         except ValidationError as error:
             _refuse(error, value, place)
 
-    def load_with_places(value: Any, place: Place = None) -> Any:
-        outer = _ARRIVAL.set(_Arrival(value, place))
-        try:
-            return load(value, place)
-        finally:
-            _ARRIVAL.reset(outer)
+    return load
 
-    return load_with_places if rewriter.needs_places else load
+
+def ignored_keys(hint: Any, loader: Loader, value: Any) -> set[object]:
+    """The keys, at any depth, that neither a field nor a validator of the author's takes."""
+    try:
+        # A validator may change what it is given.
+        _Forbidding(loader).validator(hint, {})(copied(value), None)
+    except ValidationError as error:
+        kinds = ("extra_forbidden", "unexpected_keyword_argument")
+        return {each["loc"][-1] for each in error.errors() if each["type"] in kinds}
+    return set()
 
 
 def _before(function: Callable[[Any], Any], node: Node) -> Node:
@@ -87,11 +90,24 @@ def _before(function: Callable[[Any], Any], node: Node) -> Node:
 
 
 class _Validation(Rewriter):
-    def __init__(self, loader: Loader) -> None:
+    def __init__(self, loader: Loader | None) -> None:
         super().__init__()
         self._loader = loader
         self._python_names: dict[str, str] = {}
         self.needs_places = False
+
+    def validator(self, hint: Any, options: dict[str, Any]) -> Load:
+        """It raises pydantic's own error."""
+        validate = SchemaValidator(self.copy(core_schema_of(hint)), **AS_GIVEN).validate_python
+
+        def validate_with_places(value: Any, place: Place) -> Any:
+            outer = _ARRIVAL.set(_Arrival(value, place))
+            try:
+                return validate(value, **options)
+            finally:
+                _ARRIVAL.reset(outer)
+
+        return validate_with_places if self.needs_places else lambda it, _: validate(it, **options)
 
     def rewrite(self, node: Node) -> Node:
         kind = node["type"]
@@ -155,6 +171,8 @@ class _Validation(Rewriter):
             return node
         if isinstance(form, forms.Registered) and form.registration.needs_hint:
             return node
+        if self._loader is None:
+            return node
         try:
             load = self._loader(form)
         except TypeError:
@@ -199,6 +217,15 @@ class _Validation(Rewriter):
             return ready
 
         return prepare
+
+
+class _Forbidding(_Validation):
+    def rewrite(self, node: Node) -> Node:
+        if node["type"] in FIELDS and not self.keeps_extras(node):
+            node["extra_behavior"] = "forbid"
+        # It would validate with the class's own validator.
+        node.pop("custom_init", None)
+        return super().rewrite(node)
 
 
 def _as_row(node: Node) -> Node:

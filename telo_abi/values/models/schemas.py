@@ -2,10 +2,8 @@
 serializer or JSON Schema from the copy, and the author's classes keep theirs.
 """
 
-import contextlib
-import threading
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import pydantic
@@ -24,12 +22,14 @@ _NESTING = (
 FIELDS = ("model-fields", "typed-dict", "dataclass-args")
 _CLASSES = ("model", "dataclass")
 _AROUND_FIELDS = (*_CLASSES, "function-before", "function-after", "function-wrap")
-# Guards `__pydantic_complete__` on every class, while one is hidden.
-_BUILDING = threading.RLock()
+# Without it pydantic-core would use a finished class's own validator in place of our copy.
+AS_GIVEN: Node = {"_use_prebuilt": False}
 
 
 def core_schema_of(hint: Any) -> Node:
     """Raises TypeError if pydantic cannot build it."""
+    if tuple(map(int, pydantic.version.version_short().split("."))) < (2, 13):
+        raise TypeError(f"a model needs pydantic 2.13 or later, and this is {pydantic.VERSION}")
     try:
         try:
             adapter = pydantic.TypeAdapter(hint, config={"arbitrary_types_allowed": True})
@@ -58,7 +58,7 @@ class Rewriter:
 
     def __init__(self) -> None:
         self.config: Node = {}
-        self._classes: set[Any] = set()
+        self.classes: set[Any] = set()
         self._owner: Any = None
         self._annotation: Any = None
         # For each shared definition, the annotation of a field that refers to it.
@@ -81,7 +81,7 @@ class Rewriter:
             self._referrers = survey._referrers
         elif node["type"] in _CLASSES:
             self._owner = node["cls"]
-            self._classes.add(node["cls"])
+            self.classes.add(node["cls"])
         for key in node.keys() & _NESTING:
             node[key] = self._copy_inside(node[key], is_map=key in ("fields", "choices"))
         if "serialization" in node:
@@ -126,19 +126,6 @@ class Rewriter:
                 waiting.append(substitute(origin.__value__, variables))
             waiting += typing.get_args(hint)
         return node["cls"]
-
-    @contextlib.contextmanager
-    def building(self) -> Iterator[None]:
-        """pydantic-core would use a finished class's own validator in place of our copy."""
-        with _BUILDING:
-            finished = [each for each in self._classes if vars(each).get("__pydantic_complete__")]
-            for each in finished:
-                type.__setattr__(each, "__pydantic_complete__", False)
-            try:
-                yield
-            finally:
-                for each in finished:
-                    type.__setattr__(each, "__pydantic_complete__", True)
 
 
 def name_inputs(node: Node) -> None:

@@ -4,25 +4,28 @@ import copy
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from telo_abi.values import forms
 from telo_abi.values._codec import rename
-from telo_abi.values.dumpers import Dump, dumper
+from telo_abi.values.dumpers import dumper
+from telo_abi.values.libraries.standard import decimal_text
+from telo_abi.values.likeness import Dump
 from telo_abi.values.reading import read
-from telo_abi.values.records import fields_of, is_named_tuple, is_typed_dict, library_of
+from telo_abi.values.records import fields_of, is_array_like, is_typed_dict, library_of
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import UInt
-from telo_abi.values.stand_ins import Renamed, Sealed, in_order
+from telo_abi.values.stand_ins import Refused, Renamed, Replaced, Sealed, in_order
 
 # Takes an object, and what msgspec made of it, which it may change.
 _Finish = Callable[[Any, Any], Any]
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 _BATCH = 100
-_KEPT = (bytes, bytearray, memoryview, datetime, timedelta, Sealed, UInt)
+_KEPT = (bytes, bytearray, memoryview, datetime, timedelta, Sealed, Replaced, Refused, UInt)
 
 
 def dump_struct(struct: Any) -> Any:
@@ -70,6 +73,8 @@ def _finisher(kind: type) -> _Finish:
         return lambda value, dumped: (
             dumped if value.utcoffset() is not None else msgspec.to_builtins(value)
         )
+    if issubclass(kind, Decimal):
+        return lambda value, dumped: decimal_text(value)
     if issubclass(kind, set | frozenset):
         return lambda value, dumped: in_order(_finish_items(value, dumped))
     if issubclass(kind, list | tuple):
@@ -82,7 +87,7 @@ def _finisher(kind: type) -> _Finish:
 
 
 def _finish_items(value: Any, dumped: Any) -> Any:
-    if set(map(type, value)) <= _PLAIN or type(dumped) is Sealed:
+    if set(map(type, value)) <= _PLAIN or isinstance(dumped, Sealed):
         return dumped
     if type(value) is list and (names := _flat_names(value)):
         return Renamed(names, [dumped])
@@ -92,13 +97,14 @@ def _finish_items(value: Any, dumped: Any) -> Any:
 def _finish_entries(value: Any, dumped: Any) -> Any:
     if type(dumped) is not dict or len(dumped) != len(value):
         return dumped
-    pairs = zip(value.values(), dumped.items(), strict=True)
-    return {
-        msgspec.to_builtins(key) if isinstance(key, datetime | timedelta) else key: _finish(
-            each, item
-        )
-        for each, (key, item) in pairs
-    }
+    pairs = zip(value.items(), dumped.items(), strict=True)
+    return {_finish_key(key, text): _finish(each, item) for (key, each), (text, item) in pairs}
+
+
+def _finish_key(key: Any, dumped: Any) -> Any:
+    if isinstance(key, Decimal):
+        return decimal_text(key)
+    return msgspec.to_builtins(key) if isinstance(key, datetime | timedelta) else dumped
 
 
 def _holds_only_plain(form: forms.Form) -> bool:
@@ -123,10 +129,11 @@ def _holds_typed_dict(form: forms.Form) -> bool:
 class _RecordFinisher:
     def __init__(self, record: forms.Record) -> None:
         config = getattr(record.kind, "__struct_config__", None)
-        self._is_array = is_named_tuple(record.kind) or (config is not None and config.array_like)
+        self._is_array = is_array_like(record.kind)
         self.plan: dict[str, tuple[str, bool]] = {}
         self.nested: list[tuple[Any, str, Dump | None]] = []
-        for index, (field, form) in enumerate(record.fields, record.tag is not None):
+        sent = [each for each in record.fields if each[0].sent]
+        for index, (field, form) in enumerate(sent, record.tag is not None):
             name = (config and field.parameter) or field.name
             if not self._is_array:
                 self.plan[name] = (field.key, False)

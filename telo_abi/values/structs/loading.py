@@ -14,7 +14,7 @@ from telo_abi.values._codec import rename
 from telo_abi.values.fit import may_take
 from telo_abi.values.forms import Form, bare
 from telo_abi.values.leaves import whole
-from telo_abi.values.records import is_named_tuple
+from telo_abi.values.records import is_array_like
 from telo_abi.values.refusals import NAMES, Load, Place, fail, unquoted
 from telo_abi.values.time_text import DURATION, to_duration
 from telo_abi.values.times import Duration, Timestamp
@@ -94,9 +94,8 @@ def _members(form: Form) -> list[Form]:
     return [each for member in form.members for each in _members(member)]
 
 
-def _is_array_like(record: forms.Record) -> bool:
-    config = getattr(record.kind, "__struct_config__", None)
-    return is_named_tuple(record.kind) or (config is not None and config.array_like)
+def _has_bounded_int(union: forms.Union) -> bool:
+    return any(isinstance(each, forms.Wrapper) and bare(each).hint is int for each in union.members)
 
 
 def _member_for(members: list[Form], value: Any) -> Form | None:
@@ -104,11 +103,15 @@ def _member_for(members: list[Form], value: Any) -> Form | None:
     for member in members:
         if isinstance(member, forms.Record) and member.tag is not None:
             key, tag = member.tag[0], member.tag[1].options[0][0]
-            if type(value) is dict and value.get(key, tag) == tag and not _is_array_like(member):
+            if (
+                type(value) is dict
+                and value.get(key, tag) == tag
+                and not is_array_like(member.kind)
+            ):
                 return member
-            if type(value) is list and value[:1] == [tag] and _is_array_like(member):
+            if type(value) is list and value[:1] == [tag] and is_array_like(member.kind):
                 return member
-        elif isinstance(member, forms.Record) and _is_array_like(member):
+        elif isinstance(member, forms.Record) and is_array_like(member.kind):
             if type(value) is list:
                 return member
         elif member.parts() and may_take(member, type(value)):
@@ -152,7 +155,7 @@ class _Preparer:
             case forms.Wrapper():
                 return self.compile(form.inner)
             case forms.Union():
-                return self._union(_members(form))
+                return self._union(_members(form), _has_bounded_int(form))
             case forms.Items():
                 return self._items(form)
             case forms.Entries() if entry := self.compile(form.value):
@@ -166,7 +169,7 @@ class _Preparer:
             case forms.Record():
                 return (
                     self._by_position(_positions(form))
-                    if _is_array_like(form)
+                    if is_array_like(form.kind)
                     else self._record(form)
                 )
         return None
@@ -185,13 +188,17 @@ class _Preparer:
 
         return prepare
 
-    def _union(self, members: list[Form]) -> Load | None:
+    def _union(self, members: list[Form], has_bounded_int: bool) -> Load | None:
+        hints = [member.hint for member in members]
+        # As an int, a double that `float` takes could be refused for the int's bounds.
+        members = [
+            it for it in members if not (it.hint is int and has_bounded_int and float in hints)
+        ]
         made = {member: self.compile(member) for member in members}
         needed = set(made.values()) - {None}
         if needed <= {whole}:
             return whole if needed else None
         foreign = next((made[member] for member in members if _is_foreign(member)), None)
-        hints = [member.hint for member in members]
         leaves = [
             load
             for member, load in made.items()

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
@@ -170,3 +171,100 @@ def test_an_sqlmodel_row_is_validated_and_is_whole_after_a_commit():
         session.commit()
         assert send(Team(leader=hero)) == {"leader": {"realName": "a", "age": 3}}
     engine.dispose()
+
+
+class Mapped(orm.MappedAsDataclass, orm.DeclarativeBase):
+    pass
+
+
+class Shelf(Mapped):
+    __tablename__ = "shelf"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+    kind: orm.Mapped[str] = orm.mapped_column(init=False)
+    built_on: orm.Mapped[date]
+    pin: orm.Mapped[str] = orm.mapped_column(deferred=True)
+    books: orm.Mapped[list["Book"]] = orm.relationship(back_populates="shelf")
+    __mapper_args__ = {"polymorphic_on": "kind", "polymorphic_identity": "open"}  # noqa: RUF012
+
+
+class LockedShelf(Shelf):
+    code: orm.Mapped[str | None]
+    __mapper_args__ = {"polymorphic_identity": "locked"}  # noqa: RUF012
+
+
+class Book(Mapped):
+    __tablename__ = "book"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+    shelf_id: orm.Mapped[int] = orm.mapped_column(sqlalchemy.ForeignKey("shelf.id"))
+    shelf: orm.Mapped[Shelf] = orm.relationship(back_populates="books", init=False)
+
+
+@dataclass
+class Identified:
+    id: int
+
+
+def test_a_row_shows_only_the_columns_that_its_class_its_query_and_its_hint_allow():
+    class Listing(pydantic.BaseModel):
+        books: list[Identified]
+
+    @dataclass
+    class PlainListing:
+        books: list[Identified]
+
+    engine = sqlalchemy.create_engine("sqlite://")
+    Mapped.metadata.create_all(engine)
+    shown = {"id": 1, "kind": "locked", "builtOn": "2026-02-28"}
+    with orm.Session(engine) as session:
+        session.add(shelf := LockedShelf(1, date(2026, 2, 28), "x1", [Book(2, 1)], "x2"))
+        assert send(shelf) == shown | {"code": "x2"}
+        session.commit()
+        assert send(shelf, Shelf) == shown
+        assert send({"id": 1, "pin": "x1"}, Shelf) == {"id": 1}
+        assert send(shelf, PlainListing) == {"books": [{"id": 2}]}
+        rows = session.execute(sqlalchemy.select(Shelf.id, Shelf.pin)).all()
+        assert send(rows, list[Identified]) == [{"id": 1}]
+        assert send({"books": [{"id": 2, "shelf_id": 1}]}, Listing) == {"books": [{"id": 2}]}
+    with orm.Session(engine) as session:
+        book = session.get(Book, 2, options=[orm.load_only(Book.id)])
+        assert send(book) == {"id": 2}
+    engine.dispose()
+
+
+def test_an_sqlmodel_row_does_not_send_a_deferred_column():
+    column = sqlalchemy.Column("pin", sqlalchemy.String)
+
+    class Vault(sqlmodel.SQLModel, table=True):
+        id: int = sqlmodel.Field(primary_key=True)
+        pin: str = sqlmodel.Field(sa_column=column)
+        __mapper_args__ = {"properties": {"pin": orm.deferred(column)}}
+
+    assert send(vault := Vault(id=1, pin="x1")) == {"id": 1}
+    assert vault.pin == "x1"
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_table_shows_only_the_columns_of_its_hint(kind):
+    assert send(load(kind, [{"id": 1, "pin": "x1"}]), list[Identified]) == [{"id": 1}]
+
+
+def test_a_series_never_loses_its_labels_without_a_word():
+    codes = pandas.Series([404, 404, 200])
+    assert send(codes.value_counts()) == [{"index": 404, "count": 2}, {"index": 200, "count": 1}]
+    assert send(pandas.Series([0, 0, 1]).value_counts(normalize=True))[1]["index"] == 1
+    assert "reset_index" in unsendable(pandas.Series({404: 2, 200: 1})).reason
+    assert send(codes.sort_values()) == [200, 404, 404]
+    assert send(codes.rename("code")[codes > 300]) == [404, 404]
+
+
+def test_a_time_of_day_keeps_its_nanoseconds():
+    counts, texts = [1_123_456_789, 0, None], ["00:00:01.123456789", "00:00:00", None]
+    assert send(pyarrow.array(counts, pyarrow.time64("ns"))) == texts
+    assert send(pyarrow.array([counts], pyarrow.list_(pyarrow.time64("ns")))) == [texts]
+    assert send(polars.Series(counts).cast(polars.Time)) == texts
+    nested = pyarrow.struct([("at", pyarrow.timestamp("ns", "UTC"))])
+    assert send(pyarrow.array([{"at": AT.total_nanos}], nested)) == [{"at": AT}]
+
+
+def test_a_decimal_in_a_cell_has_no_exponent():
+    assert send(pyarrow.array([Decimal("1E-8")])) == ["0.00000001"]

@@ -8,6 +8,7 @@ from telo_abi.protocol.messages import MESSAGES
 from telo_abi.protocol.units import ItemReader
 from telo_abi.values._codec import decode, encode
 from telo_abi.values.errors import FrameError
+from telo_abi.values.stand_ins import Attached
 from tests.values import reference
 from tests.values.cases import FAULTS, FRAMES
 
@@ -22,8 +23,13 @@ EXTEND = head_of(0, "Session.Extend", None, b'{"version":1}', 0)
 EXTENDED = head_of(2, "A.B", "s", b'{"a":null}\0[{"at":"/a","bytes":2}]\0hi', 0)
 UNITS = [b'[{"a":1},""]', b'[null]\0[{"at":"/0","numbers":"i32","shape":[1,2]}]\0' + bytes(8)]
 CONFIG = b"format = 1\npython = 3.11\ninterpreter = /a b\nruntime = lib\neditable = false\n# c\n"
+ATTACHED = encode(
+    {"a/": [[0.5] * 16] * 2, "b": [[1] * 32, bytes(256), Attached({"body": "bytes"}, b"x")]},
+    None,
+    True,
+)
 SEEDS = {
-    "codec": [*FRAMES, *(frame for frame, _ in FAULTS), INVOKE % b"1"],
+    "codec": [*FRAMES, *(frame for frame, _ in FAULTS), INVOKE % b"1", ATTACHED],
     "frames": [*WIRE, EXTEND + EXTENDED],
     "units": [(len(unit).to_bytes(4) + unit) * 2 for unit in UNITS],
     "envelope": [frame[4:] for frame in (*WIRE, EXTENDED)],
@@ -32,6 +38,12 @@ SEEDS = {
 
 
 def codec(data):
+    try:
+        value = decode(data, lambda entry, body: body)
+    except FrameError as error:
+        assert error.code == "ERR_TYPED_FRAME_UNDECODABLE"
+    else:
+        assert encode(decode(encode(value, None, True), lambda entry, body: None)) == encode(value)
     try:
         MESSAGES["Controller.Invoke"].request.decode(data)
     except FrameError as error:

@@ -1,0 +1,98 @@
+"""Which member of a union a result is meant as."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from telo_abi.values import forms
+from telo_abi.values.forms import Form
+from telo_abi.values.leaves import is_option
+from telo_abi.values.plain_json import JsonHint
+from telo_abi.values.records import is_typed_dict
+
+Dump = Callable[[Any], Any]
+
+COLLECTIONS = (list, tuple, set, frozenset, deque)
+
+
+def by_member(union: forms.Union, compile: Callable[[Form], Dump]) -> Dump:
+    """Applies the function of the member that the value is most like.
+
+    Each function must leave a scalar as it is.
+    """
+    members = [each for each in union.members if not isinstance(each, forms.Scalar | forms.Choice)]
+    made = [(member, compile(member)) for member in members]
+    if len(made) == 1:
+        return made[0][1]
+    return lambda value: max(made, key=lambda pair: _likeness(pair[0], value))[1](value)
+
+
+def _likeness(form: Form, value: Any, depth: int = 3) -> float:
+    """From 0, if the value is not of this form, to 2. It looks only a little way in."""
+    if isinstance(form, forms.Model) and _is_instance(value, form.hint):
+        return _kinship(value, form.hint)
+    match form:
+        case forms.Wrapper():
+            return _likeness(form.inner, value, depth)
+        case forms.Union():
+            return max(_likeness(member, value, depth) for member in form.members)
+        case forms.Registered():
+            return 2 * isinstance(value, form.registration.kind)
+        case forms.Scalar():
+            return 2 * isinstance(value, int | float if form.hint is float else form.hint)
+        case forms.Choice():
+            return 2 * any(
+                type(value) is type(each) and is_option(each, value) for _, each in form.options
+            )
+        case forms.Items() if isinstance(value, COLLECTIONS):
+            inside = [(form.item, each) for each in value]
+        case forms.Positions() if isinstance(value, list | tuple) and len(value) == len(form.items):
+            inside = list(zip(form.items, value, strict=True))
+        case forms.Entries() if isinstance(value, Mapping):
+            inside = [(form.value, each) for each in value.values()]
+        case forms.Record() if _is_instance(value, form.kind):
+            return _kinship(value, form.kind)
+        case forms.Record():
+            return _likeness_to_record(form, value, depth)
+        case forms.Hooked():
+            return 2 * _is_instance(value, form.kind) or form.kind is JsonHint
+        case forms.Unknown():
+            return _kinship(value, form.hint) if _is_instance(value, form.hint) else 0.1
+        case _:
+            return isinstance(form, forms.Anything)
+    return _worst(inside, depth)
+
+
+def _worst(inside: list[tuple[Form, Any]], depth: int) -> float:
+    if not depth:
+        return 2
+    worst = min((_likeness(part, each, depth - 1) for part, each in inside), default=2)
+    return worst if worst > 1 else 2 if worst == 1 else 0.25 + worst / 2
+
+
+def _is_instance(value: Any, kind: Any) -> bool:
+    """`isinstance` refuses a TypedDict, most protocols and anything that is not a class."""
+    return kind in type(value).__mro__
+
+
+def _kinship(value: Any, kind: type) -> float:
+    """2 for its own class, and less for each step to a base."""
+    return 1.5 + 0.5 / (1 + type(value).__mro__.index(kind))
+
+
+def _likeness_to_record(record: forms.Record, value: Any, depth: int) -> float:
+    """For a map, or an object of another class."""
+    inside = []
+    for field, part in record.fields:
+        if isinstance(value, Mapping):
+            found = [value[key] for key in (field.name, field.key) if key in value]
+        else:
+            found = [getattr(value, field.name)] if hasattr(value, field.name) else []
+        if not found and field.required:
+            return 0
+        inside += [(part, each) for each in found[:1]]
+    fit = _worst(inside, depth)
+    if not isinstance(value, Mapping) or len(inside) < len(value):
+        # Something is left out, so the more that it takes the better.
+        return fit / 4 - 0.1 / (1 + len(inside))
+    return fit if is_typed_dict(record.kind) else min(fit, 1.4)
