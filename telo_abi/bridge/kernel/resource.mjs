@@ -138,6 +138,7 @@ export class Resource {
       const instance = { id, ref: creation.instance.ref };
       const created = await session.ask("Controller.Create", { ...creation, instance });
       this.entryPoints = created.entryPoints;
+      this.methods = (await this.ask("Controller.Methods")).methods;
       if (ctx.stdin) {
         // With no credit, so that standard input is touched only if Python reads it.
         const opening = { purpose: "stdin", credit: 0, instance: id };
