@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from queue import SimpleQueue
 from typing import Any
 
 from telo_abi.kernel.endpoint import Endpoint
@@ -186,7 +187,8 @@ class Writer(_Channel):
 
     def pump(self, stream: Stream) -> None:
         """Write the whole stream, of which nothing is read before there is credit."""
-        writer = StreamWriter(stream, self._send, _in_a_thread, self.channels.endpoint.extended)
+        flusher = _Flusher()
+        writer = StreamWriter(stream, self._send, flusher.soon, self.channels.endpoint.extended)
 
         async def pump_async() -> None:
             async for item in stream:
@@ -210,11 +212,29 @@ class Writer(_Channel):
             self.close(error)
         finally:
             self.close()
+            flusher.stop()
             stream.close()
 
 
-def _in_a_thread(function: Callable[[], None]) -> None:
-    threading.Thread(target=function, name="telo-kernel-items", daemon=True).start()
+class _Flusher:
+    """Sends the items that are ready while a pump is inside its source. It starts on first use."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._has_started = False
+
+    def soon(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
+        if not self._has_started:
+            self._has_started = True
+            threading.Thread(target=self._serve, name="telo-kernel-items", daemon=True).start()
+
+    def _serve(self) -> None:
+        for job in iter(self._jobs.get, None):
+            job()
+
+    def stop(self) -> None:
+        self._jobs.put(None)
 
 
 class Channels:
