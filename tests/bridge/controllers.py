@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import AsyncIterator
 from typing import Any
 
 import telo_abi as telo
@@ -281,6 +282,57 @@ class Either:
 @telo.controller
 def Read(inputs: Either):
     return inputs.body if isinstance(inputs.body, str) else inputs.body.sync.read()
+
+
+class Ledger(telo.Interface, kind="Books.Ledger"):
+    async def look_up(self, key: str = "all", limit: int = 10, extra: Any = None) -> Any: ...
+
+    def scan(self, count: int) -> AsyncIterator[int]: ...
+
+    @telo.method(required=False, signal_at=(0, "signal"), context_at=2)
+    async def wait(self, options: dict[str, Any]) -> Any: ...
+
+    @telo.method(required=False)
+    async def audit(self) -> Any: ...
+
+
+@telo.controller(implements=Ledger)
+class Book:
+    def look_up(self, key, limit, extra):
+        return [key, limit, extra]
+
+    def scan(self, count):
+        STATE["notes"].append("scanning")
+        yield from range(count)
+
+    async def wait(self, options, ctx):
+        try:
+            await ctx.emit("waiting", options)
+            await asyncio.sleep(60)
+        finally:
+            STATE["notes"].append(f"cancelled: {ctx.token.reason}")
+
+
+@dataclasses.dataclass
+class Books:
+    ledger: Ledger
+
+
+@telo.controller(implements=Ledger)
+class Clerk:
+    """Passes each call on to another ledger."""
+
+    def __init__(self, config: Books):
+        self.ledger = config.ledger
+
+    async def look_up(self, key, limit, extra):
+        return await self.ledger.look_up(key, limit, extra)
+
+    def scan(self, count):
+        return self.ledger.scan(count)
+
+    async def wait(self, options):
+        return await self.ledger.wait(options)
 
 
 @telo.controller

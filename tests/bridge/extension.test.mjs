@@ -2,10 +2,11 @@
 
 import { deepEqual, equal, ok, rejects } from "node:assert/strict";
 import { Buffer } from "node:buffer";
+import { once } from "node:events";
 
 import { gather, scenario, state, until } from "./scenarios.mjs";
-import { InvokeError, Stream } from "./standin/common.mjs";
-import { withResolvers } from "./standin/kernel.mjs";
+import { createCancellationSource, InvokeError, Stream } from "./standin/common.mjs";
+import { ambient, withResolvers } from "./standin/kernel.mjs";
 
 const streamOf = (...items) =>
   new Stream(
@@ -118,4 +119,91 @@ scenario("a stream closes with the failed dispatch that carried it", async (kern
   await rejects(probe("send_endless"), { code: "ERR_JS" });
   await until(async () => (await kernel.notes()).includes("producer ended"));
   await rejects(gather(kept), { code: "ERR_STREAM_TRUNCATED" });
+});
+
+scenario("an instance has exactly the methods that Python implements", async (kernel) => {
+  const book = await kernel.start("Book");
+  const names = ["lookUp", "look_up", "scan", "wait", "audit", "invoke"];
+  deepEqual(
+    names.filter((name) => name in book),
+    ["lookUp", "scan", "wait"],
+  );
+  deepEqual(await book.lookUp(), ["all", 10n, null]);
+  deepEqual(await book.lookUp(undefined, 2, { a: undefined }, undefined), ["all", 2n, {}]);
+  const refusal = { code: "ERR_INPUT_INVALID", message: /look_up|lookUp/ };
+  await rejects(book.lookUp(null), refusal);
+  await rejects(book.lookUp("a", 1, [() => {}]), { ...refusal, data: { path: "/2/0" } });
+});
+
+scenario("a streaming method returns at once, and starts when it is read", async (kernel) => {
+  const book = await kernel.start("Book");
+  const [unread, read] = [book.scan(3), book.scan(3)];
+  ok(read instanceof Stream);
+  await unread[Symbol.asyncIterator]().return();
+  deepEqual([await gather(unread), await kernel.notes()], [[], []]);
+  deepEqual(await gather(read), [0, 1, 2]);
+  await rejects(gather(book.scan("three")), { code: "ERR_INPUT_INVALID" });
+});
+
+scenario("a signal or a context among the arguments cancels the call", async (kernel) => {
+  const book = await kernel.start("Book");
+  for (const argumentsOf of [
+    ({ token }) => [{ n: 1, signal: token.signal }],
+    ({ token }) => [{ n: 1 }, token.signal],
+    ({ context }) => [{ n: 1 }, undefined, context],
+    ({ context }) => [{ n: 1, context, signal: new AbortController().signal }],
+  ]) {
+    const source = createCancellationSource();
+    const waiting = once(kernel, "waiting");
+    const call = book.wait(...argumentsOf(source));
+    deepEqual(await waiting, [{ n: 1 }]);
+    source.cancel("enough");
+    await rejects(call, { code: "ERR_INVOKE_CANCELLED" });
+    equal(source.token.listeners.size, 0);
+  }
+  deepEqual(await kernel.notes(), Array(4).fill("cancelled: enough"));
+  const { signal } = new AbortController();
+  deepEqual(await (await kernel.start("Echo")).invoke({ n: 1, signal }), { n: 1 });
+});
+
+scenario("Python calls JavaScript's methods, in its caller's context", async (kernel) => {
+  let seen;
+  class Ledger {
+    #last = 2;
+    lookUp(...given) {
+      seen = ambient.getStore();
+      if (given[0] === "none") throw new InvokeError("ERR_NONE", "no", { at: 1 });
+      return given.map((each) => typeof each);
+    }
+    async *scan() {
+      yield* [1, this.#last];
+    }
+    async wait(...given) {
+      seen = given;
+    }
+  }
+  const clerk = await kernel.start("Clerk", { ledger: kernel.add("js", new Ledger()) });
+  deepEqual(await clerk.lookUp("a", 1, 2n), ["string", "number", "bigint"]);
+  await rejects(clerk.lookUp("none"), new InvokeError("ERR_NONE", "no", { at: 1 }));
+  deepEqual(await gather(clerk.scan(2)), [1, 2]);
+
+  const provider = { id: "ri-tx", ref: { kind: "Sql.Transaction", name: "tx" } };
+  const zones = [1, 2].map(() => ({ kind: "Sql.Transaction", provider }));
+  const context = { ...createCancellationSource().context, zones };
+  await clerk.wait({ n: 1 }, context);
+  deepEqual(seen, [{ n: 1, signal: context.cancellation.signal }, undefined, context]);
+  equal(seen[2], context);
+
+  // With no context among the arguments, a statement must still join the open transaction.
+  await ambient.run(context, () => clerk.lookUp());
+  equal(seen, context);
+  await ambient.run(context, () => clerk.wait({}));
+  ok(zones.every((entry, at) => seen[2].zones[at] === entry));
+  await clerk.lookUp();
+  equal(seen, undefined);
+});
+
+scenario("a resource that lacks a method fails the start of its user", async (kernel) => {
+  const ledger = kernel.add("js", { lookUp() {} });
+  await rejects(kernel.start("Clerk", { ledger }), /scan/);
 });
