@@ -10,7 +10,7 @@ KERNEL := csrc/kernel/kernel.c csrc/kernel/library.c csrc/common/json.c
 # The tests start hundreds of interpreters, and each would compile the same modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test libraries lint conformance clean
+.PHONY: setup packages demo test libraries lint conformance clean
 .DEFAULT_GOAL := setup
 
 # The package is installed editable, so only a change to its C, or to a module with a .pxd, needs a rebuild.
@@ -29,6 +29,12 @@ $(VENV)/built: $(VENV)/tools setup.py $(C_SOURCES) $(COMPILED) $(COMPILED:.pxd=.
 $(VENV)/group-%: $(VENV)/tools
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
+
+# All that the checks need, at once, so that they can then run side by side.
+CHECK_GROUPS := dev lint libraries examples bench wheels
+packages: setup
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python $(CHECK_GROUPS:%=--group %)
+	touch $(CHECK_GROUPS:%=$(VENV)/group-%)
 
 build/kernel: examples/kernels/c/main.c $(C_SOURCES)
 	mkdir -p build

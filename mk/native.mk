@@ -3,8 +3,6 @@ OTHER_PYTHONS ?= 3.14t 3.12 3.13 3.14 3.15 debian
 PROCESS_TESTS := tests/carriers/framed/test_children.py tests/carriers/framed/test_ending.py
 NATIVE_TESTS := tests/interpreter tests/carriers/abi tests/values $(PROCESS_TESTS)
 TESTS_3.14t := $(NATIVE_TESTS) tests/runtime/laws tests/authoring/api tests/carriers/framed/test_connection.py
-# Debian's differs from the main one only in how it is laid out and linked.
-TESTS_debian := tests/interpreter
 # What needs no libpython: the framed host, and the ABI in a host that is itself Python.
 STATIC_TESTS := tests/values tests/authoring/api tests/interpreter/test_interpreters.py $(PROCESS_TESTS) \
     -k "not relay and not abi- and not abi] and (not test_interpreters or host_that_is_python)"
@@ -14,8 +12,7 @@ SOURCES := Makefile README.md pyproject.toml setup.py csrc include mk telo_abi t
 .PHONY: endings languages pythons sanitize race
 
 # Every way for the framed host and the relay to end. `make test` has one case of each kind.
-endings: setup $(VENV)/group-dev
-	$(BIN)/uv pip install -q --python $(BIN)/python joblib
+endings: setup $(VENV)/group-dev $(VENV)/group-libraries
 	TELO_ALL_ENDINGS=1 $(BIN)/python -m pytest -q -n 4 tests/carriers/framed/test_ending.py
 
 languages: setup $(VENV)/group-dev
@@ -37,7 +34,7 @@ IN_COPY = $(MAKE) -C build/$(1) .venv/copy-of-$(or $(2),core) UV=$(abspath $(BIN
 TEST_COPY = cd build/$(1) && $(2) .venv/bin/python -m pytest -q -n 2
 
 built-%: copy-% $(TOOLS)/%/ready
-	+$(call IN_COPY,$*) PYTHON=$(if $(filter debian,$*),/usr/bin/python3,$(TOOLS)/$*/bin/python)
+	+$(call IN_COPY,$*) PYTHON=$(TOOLS)/$*/bin/python
 
 python-%: built-%
 	$(call TEST_COPY,$*) $(or $(TESTS_$*),$(NATIVE_TESTS))
@@ -45,6 +42,13 @@ python-%: built-%
 python-3.15: built-3.15
 	if test -e $(TOOLS)/3.15/lib/libpython3.15.so; then $(call TEST_COPY,3.15) $(NATIVE_TESTS); else \
 	    echo "this 3.15 has no shared library, so no native host loads it"; $(call TEST_COPY,3.15) $(STATIC_TESTS); fi
+
+# Debian's differs from ours only in how it is laid out and linked, so it shares our build.
+python-debian: setup $(TOOLS)/debian/ready
+	$(BIN)/uv venv -q --allow-existing --python /usr/bin/python3 build/debian
+	$(BIN)/uv pip install -q --python build/debian/bin/python -r pyproject.toml --group core
+	pwd > "$$(echo build/debian/lib/*/site-packages)/telo_abi.pth"
+	build/debian/bin/python -m pytest -q -n 2 -p telo_abi.testing.plugin tests/interpreter
 
 pythons: $(OTHER_PYTHONS:%=python-%) setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q tests/carriers/toolchains/test_two_pythons.py

@@ -1,6 +1,6 @@
 .PHONY: wheels
 
-# Installs from a git URL too, so it tests what has been committed.
+# It builds from a clone, so it tests what has been committed.
 wheels: setup $(VENV)/group-dev $(VENV)/group-wheels $(TOOLS)/packaging/ready
 	PATH="$$PATH:$(TOOLS)/packaging/bin" $(BIN)/python -m pytest -q -n 2 --dist loadfile \
 	    --timeout 900 tests/tools/wheels

@@ -13,16 +13,18 @@ ZIG = Path(ziglang.__file__).with_name("zig")
 
 
 @pytest.fixture(scope="session")
-def dist(tmp_path_factory):
-    """The sdist, and a wheel that was built from it against an old glibc and then repaired."""
+def wheel(tmp_path_factory):
+    """From what is committed to an sdist, and from that to a repaired wheel for an old glibc."""
     folder = tmp_path_factory.mktemp("dist")
+    run("git", "clone", "-q", ROOT, folder / "clone")
     compiler = f"{ZIG} cc -target x86_64-linux-gnu.2.28"
     env = {**os.environ, "CC": compiler, "LDSHARED": f"{compiler} -shared", "CFLAGS": "-O2"}
     # Unoptimised, zig adds checks that need a library of its own.
     env["HOT_PATH_CFLAGS"] = env.get("HOT_PATH_CFLAGS", "") + " -fno-sanitize=undefined"
-    run(sys.executable, "-m", "build", "-o", folder / "raw", ROOT, env=env, timeout=600)
-    (wheel,), (sdist,) = folder.glob("raw/*.whl"), folder.glob("raw/*.tar.gz")
-    repair = ["repair", "--plat", "manylinux_2_28_x86_64", "-w", folder / "repaired", wheel]
+    build = ["build", "--installer", "uv", "-o", folder / "raw", folder / "clone"]
+    run(sys.executable, "-m", *build, env=env, timeout=600)
+    (raw,) = folder.glob("raw/*.whl")
+    repair = ["repair", "--plat", "manylinux_2_28_x86_64", "-w", folder / "repaired", raw]
     run(sys.executable, "-m", "auditwheel", *repair)
     (repaired,) = folder.glob("repaired/*.whl")
-    return {"wheel": repaired, "sdist": sdist}
+    return repaired

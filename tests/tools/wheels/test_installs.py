@@ -6,8 +6,6 @@ import shutil
 import sys
 import zipfile
 
-import pytest
-
 from tests.compiling import ROOT
 from tests.running import run
 from tests.tools.shipping.support import play
@@ -31,9 +29,8 @@ def install(folder, requirement):
     return folder / "bin"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "sdist", "git"])
-def test_new_pytest_bundle_and_run(dist, tmp_path, origin):
-    tools = install(tmp_path / "env", dist.get(origin, f"git+{ROOT.as_uri()}"))
+def test_new_pytest_bundle_and_run(wheel, tmp_path):
+    tools = install(tmp_path / "env", wheel)
     project = tmp_path / "greeter"
     # Nothing else is on PATH, so there is no compiler.
     options = {"env": {"PATH": str(tools), "HOME": str(tmp_path)}, "cwd": project}
@@ -48,9 +45,9 @@ def test_new_pytest_bundle_and_run(dist, tmp_path, origin):
     assert f"{tmp_path}/env/" in run("telo-py", "doctor", **options).stdout
 
 
-def test_a_numpy_bundle_outlives_its_build(dist, tmp_path, c_kernel, host3):
+def test_a_numpy_bundle_outlives_its_build(wheel, tmp_path, c_kernel, host3):
     built = tmp_path / "built"
-    tools = install(built / "env", dist["wheel"])
+    tools = install(built / "env", wheel)
     said = run(tools / "python", ROOT / "tests/tools/wheels/open_a_bundle.py", cwd=built).stdout
     assert "a native host opened the bundle" in said
     (built / "total.py").write_text(NUMPY)
@@ -68,10 +65,10 @@ def test_a_numpy_bundle_outlives_its_build(dist, tmp_path, c_kernel, host3):
     assert outcomes[-2] == {"ok": [3.5, f"{tmp_path}/telo-3/lib/numpy/__init__.py"]}
 
 
-def test_the_repaired_loaders_name_no_python_and_export_only_their_entries(dist, tmp_path):
-    assert "manylinux_2_28" in dist["wheel"].name
-    with zipfile.ZipFile(dist["wheel"]) as wheel:
-        wheel.extractall(tmp_path)
+def test_the_repaired_loaders_name_no_python_and_export_only_their_entries(wheel, tmp_path):
+    assert "manylinux_2_28" in wheel.name
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path)
     native = tmp_path / "telo_abi/_native"
     assert (native / "telo_abi.h").read_bytes() == (ROOT / "include/telo_abi.h").read_bytes()
     for name in ("loader-telo-6", "loader-telo-3", "telo-abi-relay"):
