@@ -19,7 +19,8 @@ MARK = "# derived"
 _AT_THE_END = re.compile(rf"[ \t]+{MARK}[ \t]*$")
 # What every version of YAML reads as text without quotes.
 _PLAIN = re.compile(
-    r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z_$][\w .,;'()/$-]*(?<! )", re.ASCII
+    r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[A-Za-z_$][\w .,;'()/$-]*(?<! )|oci://[\w./@-]+",
+    re.ASCII,
 )
 
 

@@ -136,3 +136,55 @@ def test_any_hint_may_be_the_root_and_no_default_hides_a_value(tmp_path):
     assert telo("run", "maxRows.yaml", cwd=tmp_path).stdout == "99 7 ab\n"
     refused = telo("run", "max_rows.yaml", cwd=tmp_path, status=1)
     assert "property name" in refused.stdout + refused.stderr
+
+
+BOOKS = """kind: Telo.Application
+metadata: {name: App, version: 0.1.0}
+imports:
+  Py: ./
+  Console: oci://ghcr.io/telorun/console@0.17.3
+  Embedding: oci://ghcr.io/telorun/embedding@0.11.3
+targets:
+  - {name: listed, invoke: !ref listing}
+  - {name: reported, invoke: !ref report, inputs: {entries: !cel steps.listed.result.entries}}
+  - {name: asked, invoke: !ref query, inputs: {input: abcd}}
+  - invoke: !ref Console.writeLine
+    inputs: {output: !cel "steps.reported.result + ' ' + json(steps.asked.result.embeddings)"}
+---
+{kind: Py.Paper, metadata: {name: paper}, currency: CHF}
+---
+{kind: Py.Memory, metadata: {name: memory}}
+---
+{kind: Py.MemoryAiToolProvider, metadata: {name: records}}
+---
+{kind: Py.Lengths, metadata: {name: lengths}, queryPrompt: "q: {text}"}
+---
+{kind: Py.Parrot, metadata: {name: parrot}}
+---
+{kind: Embedding.Query, metadata: {name: query}, model: !ref lengths}
+---
+{kind: Py.Listing, metadata: {name: listing}}
+---
+kind: Py.Report
+metadata: {name: report}
+ledger: !ref paper
+counter: !ref memory
+model: !ref lengths
+"""
+
+
+@pytest.mark.skipif(not TELO, reason="TELO_CLI names no `telo` command")
+@pytest.mark.timeout(600)
+def test_interfaces_and_streams_pass_the_check_and_boot(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "books.py", tmp_path)
+    (tmp_path / "app.yaml").write_text(BOOKS)
+    (tmp_path / "wrong.yaml").write_text(BOOKS.replace("!ref paper", "!ref memory"))
+    telo_py("manifest", "books.py", cwd=tmp_path)
+    for manifest in tmp_path.glob("*.yaml"):
+        use_local_modules(manifest)
+    telo_py("manifest", "books.py", "--check", cwd=tmp_path)
+    telo_py("bundle", "books.py", "-o", "native/books", "--editable", cwd=tmp_path)
+    assert "No issues" in telo("check", "telo.yaml", "app.yaml", cwd=tmp_path).stdout
+    assert telo("run", "app.yaml", cwd=tmp_path).stdout == "5 42 [[6.0]] [[7]]\n"
+    refused = telo("check", "wrong.yaml", cwd=tmp_path, status=1)
+    assert "Ledger" in refused.stdout + refused.stderr
