@@ -155,6 +155,7 @@ typedef struct {
     PyObject *spilled; /* the bytes object that holds the text, once `first_text` is full */
     PyObject *lower;
     bool extended;
+    bool for_small_frame;     /* `extended` was given as False, so this is a message of generation 6 */
     bool measuring;           /* only the value's nesting matters, so what is unknown counts as null */
     const Step *outer;        /* the way from the payload's root to the value that is being walked */
     size_t open_tagged_maps;

@@ -3,6 +3,8 @@
 
 /* Scalars reserve more than they write. The exact limit is its sender's to check. */
 #define MAX_TEXT (MAX_PAYLOAD + 64 * 1024)
+/* Without the extension, a message is written this far to learn its real size. */
+#define MAX_MEASURED ((size_t)4 * MAX_FRAME_LENGTH)
 #define STRING_STRIDE 2048
 
 void writer_start(Writer *writer, PyObject *lower) {
@@ -11,7 +13,7 @@ void writer_start(Writer *writer, PyObject *lower) {
     writer->spilled = writer->fault_type = writer->reason = writer->steps = NULL;
     writer->code = "ERR_TYPED_FRAME_UNENCODABLE";
     writer->lower = lower == Py_None ? NULL : lower;
-    writer->extended = writer->measuring = false;
+    writer->extended = writer->measuring = writer->for_small_frame = false;
     writer->outer = NULL;
     writer->entries = writer->data = NULL;
     writer->open_tagged_maps = writer->attached = 0;
@@ -23,6 +25,7 @@ void writer_start(Writer *writer, PyObject *lower) {
 void writer_start_with(Writer *writer, PyObject *const *args, Py_ssize_t count) {
     writer_start(writer, count > 1 ? args[1] : NULL);
     writer->extended = count > 2 && args[2] == Py_True;
+    writer->for_small_frame = count > 2 && args[2] == Py_False;
 }
 
 bool refuse_size(void) {
@@ -33,8 +36,14 @@ bool refuse_size(void) {
 
 bool writer_spill(Writer *writer, size_t wanted) {
     size_t used = (size_t)(writer->at - writer->start), room = 4 * (size_t)(writer->end - writer->start);
+    if (writer->for_small_frame && used + wanted > MAX_MEASURED) {
+        static const char reason[] = "it takes at least %zu MiB, and with this kernel a message must fit a 16 MiB frame;"
+                                     " send large data as a telo.Stream";
+        raise_at(imports.FrameError, "ERR_CONTROLLER_LIMIT", PyUnicode_FromFormat(reason, (used + wanted) >> 20), NULL);
+        return false;
+    }
     if (wanted > MAX_TEXT - used) return refuse_size();
-    room = Py_MIN(Py_MAX(room, used + wanted + 256), MAX_TEXT);
+    room = Py_MIN(Py_MAX(room, used + wanted + 256), writer->for_small_frame ? MAX_MEASURED : MAX_TEXT);
     if (writer->spilled) {
         if (_PyBytes_Resize(&writer->spilled, (Py_ssize_t)room) < 0) return false;
     } else {
