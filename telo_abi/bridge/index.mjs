@@ -4,8 +4,8 @@ import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 
 import { toKernel } from "./kernel/errors.mjs";
+import { Host } from "./kernel/host.mjs";
 import { createInstance } from "./kernel/instance.mjs";
-import { Session } from "./kernel/session.mjs";
 import { children } from "./services/children.mjs";
 import { dispatch } from "./services/dispatch.mjs";
 import { facilities } from "./services/facilities.mjs";
@@ -30,20 +30,7 @@ const services = {
  */
 export function openBundle(moduleUrl) {
   const bundle = dirname(fileURLToPath(moduleUrl));
-  /** @type {Promise<Session> | undefined} Kept though it fails or dies, since nothing restarts. */
-  let opened;
-  let registrations = 0;
-
-  // A process may run several kernels: a child manifest's, or one after another under `--watch`.
-  async function kernelStopped() {
-    if (--registrations) return;
-    const closing = opened;
-    opened = undefined;
-    await closing?.then(
-      (session) => session.close(),
-      () => {}, // `create` has reported it.
-    );
-  }
+  const host = new Host(bundle);
 
   return {
     /**
@@ -52,10 +39,7 @@ export function openBundle(moduleUrl) {
      */
     controller: (name) => ({
       /** @param {KernelContext} ctx */
-      register(ctx) {
-        registrations++;
-        ctx.on?.("Kernel.Stopped", kernelStopped);
-      },
+      register: (ctx) => host.register(ctx),
 
       /**
        * @param {unknown} manifest
@@ -63,8 +47,7 @@ export function openBundle(moduleUrl) {
        */
       async create(manifest, ctx) {
         try {
-          const session = await (opened ??= Session.open(bundle, ctx));
-          return await createInstance(name, { session, ctx, manifest, services });
+          return await createInstance(name, { ...(await host.join(ctx)), ctx, manifest, services });
         } catch (failure) {
           throw toKernel(failure, ctx, bundle);
         }

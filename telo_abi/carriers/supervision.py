@@ -32,14 +32,14 @@ def _serve(descriptor: int, state: CarrierState) -> None:
             if question == b"stopping\n":
                 debugger.release()
             else:
-                answer = _timeouts(state) if question == b"timeouts\n" else _health(state)
+                _, _, instance = question.decode().strip().partition("timeout ")
+                answer = _timeout(state, instance) if instance else _health(state)
                 bridge.write(f"{answer}\n".encode())
 
 
-def _timeouts(state: CarrierState) -> str:
-    """Such as `i1=2.5 i4=30.0`."""
-    limiters = {each.id: each.part(Limiter) for each in state.every_instance()}
-    return " ".join(f"{id}={it.timeout}" for id, it in limiters.items() if it and it.timeout)
+def _timeout(state: CarrierState, id: str) -> float | None:
+    limiter = next((it.part(Limiter) for it in state.every_instance() if it.id == id), None)
+    return None if limiter is None else limiter.timeout
 
 
 def _health(state: CarrierState) -> str:

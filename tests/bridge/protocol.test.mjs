@@ -111,7 +111,7 @@ scenario("Python dispatches to JavaScript, in the call's context", async (kernel
   const probe = await kernel.probe({ target: kernel.add("js", { invoke }) });
   const { context, token } = createCancellationSource();
   deepEqual(await probe("dispatch", { inputs: { n: 2n } }, context), { n: 2n });
-  equal(seen[0], context);
+  equal(seen[0].cancellation, context.cancellation);
   equal(token.listeners.size, 0);
   deepEqual(await probe("dispatch", { inputs: { fail: true } }), ["ERR_JS", "no", { why: 1 }]);
   deepEqual(await probe("dispatch", { inputs: { fail: "odd" } }), ["ERR_JS", "no", null]);
@@ -427,14 +427,15 @@ scenario("a mount streams both ways, and hears of a client that leaves", async (
   const routes = new Map();
   const app = {
     supportedMethods: ["POST"],
-    route: ({ url, onRequest }) => routes.set(url, onRequest),
+    initialConfig: { bodyLimit: 100 },
+    route: ({ url, preParsing }) => routes.set(url, preParsing),
     addHook() {},
   };
   (await kernel.start("Web")).register(app, "/web/");
   deepEqual([...routes.keys()], ["/web", "/web/*"]);
   const server = createServer((raw, response) => {
     const reply = { raw: response, hijack() {}, getHeaders: () => ({ vary: "origin" }) };
-    routes.get("/web/*")({ raw }, reply);
+    routes.get("/web/*")({ raw }, reply, raw);
   });
   await once(server.listen(0, "127.0.0.1").unref(), "listening");
   const { port } = server.address();

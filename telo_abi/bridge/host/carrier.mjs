@@ -66,6 +66,16 @@ export class Carrier {
     return this.#child.backlog;
   }
 
+  /** The id of the request that has waited longest for its answer. */
+  get oldestRequest() {
+    return this.#pending.keys().next().value;
+  }
+
+  /** Whether the host is waiting for an answer of ours. */
+  get isAsked() {
+    return this.#serving.size > 0;
+  }
+
   /** @param {1 | -1} change Node stays up while a call, a hold or a read is open. */
   keepAlive(change) {
     const before = this.#reasonsToLive;

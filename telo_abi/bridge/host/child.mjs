@@ -6,11 +6,13 @@ import { once } from "node:events";
 import { readSync, writeSync } from "node:fs";
 import { resolve } from "node:path";
 import process from "node:process";
+import { isatty } from "node:tty";
 
 import { Failure, INCOMPATIBLE } from "../wire/failure.mjs";
 import { FrameWriter } from "../wire/framing.mjs";
 import { findPython } from "./python.mjs";
 import { readSettings } from "./settings.mjs";
+import { Status } from "./status.mjs";
 
 // The host gives its inverses 10 s, and then ends itself.
 const EXIT_PATIENCE_MS = 15_000;
@@ -23,19 +25,23 @@ const EAGER_MS = 0.5;
 const MOST_GATHERED = 16;
 const PARKED = new Int32Array(new SharedArrayBuffer(4));
 
+/** @type {Map<string, string>} By bundle, so that a restart does not search again. */
+const interpreters = new Map();
+
 /** @param {string} bundle */
 export async function startChild(bundle) {
   const settings = await readSettings(bundle);
   // A copy, through the kernel's filter. With no `env`, `spawn` would pass the hidden secrets on.
   const env = { ...process.env };
-  const python = await findPython(bundle, settings, env);
+  const python = interpreters.get(bundle) ?? (await findPython(bundle, settings, env));
+  interpreters.set(bundle, python);
   const launcher = resolve(bundle, settings.runtime, "telo_abi/carriers/launch.py");
   const flags = ["-I", "-X", "utf8", "-u", ...(settings.editable ? [] : ["-S"])];
   // Its own process group, so that Ctrl-C reaches the kernel alone, which then unwinds in order.
   const child = spawn(python, [...flags, launcher, bundle], {
-    env,
+    env: { ...env, TELO_PY_SUPERVISOR: "4", TELO_PY_TERMINAL: isatty(0) ? "1" : undefined },
     detached: true,
-    stdio: ["ignore", "inherit", "inherit", "pipe"],
+    stdio: ["ignore", "inherit", "inherit", "pipe", "pipe"],
   });
   await once(child, "spawn").catch((error) => {
     throw new Failure(INCOMPATIBLE, `cannot start ${python}: ${error.code}`);
@@ -68,6 +74,7 @@ export class Child {
     const socket = /** @type {import("node:net").Socket} */ (child.stdio[3]);
     this.#process = child;
     this.#socket = socket;
+    this.status = new Status(/** @type {import("node:net").Socket} */ (child.stdio[4]));
     this.#fd = /** @type {any} */ (socket)._handle.fd;
     child.unref();
     socket.unref();
@@ -77,6 +84,7 @@ export class Child {
     this.#exited = new Promise((done) => child.once("exit", done)).then(() => {
       // A process that it forked may hold the socket open, so the end may never be read.
       while (this.#read());
+      this.status.close();
       const { exitCode, signalCode } = child;
       this.onGone(signalCode ? `was killed by ${signalCode}` : `exited with status ${exitCode}`);
     });
@@ -174,6 +182,11 @@ export class Child {
       // Node has no blocking read with a time limit. A tenth of the wait so far bounds the delay.
       if (!read && !wrote) Atomics.wait(PARKED, 0, 0, Math.min(waited / 10, LONGEST_PAUSE_MS));
     }
+  }
+
+  /** End a process that is stuck. It prints the stack of each thread first. */
+  abort() {
+    this.#process.kill("SIGABRT");
   }
 
   /** Hang up, which makes the host unwind and exit. Settles once it has. */

@@ -7,7 +7,7 @@ import { Failure, INCOMPATIBLE } from "../wire/failure.mjs";
 
 /**
  * Each path is absolute, or relative to the bundle.
- * @typedef {{ python: string, interpreter: string, editable: boolean, runtime: string }} Settings
+ * @typedef {{ python: string, interpreter: string, editable: boolean, runtime: string, source: string }} Settings
  */
 
 /**
@@ -32,17 +32,18 @@ export async function readSettings(bundle) {
       return [key.trim(), value.join("=").trim()];
     }),
   );
-  const [format, python, interpreter, editable, runtime] = [
+  const [format, python, interpreter, editable, runtime, source] = [
     "format",
     "python",
     "interpreter",
     "editable",
     "runtime",
+    "source",
   ].map((key) => {
     const value = found.get(key);
     if (!value) throw unusable(`it does not set \`${key}\``);
     return value;
   });
   if (format !== "1") throw unusable(`its format is ${format}, and this bridge reads 1`);
-  return { python, interpreter, editable: editable === "true", runtime };
+  return { python, interpreter, editable: editable === "true", runtime, source };
 }

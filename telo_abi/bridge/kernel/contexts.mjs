@@ -12,6 +12,8 @@ const UNTRACED = 2 ** 40;
 export class Lease {
   /** @type {unknown} A durable run's signal, which must leave as the object that it came as. */
   suspension;
+  /** @type {string | undefined} The resource's name, if this is a call's. */
+  callee;
   /** The kernel keeps the current call in AsyncLocalStorage, which a socket's callback is outside. */
   ambient = new AsyncResource("telo-abi");
   #users = 1;
@@ -89,6 +91,20 @@ export class Contexts {
     });
     this.#leases.set(source, lease);
     return lease;
+  }
+
+  /**
+   * Cancel it in Python, though the kernel has not.
+   * @param {Lease} lease
+   * @param {string} reason
+   */
+  cancel(lease, reason) {
+    this.#signal(lease.wire.cancellation.source, reason);
+  }
+
+  /** The leases of the calls that are running or have a stream open, oldest first. */
+  calls() {
+    return [...this.#leases.values()].filter((lease) => lease.callee);
   }
 
   /**
@@ -191,13 +207,4 @@ function sameCall(ours, theirs) {
     ours.durablePath === theirs.durablePath &&
     zoneSerial(ours.zones?.at(-1)) === zoneSerial(theirs.zones?.at(-1))
   );
-}
-
-/**
- * The `inbound` of a span that continues a W3C trace, or undefined if the header names none.
- * @param {{ traceparent?: unknown, tracestate?: unknown }} [headers]
- */
-export function inboundTrace({ traceparent, tracestate } = {}) {
-  const traceId = /^[\da-f]{2}-(?!0{32})([\da-f]{32})-/.exec(String(traceparent))?.[1];
-  return traceId === undefined ? undefined : { traceId, traceparent, tracestate };
 }

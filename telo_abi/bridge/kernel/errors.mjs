@@ -4,6 +4,8 @@ import { isRecord } from "../wire/encode.mjs";
 import { Failure } from "../wire/failure.mjs";
 import { sdk } from "./sdk.mjs";
 
+export const INFO_SEVERITY = 9;
+export const WARNING_SEVERITY = 13;
 export const ERROR_SEVERITY = 17;
 
 // The codes under which the host reports an exception that the author did not raise on purpose.

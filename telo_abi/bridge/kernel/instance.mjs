@@ -56,7 +56,7 @@ async function describe(name, { session, ctx, manifest }) {
  * @param {Origin} origin
  */
 export async function createInstance(name, origin) {
-  const { session, ctx } = origin;
+  const { ctx, reloader } = origin;
   const { creation, injected } = await describe(name, origin);
   /** @type {Resource} */
   let resource;
@@ -95,13 +95,28 @@ export async function createInstance(name, origin) {
     // A later kernel attaches the sinks that the application lists, and offers no `attach`.
     attached = Boolean(sink && ctx.logging.attach);
     if (attached) ctx.logging.attach(sink);
+    reloader?.add(member);
   }
+
+  /** @type {import("./reloader.mjs").Member} */
+  const member = {
+    origin,
+    current,
+    async recreate(session) {
+      origin.session = session;
+      creation.controller = await session.bind(name, creation.instance.ref.kind, ctx);
+      await attempt();
+      resource.kernelId = ctx.self?.id;
+      await resource.init();
+    },
+  };
 
   async function teardown() {
     /** @type {Error[]} */
     const failures = [];
+    reloader?.remove(member);
     if (attached) ctx.logging.detach(sink);
-    if (sink && !failed && !session.carrier.cause) {
+    if (sink && !failed && !origin.session.carrier.cause) {
       await sink.close().catch((/** @type {Error} */ error) => failures.push(error));
     }
     failures.push(...(await resource.destroy()));
@@ -111,9 +126,9 @@ export async function createInstance(name, origin) {
   /** @type {Record<string, any>} */
   const instance = { ...sink, sink, init, teardownPriority: created.teardownPriority };
   Object.assign(instance, entryPointsOf(current));
-  instance.register = (/** @type {any} */ app, prefix = "") => {
+  instance.register = (/** @type {any} */ app, prefix = "", requestScope = undefined) => {
     if (!instance.invoke) throw new Error(`${name} cannot be mounted, since it has no \`invoke\``);
-    mount(app, prefix, instance, ctx);
+    mount(instance, origin, app, prefix, requestScope);
   };
   try {
     Object.assign(instance, methodsOf(current, instance));
@@ -184,11 +199,7 @@ function entryPointsOf(current) {
       if (!Object.keys(inputs).length || has.has("invoke")) return current().run(context);
       throw lacking("inputs to a Python `run`: move them from `inputType` to the configuration");
     },
-    async provide() {
-      const resource = current();
-      resource.pushThreshold();
-      return (await resource.ask("Controller.Provide")).value;
-    },
+    provide: () => current().provide(),
     call: (args) => current().askBlocking("Callable.Call", { args }, CALL_SECONDS).result,
     snapshot: async () => (await current().ask("Controller.Snapshot")).state,
   };

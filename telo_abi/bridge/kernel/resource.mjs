@@ -1,12 +1,12 @@
 // One Python instance, from Controller.Create to Controller.Destroy, and all that it holds.
 
-import { Failure, FrameError, SCOPE_CLOSED } from "../wire/failure.mjs";
+import { Failure, FrameError, SCOPE_CLOSED, TIMEOUT } from "../wire/failure.mjs";
 import { Effects } from "./effects.mjs";
 import { toKernel } from "./errors.mjs";
 import { Handles } from "./handles.mjs";
 import { chunksOf } from "./iterables.mjs";
 import { References } from "./references.mjs";
-import { sdk } from "./sdk.mjs";
+import { sdk, traced } from "./sdk.mjs";
 
 /**
  * @typedef {import("./contexts.mjs").Lease} Lease
@@ -18,6 +18,7 @@ import { sdk } from "./sdk.mjs";
  * @property {import("./sdk.mjs").KernelContext} ctx
  * @property {any} manifest The kernel's own, with its compiled values.
  * @property {Services} services
+ * @property {import("./reloader.mjs").Reloader} [reloader]
  */
 
 const SEVERITIES = Array.from({ length: 24 }, (_, index) => index + 1);
@@ -29,6 +30,8 @@ export class Resource {
   methods = [];
   /** @type {string | undefined} What the kernel calls it, once `create` has returned. */
   kernelId;
+  /** @type {unknown} What it was run with, if it has been. */
+  runContext;
 
   /** @type {Handles<() => void>} */
   holds = new Handles("hold", (release) => release());
@@ -49,7 +52,9 @@ export class Resource {
   /** @type {Handles<any>} */
   validators = new Handles("validator");
 
-  #services;
+  #origin;
+  /** @type {number | undefined} In seconds. */
+  #timeout;
   #threshold = 0;
   #destroyed = false;
   /** @type {import("./streams.mjs").Outbound | undefined} */
@@ -58,11 +63,12 @@ export class Resource {
   #outputs = [];
 
   /** @param {Origin} origin */
-  constructor({ session, ctx, manifest, services }) {
+  constructor(origin) {
+    const { session, ctx, manifest } = origin;
     this.session = session;
     this.ctx = ctx;
     this.manifest = manifest;
-    this.#services = services;
+    this.#origin = origin;
     this.id = session.mint("i");
     this.references = new References(ctx);
     this.effects = new Effects((type, body) => this.ask(type, body));
@@ -139,6 +145,7 @@ export class Resource {
       const created = await session.ask("Controller.Create", { ...creation, instance });
       this.entryPoints = created.entryPoints;
       this.methods = (await this.ask("Controller.Methods")).methods;
+      this.#timeout = await session.supervisor.timeoutOf(id);
       if (ctx.stdin) {
         // With no credit, so that standard input is touched only if Python reads it.
         const opening = { purpose: "stdin", credit: 0, instance: id };
@@ -168,7 +175,8 @@ export class Resource {
   /** @param {any} [context] */
   async run(context = sdk.UNCANCELLABLE_CONTEXT) {
     this.pushThreshold();
-    const lease = this.session.contexts.lend(context);
+    this.runContext = context;
+    const lease = this.session.contexts.lend(traced(context));
     const frame = this.effects.count;
     try {
       const { chain } = await this.ask("Controller.Run", { context: lease.wire }, lease);
@@ -190,16 +198,22 @@ export class Resource {
    */
   call(type, body, context, signal) {
     const { session } = this;
+    const successor = this.#origin.reloader?.successorOf(this.#origin);
+    if (successor) return successor.then((next) => next.call(type, body, context, signal));
     return new Promise((resolve, reject) => {
-      const lease = session.contexts.lend(context, signal);
+      const lease = session.contexts.lend(traced(context), signal);
+      lease.callee = this.manifest.metadata?.name;
+      const answered = this.#enforceTimeout(reject, lease);
       /** @type {import("../host/carrier.mjs").Waiter} */
       const waiter = {
         resolve: (ok, streams) => {
+          answered?.();
           resolve(ok.result);
           lease.keepFor(streams);
           lease.release();
         },
         reject: (failure) => {
+          answered?.(failure);
           reject(this.error(failure, lease));
           lease.release();
         },
@@ -213,6 +227,31 @@ export class Resource {
       } catch (/** @type {any} */ failure) {
         waiter.reject(failure instanceof FrameError ? invalidInput(failure, body.method) : failure);
       }
+    });
+  }
+
+  /** Controller.Provide. */
+  provide() {
+    this.pushThreshold();
+    return new Promise((resolve, reject) => {
+      const answered = this.#enforceTimeout(reject);
+      this.ask("Controller.Provide")
+        .then(({ value }) => resolve(value), reject)
+        .finally(answered);
+    });
+  }
+
+  /**
+   * @param {(error: unknown) => void} reject
+   * @param {Lease} [lease]
+   */
+  #enforceTimeout(reject, lease) {
+    const seconds = this.#timeout;
+    if (seconds === undefined) return undefined;
+    return this.session.supervisor.enforce(seconds, () => {
+      if (lease) this.session.contexts.cancel(lease, "it passed its timeout");
+      const message = `a call of ${this.manifest.metadata?.name} passed its timeout of ${seconds} s`;
+      reject(this.error(new Failure(TIMEOUT, message)));
     });
   }
 
@@ -245,7 +284,7 @@ export class Resource {
    * @param {unknown} body
    */
   serve(type, body) {
-    return this.#services[type](this, body);
+    return this.#origin.services[type](this, body);
   }
 
   /**
@@ -263,9 +302,7 @@ export class Resource {
     this.#outputs.push(copy().catch(() => channel.leave()));
   }
 
-  /** A service that has lost its host must not let the application end as if all were well. */
   severed() {
-    if (this.holds.size) this.ctx.requestExit?.(1);
     this.#forget();
   }
 }

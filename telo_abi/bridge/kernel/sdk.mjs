@@ -1,5 +1,10 @@
 // The running kernel's SDK, which the kernel links beside controller.mjs.
 
+import { Buffer } from "node:buffer";
+import { randomFillSync } from "node:crypto";
+import { chmodSync, statSync } from "node:fs";
+import process from "node:process";
+
 // As a whole, since importing a name that this release lacks would fail the load.
 import * as exported from "@telorun/sdk";
 
@@ -45,6 +50,96 @@ export function ambientContext(ctx) {
   const open = ctx.zoneAttributes?.();
   if (!open?.length) return rootContext(ctx);
   return { ...rootContext(ctx), zones: open.map(({ entry }) => entry).reverse() };
+}
+
+const randomBytes = Buffer.alloc(4096);
+let usedBytes = randomBytes.length;
+
+/**
+ * The context, with a trace id even if the kernel is not tracing. What it dispatches inherits that.
+ * @param {any} context
+ */
+export function traced(context) {
+  if (context.traceId) return context;
+  if (usedBytes === randomBytes.length) {
+    randomFillSync(randomBytes);
+    usedBytes = 0;
+  }
+  return { ...context, traceId: randomBytes.toString("hex", usedBytes, (usedBytes += 16)) };
+}
+
+/**
+ * The `inbound` of a span that continues a W3C trace, or undefined if the header names none.
+ * @param {{ traceparent?: unknown, tracestate?: unknown }} [headers]
+ */
+export function inboundTrace({ traceparent, tracestate } = {}) {
+  const traceId = /^[\da-f]{2}-(?!0{32})([\da-f]{32})-/.exec(String(traceparent))?.[1];
+  return traceId === undefined ? undefined : { traceId, traceparent, tracestate };
+}
+
+/**
+ * The context for a mounted request, which its client's leaving cancels.
+ * @param {KernelContext} ctx
+ * @param {any} requestScope A later server's, which has opened the span and will settle it.
+ * @param {any} request
+ * @param {import("node:http").ServerResponse} response
+ * @param {{ ref: unknown, label: string }} naming
+ * @returns {Promise<{ context: unknown, close(error?: unknown): unknown }>}
+ */
+export async function openRequest(ctx, requestScope, request, response, { ref, label }) {
+  const inbound = request.raw.headers.traceparent && inboundTrace(request.raw.headers);
+  /** @param {any} context */
+  const continued = (context) =>
+    inbound && !context.traceId ? { ...context, traceId: inbound.traceId } : context;
+  if (requestScope) {
+    const scope = requestScope.forRequest(request);
+    return { context: continued(scope.context), close: (error) => error && scope.reject(error) };
+  }
+  const cancellation = ctx.createCancellationSource();
+  const leave = () => cancellation.cancel("client-disconnect");
+  response.on("close", leave);
+  const span = await ctx.openSpan(ctx.rootContext({ cancellation }), { ref, label, inbound });
+  return {
+    context: continued(span.context),
+    close(error) {
+      response.off("close", leave);
+      cancellation.dispose();
+      return span.settle(cancellation.token.isCancelled ? "cancelled" : error ? "failed" : "ok");
+    },
+  };
+}
+
+// The SDK has no way to stop or reload an application, so these use what `telo run` listens for.
+
+export const STOP_SIGNALS = ["SIGINT", "SIGTERM"];
+export const isWatching = process.argv.some((each) => each === "--watch" || each === "-w");
+// A stop that begins during start-up can be missed, and other resources may not end.
+const LAST_RESORT_MS = 30_000;
+
+/**
+ * With status 1. A program that embeds the kernel, and handles no signal, is only asked to.
+ * @param {KernelContext} ctx
+ */
+export function stopApplication(ctx) {
+  ctx.requestExit?.(1);
+  // A real signal would kill a kernel that is stopping already, since it handles each only once.
+  if (!process.emit("SIGTERM", "SIGTERM")) return;
+  process.exitCode = 1;
+  setTimeout(() => process.exit(1), LAST_RESORT_MS).unref();
+}
+
+/**
+ * Under `--watch`. Setting a manifest's mode to what it is counts as an edit, and changes nothing.
+ * @param {KernelContext} ctx
+ */
+export function reloadApplication(ctx) {
+  const { source } = ctx.moduleContext;
+  try {
+    const manifest = source.startsWith("file:") ? new URL(source) : source;
+    chmodSync(manifest, statSync(manifest).mode);
+  } catch (/** @type {any} */ error) {
+    console.error(`telo-abi: cannot reload; save the manifest to do that (${error.message})`);
+  }
 }
 
 /**

@@ -24,6 +24,7 @@ import { ERROR_SEVERITY, toKernel, toWire } from "./errors.mjs";
 import { contentOf, endedStream } from "./iterables.mjs";
 import { Targets } from "./references.mjs";
 import { identityOf } from "./sdk.mjs";
+import { Supervisor } from "./supervisor.mjs";
 import { valuesFor } from "./values.mjs";
 
 const UNREAD = new Failure(TRUNCATED, "the call that carried this stream has failed");
@@ -49,7 +50,8 @@ export class Session {
   #ctx;
   #values;
   #minted = 0;
-  #closing = false;
+  // From the handshake to `close`, when the host's end would be news.
+  #isServing = false;
   /** @type {Map<string, Promise<string>>} */
   #bound = new Map();
   /** @type {[string, AsyncIterable<unknown>][] | undefined} The streams of the body in hand. */
@@ -73,6 +75,7 @@ export class Session {
           " bundle again for this platform, or run `telo-py doctor` on it.",
       );
     }
+    session.#isServing = true;
     return session;
   }
 
@@ -86,6 +89,7 @@ export class Session {
     this.bundle = bundle;
     this.#ctx = ctx;
     this.#values = values;
+    this.supervisor = new Supervisor(this, child, ctx);
     this.carrier = new Carrier(child, values, {
       notified: (message, chunk) => this.#notified(message, chunk),
       asked: (message, streams, refusal) => this.#asked(message, streams, refusal),
@@ -120,7 +124,7 @@ export class Session {
 
   /** End the session, which unwinds what the kernel left, and wait for the host to exit. */
   async close() {
-    this.#closing = true;
+    this.#isServing = false;
     await this.ask("Session.Close", { session: this.id }).catch((error) => {
       if (!this.carrier.cause) this.#report("The Python host failed to close", error);
     });
@@ -339,7 +343,7 @@ export class Session {
     const members = [...this.members.values()];
     this.members.clear();
     for (const member of members) member.severed(cause);
-    if (members.length && !this.#closing) this.#report("The Python host is gone", cause);
+    this.supervisor.ended(this.#isServing ? cause : undefined);
   }
 
   /**

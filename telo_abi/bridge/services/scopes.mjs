@@ -1,7 +1,7 @@
 // What derives a context: cancellation sources, zones and spans (§6.3 to §6.5).
 
-import { inboundTrace, zoneSerial } from "../kernel/contexts.mjs";
-import { having, rootContext } from "../kernel/sdk.mjs";
+import { zoneSerial } from "../kernel/contexts.mjs";
+import { having, inboundTrace, rootContext } from "../kernel/sdk.mjs";
 import { withNumbers } from "../kernel/values.mjs";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

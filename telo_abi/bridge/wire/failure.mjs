@@ -4,6 +4,7 @@ export const EXITED = "ERR_CONTROLLER_HOST_EXITED";
 export const INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE";
 export const LIMIT = "ERR_CONTROLLER_LIMIT";
 export const SCOPE_CLOSED = "ERR_EFFECT_SCOPE_CLOSED";
+export const TIMEOUT = "ERR_CONTROLLER_TIMEOUT";
 export const TRUNCATED = "ERR_STREAM_TRUNCATED";
 
 /** A failure with a code, as the protocol carries one. */

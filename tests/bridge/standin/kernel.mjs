@@ -59,7 +59,9 @@ export class Kernel extends EventEmitter {
   stdout = new PassThrough();
   instances = new Map();
   #teardowns = [];
-  #stopped = [];
+  /** The kernel's own events, where a handler counts once however often it is added. */
+  #handlers = new Map();
+  source = "file:///app/telo.yaml";
 
   /** A JavaScript resource, and the value of a slot that refers to it. */
   add(name, instance, kind = "Js.Thing") {
@@ -70,7 +72,9 @@ export class Kernel extends EventEmitter {
 
   async create(controller, { name = controller.toLowerCase(), definition, ...config } = {}) {
     const exported = (await import(new URL("controller.mjs", bundle)))[controller];
-    await exported.register({ on: (_, handler) => this.#stopped.push(handler) });
+    const on = (event, handler) =>
+      this.#handlers.set(event, (this.#handlers.get(event) ?? new Set()).add(handler));
+    await exported.register({ on });
     const manifest = { kind: `Py.${controller}`, metadata: { name, module: "App" }, ...config };
     const ctx = this.#context(manifest, definition);
     const instance = await exported.create(manifest, ctx);
@@ -90,14 +94,22 @@ export class Kernel extends EventEmitter {
   }
 
   /** Tear down, newest first, and give what failed. */
-  async stop() {
+  async stop(closeServer) {
     const failures = [];
+    await this.announce("Kernel.Stopping");
+    await closeServer?.();
     await Promise.allSettled(this.detached);
     for (const teardown of this.#teardowns.splice(0).reverse()) {
       await teardown().catch((error) => failures.push(error));
     }
-    for (const handler of this.#stopped.splice(0)) await handler();
+    await this.announce("Kernel.Stopped");
     return failures;
+  }
+
+  async announce(event) {
+    const handlers = this.#handlers.get(event) ?? [];
+    this.#handlers.delete(event);
+    for (const handler of handlers) await handler();
   }
 
   #log(severityNumber, message, attributes, options) {
@@ -118,7 +130,7 @@ export class Kernel extends EventEmitter {
       stdout: this.stdout,
       stderr: this.stdout,
       runtime: this.runtime,
-      moduleContext: { source: "file:///app/telo.yaml", getDefinition: () => definition },
+      moduleContext: { source: this.source, getDefinition: () => definition },
       log: { enabled: (severity) => severity >= this.threshold, log: this.#log.bind(this) },
       logging: {
         levelFor: (level) => ({ warn: 13 })[level] ?? this.threshold,
