@@ -4,7 +4,7 @@
 /* Scalars reserve more than they write. The exact limit is its sender's to check. */
 #define MAX_TEXT (MAX_PAYLOAD + 64 * 1024)
 /* Without the extension, a message is written this far to learn its real size. */
-#define MAX_MEASURED ((size_t)4 * MAX_FRAME_LENGTH)
+#define MAX_MEASURED ((size_t)64 << 20)
 #define STRING_STRIDE 2048
 
 void writer_start(Writer *writer, PyObject *lower) {
