@@ -14,8 +14,6 @@ _KERNEL_FD = 3
 
 def launch(bundle: str, script: list[str]) -> None:
     """Run the script or, with none, serve the bundle's controllers until the kernel hangs up."""
-    import site
-
     runtime = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     sys.path.append(runtime)
     from telo_abi.interpreter.environment import activate
@@ -27,7 +25,6 @@ def launch(bundle: str, script: list[str]) -> None:
     activate(bundle, settings, guest=False)
     if script:
         os.execv(sys.executable, [sys.executable, *script])
-    site.setquit()
     from telo_abi.carriers import framed, transports
     from telo_abi.runtime.loading.sources import load_source
 

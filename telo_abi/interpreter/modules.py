@@ -20,24 +20,24 @@ from telo_abi.interpreter.source_folders import hide, modules_in, overlap, place
 
 # Guards the claiming of names. No author's code runs under it.
 _lock = threading.Lock()
-_spaces: dict[tuple[str, ...], "Space"] = {}
+_sources: dict[tuple[str, ...], "SourceModules"] = {}
 # For each top-level name in `sys.modules` that a mapped source owns: the source, and its file.
-_owners: dict[str, tuple["Space", ModuleSpec]] = {}
+_owners: dict[str, tuple["SourceModules", ModuleSpec]] = {}
 # The same for every source, mapped or not.
-_authors: dict[str, "Space"] = {}
+_source_of: dict[str, "SourceModules"] = {}
 
 
-class Space:
+class SourceModules:
     """The modules under some folders."""
 
     def __init__(self, roots: tuple[str, ...], first_is_the_code: bool) -> None:
-        self.number = len(_spaces) + 1
+        self.number = len(_sources) + 1
         self.roots = roots
         self.renamed: dict[str, str] = {}
         found = modules_in(roots)
         if first_is_the_code:
             # A script beside `src` is not installed with the project, so it hides no dependency.
-            for name in found.keys() - modules_in(roots[:1]).keys() - _authors.keys():
+            for name in found.keys() - modules_in(roots[:1]).keys() - _source_of.keys():
                 if _is_taken(name, found[name]):
                     del found[name]
         for name, spec in found.items():
@@ -48,8 +48,8 @@ class Space:
             for name, spec in found.items()
             if spec.origin or name in self.renamed or _is_no_module(name)
         }
-        self.shared_with_a_source = self.renamed.keys() & _authors.keys()
-        _authors.update(dict.fromkeys(ours, self))
+        self.shared_with_a_source = self.renamed.keys() & _source_of.keys()
+        _source_of.update(dict.fromkeys(ours, self))
         if self.renamed:
             lookups.install()
             for name, spec in ours.items():
@@ -92,13 +92,13 @@ class Space:
         return lookups.LookupModule(module, self) if is_lookup else module
 
 
-def space_of(*roots: str, first_is_the_code: bool = False) -> Space:
+def modules_of(*roots: str, first_is_the_code: bool = False) -> SourceModules:
     key = tuple(map(os.path.realpath, roots))
     with _lock:
-        if key not in _spaces:
+        if key not in _sources:
             importlib.invalidate_caches()
-            _spaces[key] = Space(key, first_is_the_code)
-        return _spaces[key]
+            _sources[key] = SourceModules(key, first_is_the_code)
+        return _sources[key]
 
 
 def _is_taken(name: str, ours: ModuleSpec) -> bool:
@@ -108,7 +108,7 @@ def _is_taken(name: str, ours: ModuleSpec) -> bool:
         return ours.origin is not None  # A module with no spec, such as `__main__`.
     if other is None:
         return False
-    roots = _authors[name].roots if name in _authors else ()
+    roots = _source_of[name].roots if name in _source_of else ()
     if ours.origin is None and not any(place.startswith(roots) for place in places_of(other)):
         # As under `python`, a bare folder hides no real module, and joins a dependency's namespace.
         return other.origin is None and overlap(ours, other)
@@ -124,11 +124,14 @@ def _is_no_module(name: str) -> bool:
 
 
 class _MappingLoader(SourceFileLoader):
-    space: Space
+    source: SourceModules
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = {**vars(builtins), "__import__": self.space.import_statement}
-        with lookups.asked_by(self.space):
+        vars(module)["__builtins__"] = {
+            **vars(builtins),
+            "__import__": self.source.import_statement,
+        }
+        with lookups.asked_by(self.source):
             super().exec_module(module)
 
 
@@ -165,10 +168,10 @@ class _Finder:
     @staticmethod
     def find_distributions(context: Any = None) -> Iterable[Any]:
         """A source's own metadata comes before another's of the same name."""
-        space, _ = lookups.asking_source()
-        if space is None or not space.renamed or context is None or context.path is not sys.path:
+        source, _ = lookups.asking_source()
+        if source is None or not source.renamed or context is None or context.path is not sys.path:
             return ()
-        return PathFinder.find_distributions(type(context)(name=context.name, path=space.roots))
+        return PathFinder.find_distributions(type(context)(name=context.name, path=source.roots))
 
     @staticmethod
     def find_spec(
@@ -177,7 +180,7 @@ class _Finder:
         top, _, inner = name.partition(".")
         if top not in _owners:
             return None
-        space, found = _owners[top]
+        source, found = _owners[top]
         spec: ModuleSpec | None
         if inner:
             spec = PathFinder.find_spec(name, path)
@@ -192,5 +195,5 @@ class _Finder:
             spec = importlib.util.spec_from_file_location(name, found.origin)
         if spec is not None and spec.origin and type(spec.loader) is SourceFileLoader:
             spec.loader = loader = _MappingLoader(name, spec.origin)
-            loader.space = space
+            loader.source = source
         return spec

@@ -11,17 +11,17 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from telo_abi.interpreter import lookups
-from telo_abi.interpreter.modules import Space, space_of
+from telo_abi.interpreter.modules import SourceModules, modules_of
 from telo_abi.runtime.concurrency.scopes import CURRENT
 from telo_abi.runtime.loading.decorators import listing_of
 
 _GROUP = "telo.controllers"
 
 # The modules that each carrier instance serves, by its scheduler.
-_served: weakref.WeakKeyDictionary[object, Space] = weakref.WeakKeyDictionary()
+_served: weakref.WeakKeyDictionary[object, SourceModules] = weakref.WeakKeyDictionary()
 
 
-def _running_source() -> Space | None:
+def _running_source() -> SourceModules | None:
     scope = CURRENT.get()
     return None if scope is None else _served.get(scope.owner.scheduler)
 
@@ -43,20 +43,20 @@ class Catalog:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._space: Space | None = None
+        self._found: SourceModules | None = None
 
     def _listed(self) -> dict[str, Callable[[], Any]]:
         raise NotImplementedError
 
-    def _find_space(self) -> Space:
+    def _find_modules(self) -> SourceModules:
         raise NotImplementedError
 
-    def _modules(self) -> Space:
-        if self._space is None:
-            self._space = self._find_space()
+    def _modules(self) -> SourceModules:
+        if self._found is None:
+            self._found = self._find_modules()
         if (scope := CURRENT.get()) is not None:
-            _served[scope.owner.scheduler] = self._space
-        return self._space
+            _served[scope.owner.scheduler] = self._found
+        return self._found
 
     def names(self) -> list[str]:
         return sorted(self._listed())
@@ -106,13 +106,13 @@ class _File(Catalog):
     # Not a `cached_property`: before Python 3.12 its one lock would be held through every import.
     _imported: dict[str, Any] | None = None
 
-    def _find_space(self) -> Space:
-        return space_of(os.path.dirname(self.path))
+    def _find_modules(self) -> SourceModules:
+        return modules_of(os.path.dirname(self.path))
 
     def _module(self) -> dict[str, Any]:
-        space = self._modules()
+        modules = self._modules()
         if self._imported is None:
-            self._imported = vars(space.import_file(self.path))
+            self._imported = vars(modules.import_file(self.path))
         return self._imported
 
     def _listed(self) -> dict[str, Callable[[], Any]]:
@@ -139,13 +139,13 @@ class _Project(Catalog):
     def _listed(self) -> dict[str, Callable[[], Any]]:
         return {name: functools.partial(self._load, name) for name in self._entry_points}
 
-    def _find_space(self) -> Space:
+    def _find_modules(self) -> SourceModules:
         src = os.path.join(self.path, "src")
         if not os.path.isdir(src):
-            return space_of(self.path)
+            return modules_of(self.path)
         tops = {re.split("[.:]", each)[0].strip() for each in self._entry_points.values()}
         is_in_src = all(PathFinder.find_spec(top, [src]) for top in tops)
-        return space_of(src, self.path, first_is_the_code=is_in_src)
+        return modules_of(src, self.path, first_is_the_code=is_in_src)
 
     def _load(self, name: str) -> Any:
         module, _, attributes = self._entry_points[name].replace(" ", "").partition(":")

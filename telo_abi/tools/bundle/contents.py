@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.interpreter.settings import NAME
 from telo_abi.tools.bundle.ignored import ignored_under
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.static_analysis import with_neighbours
 
@@ -19,14 +19,14 @@ _MARKERS = ("pyvenv.cfg", "conda-meta", NAME)
 class Selection:
     """The files of one folder that ship. Each list is relative to that folder."""
 
-    def __init__(self, folder: Path, project: Project | None, apart: Collection[Path]) -> None:
-        """`apart` holds the folders that are no part of it, such as the bundle's own."""
+    def __init__(self, folder: Path, project: Project | None, skipped: Collection[Path]) -> None:
+        """`skipped` holds the folders that are no part of it, such as the bundle's own."""
         self.folder = folder
         self.files: list[Path] = []
         # The files and folders that would have shipped, if git did not ignore them.
         self.ignored: list[Path] = []
         self.include = project.setting("include") if project else []
-        self._apart = apart
+        self._skipped = skipped
         self._included = self._matching(project, "include")
         self._excluded = self._matching(project, "exclude")
         self._leading_to_included = {it for each in self._included for it in each.parents}
@@ -57,7 +57,7 @@ class Selection:
 
     def _holds_any(self, path: Path) -> bool:
         """Whether there is anything worth the author's notice, which caches and bundles are not."""
-        if path.name in _NEVER or path.suffix == ".pyc" or path in self._apart:
+        if path.name in _NEVER or path.suffix == ".pyc" or path in self._skipped:
             return False
         if not path.is_dir() or path.is_symlink():
             return True
@@ -84,7 +84,7 @@ class Selection:
 
     def _visit(self, path: Path, usual: bool, named: bool) -> None:
         """The pattern that matches nearest to a file decides, and else whether it is `usual`."""
-        if path.name in _NEVER or path.suffix == ".pyc" or path in self._apart:
+        if path.name in _NEVER or path.suffix == ".pyc" or path in self._skipped:
             return
         # Hidden files stay behind, since that is where secrets such as `.env` are kept.
         if path.name.startswith(".") or path.name == "node_modules" or path.suffix == ".egg-info":

@@ -1,6 +1,7 @@
 """Handing pip's index settings to uv, which does not read them."""
 
 import ast
+import functools
 import os
 import shutil
 import subprocess
@@ -14,11 +15,17 @@ import tomlkit
 _NAMES = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert")
 
 
-def _pips_settings() -> dict[str, str]:
+@functools.cache
+def _ask_pip(config_file: str | None) -> str:
+    """Once for each PIP_CONFIG_FILE, since pip takes a second to start."""
     pip = [sys.executable, "-m", "pip"] if find_spec("pip") else [shutil.which("pip3") or ""]
-    said = ""
-    if pip[0]:
-        said = subprocess.run([*pip, "config", "list"], capture_output=True, text=True).stdout
+    if not pip[0]:
+        return ""
+    return subprocess.run([*pip, "config", "list"], capture_output=True, text=True).stdout
+
+
+def _pips_settings() -> dict[str, str]:
+    said = _ask_pip(os.environ.get("PIP_CONFIG_FILE"))
     listed = dict(line.split("=", 1) for line in said.splitlines() if "=" in line)
     settings = {}
     for name in _NAMES:

@@ -12,13 +12,19 @@ from typing import Any
 import tomlkit
 from uv import find_uv_bin
 
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.interpreter.settings import PYTHON
 from telo_abi.tools.bundle.indexes import pip_environment
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.targets import Target
 
-# What would have uv skip the check of a lock, or choose for us what the bundle holds.
-_OVERRULED = ("UV_FROZEN", "UV_LOCKED", "UV_COMPILE_BYTECODE", "UV_NO_SOURCES", "UV_WORKING_DIR")
+# These would make uv skip checking a lock, or change what the bundle holds.
+_IGNORED_VARIABLES = (
+    "UV_FROZEN",
+    "UV_LOCKED",
+    "UV_COMPILE_BYTECODE",
+    "UV_NO_SOURCES",
+    "UV_WORKING_DIR",
+)
 
 
 def announce(step: str) -> None:
@@ -59,7 +65,7 @@ class Installer:
         shown: bool = False,
     ) -> subprocess.CompletedProcess[str]:
         """Run uv. If it is `shown`, a terminal gets its progress and its errors as they come."""
-        kept = {name: value for name, value in os.environ.items() if name not in _OVERRULED}
+        kept = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
         # A lock names its own indexes, and uv would call it stale if told of others.
         fetches = words[0] in ("pip", "build")
         return subprocess.run(
@@ -77,8 +83,8 @@ class Installer:
         """uv's output. `what` names the step, should it fail."""
         done = self.attempt(*words, folder=folder, shown=True)
         if done.returncode:
-            account = (done.stderr or "uv's account is above.").strip()
-            raise BundleError(f"{what} failed for {self.target}:\n{account}")
+            cause = (done.stderr or "uv printed the cause above.").strip()
+            raise BundleError(f"{what} failed for {self.target}:\n{cause}")
         return done.stdout
 
     @cached_property

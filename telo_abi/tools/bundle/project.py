@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from telo_abi.tools.bundle.layout import BundleError
+from telo_abi.carriers.artifacts import BundleError
 
 _SETTINGS = ("include", "exclude", "system-libraries")
 

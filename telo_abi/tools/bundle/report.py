@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from telo_abi.tools.bundle import interpreter
+from telo_abi.tools.bundle import carried_python
 from telo_abi.tools.bundle.bridge import node_candidate
 from telo_abi.tools.bundle.contents import Selection
 from telo_abi.tools.bundle.publishing import is_dropped, pattern_for
-from telo_abi.tools.bundle.standalone import Made
+from telo_abi.tools.bundle.standalone import Bundle
 from telo_abi.tools.bundle.targets import this_machine
 
 _MOST_LISTED = 20
@@ -48,27 +48,29 @@ def _left_out(selection: Selection) -> Iterator[str]:
     yield f"  include = {json.dumps([*selection.include, *patterns], ensure_ascii=False)}"
 
 
-def _needs(made: Made) -> str:
+def _needs(made: Bundle) -> str:
     target, needs = made.target, made.needs
     parts = [f"{target.os}/{target.arch}"]
     if needs.floor:
         system = "macOS" if target.os == "darwin" else "glibc"
         parts.append(f"{system} {'.'.join(map(str, needs.floor))} or later (for {needs.set_by})")
-    carried = made.folder / interpreter.FOLDER
+    carried = made.folder / carried_python.FOLDER
     parts += [] if carried.exists() else [f"CPython {target.python}"]
     parts += [f"the system's {', '.join(sorted(needs.libraries))}"] if needs.libraries else []
     carries = f" It carries CPython {target.python}: {_size(carried)}." if carried.exists() else ""
     return f"It needs {'; '.join(parts)}.{carries}"
 
 
-def describe(made: Made) -> str:
+def describe(made: Bundle) -> str:
     """What one bundle holds, and what it needs of its target."""
     lines = [f"Bundled {_size(made.folder)}, in {made.folder}.", _needs(made)]
     lines += [line for each in made.selections for line in _left_out(each)]
     return "\n".join([*lines, *made.notes])
 
 
-def manifest_lines(bundles: list[Made], source: Path, output: Path, abi: str, native: bool) -> str:
+def manifest_lines(
+    bundles: list[Bundle], source: Path, output: Path, abi: str, native: bool
+) -> str:
     """`output` holds all the bundles. `native` asks for the candidates of telo-6's C ABI too."""
     beside = source if source.is_dir() else source.parent
     manifests = [each / "telo.yaml" for each in (*output.parents, beside)]

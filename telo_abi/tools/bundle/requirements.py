@@ -6,9 +6,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from telo_abi.tools.bundle import records
+from telo_abi.carriers.artifacts import BundleError
+from telo_abi.tools.bundle import dist_info
 from telo_abi.tools.bundle.installer import Installer, announce
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.locks import OURS, Lock
 from telo_abi.tools.bundle.project import Project
 
@@ -33,7 +33,7 @@ def install_locked(project: Project, lock: Lock, lib: Path, installer: Installer
         listed += ["--excludes", installer.listing([OURS, *folders])]
         installer.install(_INSTALLING, lib, *words, *listed, folder=start)
         # A file that has hashes for only some lines need not list what the others require.
-        installed = records.distributions(lib)
+        installed = dist_info.distributions(lib)
         packages = [each for each in packages if each["name"] not in installed]
     if packages:
         installer.install_pinned(_INSTALLING, lib, packages, *words)
@@ -41,7 +41,7 @@ def install_locked(project: Project, lock: Lock, lib: Path, installer: Installer
 
 def _ours(extras: set[str], markers: dict[str, str]) -> list[Requirement]:
     stated = map(Requirement, metadata.requires(OURS) or ())
-    return list(records.applying(stated, markers, extras))
+    return list(dist_info.applying(stated, markers, extras))
 
 
 def _names(requirements: list[Requirement]) -> set[str]:
@@ -53,7 +53,7 @@ def reconcile(
 ) -> None:
     """Compare what is installed with what the project has `stated` that it needs."""
     markers = installer.target.markers
-    needed = records.reached_from(stated, lib, markers)
+    needed = dist_info.reached_from(stated, lib, markers)
     extras = {it for each in needed if canonicalize_name(each.name) == OURS for it in each.extras}
     for_the_command_line = _ours(set(), markers)
     added = [each for each in _ours(extras, markers) if each not in for_the_command_line]
@@ -61,12 +61,12 @@ def reconcile(
         _refuse_if_stale(project, needed, lock, lib)
     if lock.lists_tools and stated:
         spare = [*project.development_dependencies, *for_the_command_line]
-        used = _names(records.reached_from([*stated, *added], lib, markers))
-        installed = records.distributions(lib)
-        for name in (_names(records.reached_from(spare, lib, markers)) - used) & installed.keys():
-            records.remove(installed[name])
+        used = _names(dist_info.reached_from([*stated, *added], lib, markers))
+        installed = dist_info.distributions(lib)
+        for name in (_names(dist_info.reached_from(spare, lib, markers)) - used) & installed.keys():
+            dist_info.remove(installed[name])
     if added:
-        present = {n: metadata.PathDistribution(i) for n, i in records.distributions(lib).items()}
+        present = {n: metadata.PathDistribution(i) for n, i in dist_info.distributions(lib).items()}
         pins = [pin for pin in lock.pins if pin.partition("==")[0] not in present]
         pins += [f"{name}=={each.version}" for name, each in present.items()]
         wanted = [f"{each.name}{each.specifier}" for each in added]
@@ -75,7 +75,7 @@ def reconcile(
 
 
 def _refuse_if_stale(project: Project, needed: list[Requirement], lock: Lock, lib: Path) -> None:
-    installed = records.distributions(lib)
+    installed = dist_info.distributions(lib)
     direct = _names(project.dependencies)
     indexed = {it["name"] for it in lock.packages if it.keys() & {"wheels", "sdist"}}
     sources = {canonicalize_name(k): v for k, v in project.tool("uv").get("sources", {}).items()}

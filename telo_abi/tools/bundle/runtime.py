@@ -7,13 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from telo_abi.carriers.artifacts import NATIVE, PACKAGE
+from telo_abi.carriers.artifacts import NATIVE, PACKAGE, BundleError
 from telo_abi.protocol.version import VERSION
-from telo_abi.tools.bundle import records
+from telo_abi.tools.bundle import dist_info
 from telo_abi.tools.bundle.binaries import read_binary
 from telo_abi.tools.bundle.contents import copy_files
 from telo_abi.tools.bundle.installer import Installer, announce
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.locks import OURS, read_packages
 from telo_abi.tools.bundle.system_libraries import unusual_libraries
 
@@ -35,10 +34,10 @@ def add_runtime(into: Path, installer: Installer) -> Path:
     else:
         package = unpacked / PACKAGE.name
         copies = copy_files(_files_in(package), package, into / PACKAGE.name)
-        beside = [Path(it) for it in records.files_of(records.distributions(unpacked)[OURS])]
+        beside = [Path(it) for it in dist_info.files_of(dist_info.distributions(unpacked)[OURS])]
         compiled = [it for it in beside if ".so" in it.suffixes and it.parts[0] != PACKAGE.name]
         copies += copy_files(compiled, unpacked, into)
-    records.write_record(records.declare(into, OURS, VERSION), copies)
+    dist_info.write_record(dist_info.declare(into, OURS, VERSION), copies)
     _add_cffi(into, installer)
     return NATIVE if unpacked is None else unpacked / PACKAGE.name / NATIVE.name
 
@@ -67,27 +66,27 @@ def _copy_extension(module: str, into: Path) -> Path:
 
 
 def _our_wheel(installer: Installer) -> Path | None:
-    """It unpacked, or None if this installation will serve."""
+    """The folder that it is unpacked in, or None if this installation runs on the target."""
     target, unpacked = installer.target, installer.new_folder()
     announce(f"Fetching the runtime for {target}")
     wanted = ["--no-deps", "--only-binary=:all:", "--no-sources", f"--refresh-package={OURS}"]
     listing = installer.listing([f"{OURS}=={VERSION}"])
     output = installer.new_folder() / "pylock.toml"
     words = ["pip", "compile", *installer.options, *wanted, str(listing), "-o", str(output)]
-    was_handed = installer.attempt(*words, "--no-index").returncode == 0
-    if not was_handed and target.is_like_this_machine:
+    is_local = installer.attempt(*words, "--no-index").returncode == 0
+    if not is_local and target.is_like_this_machine:
         return None
-    lacking = BundleError(
+    not_found = BundleError(
         f"found no wheel of {OURS} {VERSION} for {target}. Build one there with `pip wheel`, or"
         " take it from a release, and pass its folder with --find-links, or put it on an index of"
         " your own. A package of that name on PyPI is not this project, and is never used"
     )
-    if not was_handed and installer.attempt(*words).returncode:
-        raise lacking
+    if not is_local and installer.attempt(*words).returncode:
+        raise not_found
     packages = read_packages(output, None, installer)
     wheels = packages[0].get("wheels", ())
     if any(urlsplit(each.get("url", "")).hostname in _PUBLIC for each in wheels):
-        raise lacking
+        raise not_found
     installer.install_pinned("fetching the runtime", unpacked, packages, "--no-cache")
     # An index may pass on PyPI's packages, and the bridge that we write must suit the runtime.
     for name in (each for each in _files_in(PACKAGE) if each.suffix == ".py"):
@@ -102,7 +101,7 @@ def _our_wheel(installer: Installer) -> Path | None:
 
 
 def _add_cffi(into: Path, installer: Installer) -> None:
-    if theirs := records.distributions(into).get("cffi"):
+    if theirs := dist_info.distributions(into).get("cffi"):
         if theirs.name.startswith(("cffi-0.", "cffi-1.")):
             raise BundleError(
                 f"the dependencies hold {theirs.stem}; telo-abi needs cffi 2 or later"
@@ -121,7 +120,7 @@ def _add_cffi(into: Path, installer: Installer) -> None:
     names = [Path(it) for it in cffi.files or () if it.parts[0] == "cffi" and it.suffix != ".pyc"]
     copies = [*copy_files(names, folder, into), _copy_extension("_cffi_backend", into)]
     licences = [it for it in cffi.files or () if it.name.startswith("LICENSE")]
-    info = records.declare(into, "cffi", cffi.version)
+    info = dist_info.declare(into, "cffi", cffi.version)
     for each in licences:
         shutil.copyfile(folder / each, info / each.name)
-    records.write_record(info, copies)
+    dist_info.write_record(info, copies)

@@ -7,17 +7,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import write_loader
+from telo_abi.carriers.artifacts import BundleError, write_loader
 from telo_abi.interpreter.settings import PYTHON, Settings
-from telo_abi.tools.bundle import folders, interpreter, locks, programs, records, requirements
+from telo_abi.tools.bundle import (
+    carried_python,
+    dist_info,
+    local_packages,
+    locks,
+    programs,
+    requirements,
+)
 from telo_abi.tools.bundle.bridge import write_bridge
 from telo_abi.tools.bundle.bytecode import compile_bundle
 from telo_abi.tools.bundle.contents import Selection
 from telo_abi.tools.bundle.imports import check_imports
 from telo_abi.tools.bundle.installer import Installer, announce
-from telo_abi.tools.bundle.layout import BundleError, replacing
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.publishing import archive_dropped_files
+from telo_abi.tools.bundle.replacing import replacing
 from telo_abi.tools.bundle.runtime import add_runtime
 from telo_abi.tools.bundle.static_analysis import controllers_of, exports_of
 from telo_abi.tools.bundle.symbols import export_entries
@@ -26,7 +33,7 @@ from telo_abi.tools.bundle.targets import Target, this_machine
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Options:
     """What the author asked for. `pythons` is None for no interpreter, and empty for uv's."""
 
     source: Path
@@ -39,8 +46,8 @@ class Recipe:
 
 
 @dataclass
-class Made:
-    """A finished bundle, and what its author should hear of it."""
+class Bundle:
+    """A finished bundle, and what the report says of it."""
 
     folder: Path
     target: Target
@@ -57,37 +64,37 @@ class Made:
 
 def write_sealed(source: Path, target: Path, abi: str, requirements_file: Path | None) -> Path:
     """A bundle for this machine. Returns its library."""
-    return seal(Recipe(source, abi, requirements_file), this_machine(), target).artifact
+    return make_bundle(Options(source, abi, requirements_file), this_machine(), target).artifact
 
 
-def seal(recipe: Recipe, target: Target, output: Path) -> Made:
-    made = Made(output, target, controllers_of(recipe.source))
-    if recipe.source.is_relative_to(output):
+def make_bundle(options: Options, target: Target, output: Path) -> Bundle:
+    made = Bundle(output, target, controllers_of(options.source))
+    if options.source.is_relative_to(output):
         raise BundleError(f"{output} holds the source; choose another folder")
-    project = Project(recipe.source)
+    project = Project(options.source)
     target.check_python(project.table.get("requires-python", ""), project.origin)
     # The scratch folder may hold an index's password, so it is private and far from the bundle.
     with replacing(output) as bundle, tempfile.TemporaryDirectory(prefix="telo-py-") as scratch:
-        installer = Installer(target, project.folder, Path(scratch).resolve(), recipe.links)
-        source = f"source/{recipe.source.name}" if project.is_script else "source"
-        settings = sealed_settings(recipe.abi, source)._replace(python=target.python)
-        if recipe.pythons is not None:
-            prefix = interpreter.choose(list(recipe.pythons), installer)
-            settings = settings._replace(interpreter=interpreter.carry(prefix, bundle, target))
+        installer = Installer(target, project.folder, Path(scratch).resolve(), options.links)
+        source = f"source/{options.source.name}" if project.is_script else "source"
+        settings = sealed_settings(options.abi, source)._replace(python=target.python)
+        if options.pythons is not None:
+            prefix = carried_python.choose(list(options.pythons), installer)
+            settings = settings._replace(interpreter=carried_python.carry(prefix, bundle, target))
         elif target.wheels_only:
             settings = settings._replace(interpreter=f"/usr/local/bin/python{target.python}")
-        _add_packages(project, recipe, bundle, installer, made)
+        _add_packages(project, options, bundle, installer, made)
         loaders = add_runtime(bundle / "lib", installer)
         write_loader(bundle, settings, loaders, target.artifact)
         export_entries(bundle / target.artifact, made.controllers)
-        write_bridge(bundle, exports_of(recipe.source))
+        write_bridge(bundle, exports_of(options.source))
         made.notes += check_imports(project, made.controllers, made.selections[0], bundle, target)
         made.needs = audit(bundle, target, project.setting("system-libraries"))
-        if recipe.glibc and target.os == "linux":
-            made.needs.check_glibc(recipe.glibc)
+        if options.glibc and target.os == "linux":
+            made.needs.check_glibc(options.glibc)
         programs.relocate_scripts(bundle, settings)
         for info in [*bundle.glob("lib/*.dist-info"), *_own_metadata(bundle)]:
-            records.write_record(info)
+            dist_info.write_record(info)
         _compile(bundle, installer, made)
         archive_dropped_files(bundle)
         programs.list_programs(bundle, target.arch)
@@ -107,27 +114,29 @@ def _own_metadata(bundle: Path) -> list[Path]:
 
 
 def _add_packages(
-    project: Project, recipe: Recipe, bundle: Path, installer: Installer, made: Made
+    project: Project, options: Options, bundle: Path, installer: Installer, made: Bundle
 ) -> None:
     lib = bundle / "lib"
     lib.mkdir()
     root, *members = locks.workspace_of(project, installer)
-    lock = locks.resolve(project, recipe.requirements_file, root, installer)
+    lock = locks.resolve(project, options.requirements_file, root, installer)
     local = [each["directory"] for each in lock.packages if "directory" in each]
     places = [Path(each["path"], each.get("subdirectory", "")) for each in local]
     # A folder inside the project that is a project of its own ships as a dependency, or not at all.
-    apart = {made.folder, *members, *places}
-    selection = Selection(project.folder, project, apart)
+    skipped = {made.folder, *members, *places}
+    selection = Selection(project.folder, project, skipped)
     made.selections.append(selection)
     requirements.install_locked(project, lock, lib, installer)
     for place, each in zip(places, local, strict=True):
         editable = each.get("editable", False)
-        made.selections.append(folders.add_dependency(place, editable, lib, apart, installer))
-    stated = folders.add_project(project, selection, bundle, installer, made.notes)
+        made.selections.append(
+            local_packages.add_dependency(place, editable, lib, skipped, installer)
+        )
+    stated = local_packages.add_project(project, selection, bundle, installer, made.notes)
     requirements.reconcile(project, stated, lock, lib, installer)
 
 
-def _compile(bundle: Path, installer: Installer, made: Made) -> None:
+def _compile(bundle: Path, installer: Installer, made: Bundle) -> None:
     if installer.python is None:
         version = made.target.python
         made.notes.append(

@@ -7,8 +7,8 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.runtime.loading.sources import load_source
-from telo_abi.tools.bundle.layout import BundleError
 
 # Functions whose first argument, or whose argument of this name, names a module.
 _IMPORTERS = {"import_module", "__import__", "find_spec", "files", "get_data", "resolve_name"}

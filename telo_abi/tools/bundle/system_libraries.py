@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from telo_abi.tools.bundle import records
+from telo_abi.carriers.artifacts import BundleError
+from telo_abi.tools.bundle import dist_info
 from telo_abi.tools.bundle.binaries import Binary, read_binary
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.targets import Target
 
 _GLIBC = {"libc", "libm", "libmvec", "libdl", "librt", "libpthread", "libutil", "libresolv"}
@@ -60,7 +60,7 @@ def _portable_files(bundle: Path) -> set[Path]:
         tags = (info / "WHEEL").read_text("utf-8")
         # Only a wheel that was built from source has notes on its build, or a bare Linux tag.
         if not (info / "uv_build.json").exists() and "-linux_" not in tags:
-            files.update(bundle / "lib" / name for name in records.files_of(info))
+            files.update(bundle / "lib" / name for name in dist_info.files_of(info))
     return files
 
 

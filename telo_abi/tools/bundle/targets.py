@@ -9,8 +9,8 @@ from typing import NamedTuple
 from packaging.markers import default_environment
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.interpreter.settings import PYTHON
-from telo_abi.tools.bundle.layout import BundleError
 
 GLIBC = "2.28"
 # The minor versions of glibc that uv has a platform for.
@@ -54,20 +54,17 @@ class Target(NamedTuple):
         minor = int((self.glibc or GLIBC).partition(".")[2])
         return f"{self.machine}-manylinux_2_{max(it for it in _MANYLINUX if it <= minor)}"
 
-    def allows(self, wanted: object, origin: Path | str) -> bool:
-        """Whether a `requires-python` does. Another machine may have any patch release."""
+    def check_python(self, wanted: object, origin: Path | str) -> None:
+        """Refuse this target if that file's `requires-python` rules it out."""
         try:
             allowed = SpecifierSet(str(wanted))
         except InvalidSpecifier:
             raise BundleError(f"{origin}: `requires-python` cannot be read: {wanted!r}") from None
+        # Another machine may have any patch release.
         versions = [f"{self.python.removesuffix('t')}.{patch}" for patch in range(40)]
         if not self.wheels_only:
             versions = [self.markers["python_full_version"].removesuffix("+")]
-        return any(allowed.contains(each, prereleases=True) for each in versions)
-
-    def check_python(self, wanted: object, origin: Path | str) -> None:
-        """Refuse this target if the file's `requires-python` rules it out."""
-        if not self.allows(wanted, origin):
+        if not any(allowed.contains(each, prereleases=True) for each in versions):
             raise BundleError(
                 f"{origin} requires Python {wanted}, and the bundle is for {self.python};"
                 " choose another with --python"

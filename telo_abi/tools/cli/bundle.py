@@ -6,18 +6,18 @@ from pathlib import Path
 
 import click
 
-from telo_abi.carriers.artifacts import artifact_in
+from telo_abi.carriers.artifacts import BundleError, artifact_in
 from telo_abi.interpreter.settings import PYTHON
 from telo_abi.runtime.loading.sources import SourceError
+from telo_abi.tools.bundle.carried_python import versions_at
 from telo_abi.tools.bundle.editable import write_editable
-from telo_abi.tools.bundle.interpreter import versions_at
-from telo_abi.tools.bundle.layout import ABIS, BundleError
 from telo_abi.tools.bundle.report import describe, manifest_lines
-from telo_abi.tools.bundle.standalone import Recipe, seal
+from telo_abi.tools.bundle.standalone import Options, make_bundle
 from telo_abi.tools.bundle.targets import GLIBC, Target, read_target
 from telo_abi.tools.cli.manifest import drift_warning, name_unlisted
 from telo_abi.tools.development.origins import record_origin
 
+_ABIS = ("telo-6", "telo-3")
 _MANAGED = "uv"
 
 
@@ -61,8 +61,8 @@ Examples:
 )
 @click.option(
     "--abi",
-    type=click.Choice(ABIS),
-    default=ABIS[0],
+    type=click.Choice(_ABIS),
+    default=_ABIS[0],
     show_default=True,
     help="The Rust kernel loads telo-3. The Node kernel takes either bundle.",
 )
@@ -141,10 +141,10 @@ def command(
         places = [each if "://" in each else os.path.abspath(each) for each in links]
         if missing := [each for each in places if "://" not in each and not os.path.exists(each)]:
             raise BundleError(f"--find-links: there is no {missing[0]}")
-        recipe, bundles = Recipe(source, abi, requirements, places, pythons, glibc), []
+        options, bundles = Options(source, abi, requirements, places, pythons, glibc), []
         for target, folder in zip(targets, _folders(targets, output), strict=True):
             began = time.time_ns()
-            bundles.append(seal(recipe, target, folder))
+            bundles.append(make_bundle(options, target, folder))
             record_origin(bundles[-1], source, began)
             click.echo(describe(bundles[-1]), err=True)
     except (SourceError, BundleError, OSError) as error:

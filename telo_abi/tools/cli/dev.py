@@ -10,10 +10,10 @@ from pathlib import Path
 
 import click
 
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.testing.applications import NO_TELO, STOP_SECONDS, find_telo
 from telo_abi.tools.bundle.editable import write_editable
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.cli.manifest import run_apart
 from telo_abi.tools.cli.watching import Watcher

@@ -9,13 +9,12 @@ from pathlib import Path
 
 import click
 
-from telo_abi.carriers.artifacts import HEADER, NATIVE, RELAY, write_loader
+from telo_abi.carriers.artifacts import HEADER, NATIVE, RELAY, BundleError, write_loader
 from telo_abi.interpreter.settings import PYTHON, read_settings
 from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.errors import Error
 from telo_abi.testing import Kernel
 from telo_abi.testing.applications import find_telo
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.standalone import sealed_settings
 
 # The bridge runs on Node 20, but the kernel refuses to start below this.
@@ -66,7 +65,7 @@ def _examine(bundle: Path) -> None:
     click.echo(f"Bundle:      {bundle}")
     _search(bundle)
     settings = read_settings(str(bundle))
-    click.echo(f"Made for:    {settings.abi}, CPython {settings.python}")
+    click.echo(f"Bundle for:    {settings.abi}, CPython {settings.python}")
     if settings.abi == "telo-6":
         with Kernel("abi", bundle) as kernel:
             kernel._connect()

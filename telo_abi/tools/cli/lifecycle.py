@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.kernel.channels import Reader
 from telo_abi.runtime.errors import CANCELLED, Body, Error
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.testing import Invocation, Resource
 from telo_abi.testing.bindings import Process
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.cli.console import ConsoleKernel
 from telo_abi.tools.cli.results import print_result
 from telo_abi.values.errors import INPUT_INVALID

@@ -7,12 +7,11 @@ from typing import TextIO
 
 import click
 
-from telo_abi.carriers.artifacts import artifact_in
+from telo_abi.carriers.artifacts import BundleError, artifact_in
 from telo_abi.interpreter.settings import read_settings
 from telo_abi.runtime.loading.sources import SourceError, load_source
 from telo_abi.testing.projects import MANIFEST, code_of, folder_of, manifest_of
 from telo_abi.testing.standins import as_manifest
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.cli.console import ConsoleKernel
 from telo_abi.tools.cli.documents import read_document
 from telo_abi.tools.cli.lifecycle import NO_INPUTS, Lifecycle

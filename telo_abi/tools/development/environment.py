@@ -10,7 +10,7 @@ import tomlkit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from telo_abi.tools.bundle import locks, records
+from telo_abi.tools.bundle import dist_info, locks
 from telo_abi.tools.bundle.installer import Installer
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.targets import this_machine
@@ -40,7 +40,7 @@ def _for_our_extras(project: Project, installer: Installer) -> list[str]:
     extras = {extra for each in ours for extra in each.extras}
     stated = list(map(Requirement, metadata.requires(locks.OURS) or ()))
     always, now = (
-        [*records.applying(stated, installer.target.markers, it)] for it in (set(), extras)
+        [*dist_info.applying(stated, installer.target.markers, it)] for it in (set(), extras)
     )
     return [f"{each.name}{each.specifier}" for each in now if each not in always]
 

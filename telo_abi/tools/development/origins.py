@@ -7,10 +7,10 @@ from pathlib import Path
 
 from telo_abi.interpreter.origins import NOTE, identity_of, notes_of
 from telo_abi.testing.projects import MANIFEST
-from telo_abi.tools.bundle.standalone import Made
+from telo_abi.tools.bundle.standalone import Bundle
 
 
-def record_origin(made: Made, source: Path, began_ns: int) -> None:
+def record_origin(made: Bundle, source: Path, began_ns: int) -> None:
     """Only for a bundle inside a project or a module, which `telo run` may load where it is."""
     bundle = made.folder
     if not any(each == source or (each / MANIFEST).is_file() for each in bundle.parents):

@@ -5,9 +5,9 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.testing.projects import entry_points_of
 from telo_abi.tools.bundle.contents import Selection
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.static_analysis import marked_in
 

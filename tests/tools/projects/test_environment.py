@@ -105,7 +105,8 @@ OWN = """
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_metadata_records_and_resources(cli, c_kernel, tmp_path, layout):
+def test_metadata_records_and_resources(cli, c_kernel, tmp_path, monkeypatch, layout):
+    monkeypatch.delenv("UV_NO_BUILD_ISOLATION")
     package, backend = LAYOUTS[layout]
     files = project(METADATA, ["tabulate"], PLUGINS + backend, package=package)
     for place in ("one", "a second place"):

@@ -4,11 +4,11 @@ import hashlib
 import os
 import shutil
 import sys
+from importlib import metadata
 
 import pytest
 
 from telo_abi.tools.bundle.exporters import EXPORTERS
-from tests.compiling import ROOT
 from tests.running import run
 from tests.tools.projects.support import WHOSE, installed, library, project, result_of, uv
 from tests.tools.shipping.support import contents, write_files, write_wheel
@@ -165,7 +165,9 @@ def test_the_hashes_in_a_requirements_file_are_checked(bundle, tmp_path):
 
 @pytest.mark.parametrize("locked", [False, True])
 def test_telo_abi_brings_its_extras_and_not_its_command_line(bundle, tmp_path, locked):
-    source = f'[tool.uv.sources]\ntelo-abi = {{ path = "{ROOT}" }}' if locked else ""
+    # With our requirements, since locking this checkout would run its whole setup.py.
+    wheel = write_wheel(tmp_path, "telo_abi", "0.3.0", metadata.requires("telo-abi"))
+    source = f'[tool.uv.sources]\ntelo-abi = {{ path = "{wheel}" }}' if locked else ""
     write_files(tmp_path, project("return 1", ["telo-abi[asgi]"], source))
     if locked:
         uv("lock", cwd=tmp_path / "app")

@@ -1,6 +1,7 @@
 """Running the command line and the native hosts, and making packages to depend on."""
 
 import json
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -26,6 +27,7 @@ def write_wheel(folder, name, version, requires=(), more=()):
     """Its module holds `VERSION`, and it has a script, which names the installer's Python."""
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
+    needs += "".join(f"Provides-Extra: {it}\n" for it in set(re.findall(r'extra == "(.+)"', needs)))
     files = {
         f"{name}.py": f"VERSION = {version!r}\n",
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",

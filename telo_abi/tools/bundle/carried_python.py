@@ -6,9 +6,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.tools.bundle.binaries import Binary, read_binary
 from telo_abi.tools.bundle.installer import Installer, announce
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.targets import Target
 
 FOLDER = "python"

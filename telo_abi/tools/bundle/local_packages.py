@@ -16,10 +16,10 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from telo_abi.tools.bundle import records
+from telo_abi.carriers.artifacts import BundleError
+from telo_abi.tools.bundle import dist_info
 from telo_abi.tools.bundle.contents import Selection, copy_files
 from telo_abi.tools.bundle.installer import Installer, announce
-from telo_abi.tools.bundle.layout import BundleError
 from telo_abi.tools.bundle.project import Project
 
 _COMPILED = {".c", ".cc", ".cpp", ".pyx", ".rs", ".f90", ".cu"}
@@ -68,8 +68,8 @@ def _build_selection(selection: Selection, installer: Installer) -> Path:
         except _BuildFailed:
             raise failure from None
     built = _contents(info)
-    homes, shipped = _homes(built, selection), set(selection.files)
-    originals = {name: homes.get(name.parts[0], Path()) / name for name in built}
+    source_folders, shipped = _source_folders(built, selection), set(selection.files)
+    originals = {name: source_folders.get(name.parts[0], Path()) / name for name in built}
     unselected = {name: it for name, it in originals.items() if it not in shipped}
     unwanted = {name for name, it in unselected.items() if selection.is_excluded(it)}
     if copied := _copied_from_ignored(unselected, info.parent, selection, started) - unwanted:
@@ -79,7 +79,7 @@ def _build_selection(selection: Selection, installer: Installer) -> Path:
             copied -= set(_contents(_build_copy(selection, installer, version)))
     for name in unwanted | copied:
         (info.parent / name).unlink()
-    records.write_record(info)
+    dist_info.write_record(info)
     generated = {it for name, it in unselected.items() if name not in unwanted | copied}
     selection.ignored = [each for each in selection.ignored if each not in generated]
     return info
@@ -105,41 +105,41 @@ def _copied_from_ignored(
 
 
 def _contents(info: Path) -> list[Path]:
-    return [it for it in map(Path, records.files_of(info)) if it.parts[0] != info.name]
+    return [it for it in map(Path, dist_info.files_of(info)) if it.parts[0] != info.name]
 
 
-def _homes(built: list[Path], selection: Selection) -> dict[str, Path]:
+def _source_folders(built: list[Path], selection: Selection) -> dict[str, Path]:
     """For each top-level name of a wheel, the folder of the source that holds it."""
-    wanted, homes = {each.parts for each in built}, dict[str, Path]()
+    wanted, source_folders = {each.parts for each in built}, dict[str, Path]()
     for file in sorted(selection.files, key=lambda each: len(each.parts)):
         for depth in range(len(file.parts)):
             if file.parts[depth:] in wanted:
-                homes.setdefault(file.parts[depth], Path(*file.parts[:depth]))
+                source_folders.setdefault(file.parts[depth], Path(*file.parts[:depth]))
                 break
-    return homes
+    return source_folders
 
 
 def _place(info: Path, selection: Selection, into: Path, whole: bool) -> list[Path]:
     """Copy a wheel's files. If `whole`, each package also gets those that the wheel lacks."""
     built = _contents(info)
-    homes = _homes(built, selection)
+    source_folders = _source_folders(built, selection)
     placed = dict(zip(built, copy_files(built, info.parent, into), strict=True))
-    for top, home in homes.items() if whole else ():
-        beside = [it.relative_to(home) for it in selection.files if it.is_relative_to(home / top)]
+    for top, root in source_folders.items() if whole else ():
+        beside = [it.relative_to(root) for it in selection.files if it.is_relative_to(root / top)]
         missing = [each for each in beside if each not in placed]
-        placed |= zip(missing, copy_files(missing, selection.folder / home, into), strict=True)
+        placed |= zip(missing, copy_files(missing, selection.folder / root, into), strict=True)
     return list(placed.values())
 
 
 def add_dependency(
-    folder: Path, editable: bool, lib: Path, apart: Collection[Path], installer: Installer
+    folder: Path, editable: bool, lib: Path, skipped: Collection[Path], installer: Installer
 ) -> Selection:
     """Copy a dependency that is a folder. Returns which of that folder's files were considered."""
     project = Project(folder) if (folder / "pyproject.toml").is_file() else None
-    selection = Selection(folder, project, apart)
+    selection = Selection(folder, project, skipped)
     info = _build_selection(selection, installer)
     placed = _place(info, selection, lib, whole=editable)
-    records.write_record(shutil.copytree(info, lib / info.name), placed)
+    dist_info.write_record(shutil.copytree(info, lib / info.name), placed)
     # The rest of its folder would not have shipped in any case.
     tops = {each.relative_to(lib).parts[0] for each in placed}
     selection.ignored = [each for each in selection.ignored if tops & set(each.parts)]
@@ -175,17 +175,17 @@ def add_project(
 def _add_built(info: Path, selection: Selection, bundle: Path) -> list[Requirement]:
     source = bundle / "source"
     built = _contents(info)
-    homes = _homes(built, selection)
+    source_folders = _source_folders(built, selection)
     # Where the runtime looks for the project's modules.
-    root = source / "src" if Path("src") in homes.values() else source
-    scripts = [each for each in built if each.parts[0] == "bin" and "bin" not in homes]
+    root = source / "src" if Path("src") in source_folders.values() else source
+    scripts = [each for each in built if each.parts[0] == "bin" and "bin" not in source_folders]
     placed = copy_files(scripts, info.parent, bundle / "lib")
     for each in scripts:
         (info.parent / each).unlink()
-    records.write_record(info)
+    dist_info.write_record(info)
     placed += _place(info, selection, root, whole=True)
-    records.write_record(shutil.copytree(info, root / info.name), placed)
-    return records.needs_of(info)
+    dist_info.write_record(shutil.copytree(info, root / info.name), placed)
+    return dist_info.needs_of(info)
 
 
 def _declare(project: Project, selection: Selection, source: Path) -> None:
@@ -198,10 +198,10 @@ def _declare(project: Project, selection: Selection, source: Path) -> None:
     except (InvalidVersion, ValueError, TypeError) as error:
         why = f"`name` or `version` cannot be read: {error}"
         raise BundleError(f"{project.origin}: {why}") from None
-    info = records.declare(source, name, str(version))
+    info = dist_info.declare(source, name, str(version))
     groups = {**table.get("entry-points", {}), "console_scripts": table.get("scripts", {})}
     lines = []
     for group, entries in groups.items():
         lines += [f"[{group}]\n", *(f"{key} = {value}\n" for key, value in entries.items())]
     (info / "entry_points.txt").write_text("".join(lines), encoding="utf-8")
-    records.write_record(info, [source / each for each in selection.files])
+    dist_info.write_record(info, [source / each for each in selection.files])

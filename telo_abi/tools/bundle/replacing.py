@@ -9,18 +9,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError as BundleError
+from telo_abi.carriers.artifacts import BundleError
 from telo_abi.interpreter.restoring import ARCHIVE, LISTING
 from telo_abi.interpreter.settings import NAME, read_settings
 from telo_abi.tools.bundle.bridge import BRIDGE_ENTRIES
-
-ABIS = ("telo-6", "telo-3")
 
 # What a bundle's folder may hold, besides what file managers leave.
 _OWN = {NAME, LISTING, ARCHIVE, "controller.so", "controller.dylib", "lib", "python", "source"}
 _OWN |= {*BRIDGE_ENTRIES, ".DS_Store"}
 # What the folder that a bundle is made in may hold.
-_AT_WORK = {"fresh", "previous"}
+_IN_PROGRESS = {"fresh", "previous"}
 
 
 def _check_replaceable(target: Path) -> None:
@@ -61,7 +59,7 @@ def _clear_abandoned(target: Path) -> None:
     for work in target.parent.iterdir():
         if re.fullmatch(rf"\.{re.escape(target.name)}-[a-z0-9_]{{8}}", work.name):
             with suppress(OSError), _locked(work, wait=False):
-                if set(os.listdir(work)) <= _AT_WORK:
+                if set(os.listdir(work)) <= _IN_PROGRESS:
                     _clear(work, target)
 
 
