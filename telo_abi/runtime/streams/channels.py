@@ -162,25 +162,26 @@ class Inbound(Channel):
         if token.cancelled and not self.channels.client.is_severed:
             raise cancellation(token)
 
-    async def take(self, token: Token, owner: Owner) -> tuple[Chunk, bool] | None:
-        """The next chunk and whether it holds values, or None at the end. `consume` counts it."""
-        while True:
-            self.raise_if_cancelled(token)
-            with self._lock:
-                if self._chunks:
-                    return self._chunks.popleft()
-                if self.closed:
-                    if self.error is not None:
-                        raise Error(*self.error)
-                    return None
-                change = self._changes.next()
-            self.consume(0, waiting=True)
-            self._waiting_since = time.monotonic()
-            try:
-                with waiting_for_bytes(owner, self):
-                    await change.wait(token)
-            finally:
-                self._waiting_since = None
+    def take(self) -> tuple[Chunk, bool] | Waiter | None:
+        """The next chunk and whether it holds values, or what to wait for, or None at the end."""
+        with self._lock:
+            if self._chunks:
+                return self._chunks.popleft()
+            if not self.closed:
+                return self._changes.next()
+        if self.error is not None:
+            raise Error(*self.error)
+        return None
+
+    async def wait(self, change: Waiter, token: Token, owner: Owner) -> None:
+        """Wait for what `take` gave, having told the writer that all it sent has been read."""
+        self.consume(0, waiting=True)
+        self._waiting_since = time.monotonic()
+        try:
+            with waiting_for_bytes(owner, self):
+                await change.wait(token)
+        finally:
+            self._waiting_since = None
 
     def consume(self, size: int, *, waiting: bool = False) -> None:
         """Count bytes as read, and give the writer the credit that is due."""

@@ -30,6 +30,7 @@ from telo_abi.values.stand_ins import Attached
 
 # An error's data is left out of a Channel.Close if it is larger than this.
 _LARGEST_DATA = 1024 * 1024
+_END = object()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -201,7 +202,10 @@ class _Producer(Work):
     def _pull_some(self) -> bool:
         """Until it is time to send. False at the source's end."""
         stream, add, token = self._stream, self._writer.add, self.token
-        for item in stream if stream._load is not None else stream._pieces or ():
+        items = stream._pieces if stream._load is None else stream
+        assert items is not None
+        # Not `for`, which would call `__iter__` again, and some iterators then start over.
+        while (item := next(items, _END)) is not _END:
             if token.cancelled or add(item):
                 return True
         return False

@@ -3,7 +3,6 @@
 import functools
 import io
 import operator
-from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
@@ -61,8 +60,6 @@ class Stream(Hintable, Generic[Item]):
         text: bool | None = None,
     ) -> None:
         self._source: Any = source
-        # Items that have arrived, and are next.
-        self._ready: deque[Any] = deque()
         if isinstance(source, Piece):
             self._is_one_piece, self._pieces = True, iter([source])
             text = isinstance(source, str) if text is None else text
@@ -72,6 +69,11 @@ class Stream(Hintable, Generic[Item]):
             self._async_pieces = aiter(source)
         elif hasattr(source, "read"):
             self._pieces = _blocks(source.read)
+        elif hasattr(source, "columns") and hasattr(source, "shape"):
+            raise TypeError(
+                "iterating a table gives its columns; make the stream from its rows, such as"
+                ' frame.to_dict("records") or frame.iter_rows(named=True)'
+            )
         elif isinstance(source, Iterable) and not isinstance(source, Mapping):
             self._pieces = iter(source)
         else:
@@ -119,8 +121,7 @@ class Stream(Hintable, Generic[Item]):
     def _whole(self) -> bytes | str | None:
         """All of it, if that is one short piece which is in hand and unread."""
         if self._arrivals is not None:
-            is_raw = not (self._has_items or self._count or self._ready)
-            return self._arrivals.whole() if is_raw else None
+            return None if self._has_items else self._arrivals.whole()
         if not self._is_one_piece or not operator.length_hint(self._pieces) or self._dump:
             return None
         piece = self._source
@@ -146,29 +147,36 @@ class Stream(Hintable, Generic[Item]):
         return self
 
     def __next__(self) -> Item:
-        if self._ready:
-            item = self._ready.popleft()
-        elif self._pieces is not None:
+        if self._pieces is not None:
             item = next(self._pieces)
-        elif (item := run_blocking(self._next(), "iterating a stream", "`async for`")) is _END:
-            raise StopIteration
+        else:
+            try:
+                item = self._arrivals.ready.popleft() if self._arrivals is not None else _END
+            except IndexError:
+                item = _END
+            if item is _END:
+                item = run_blocking(self._next(), "iterating a stream", "`async for`")
+                if item is _END:
+                    raise StopIteration
         return item if self._load is None else self._loaded(item)  # type: ignore[no-any-return]
 
     async def __anext__(self) -> Item:
-        if self._ready:
-            item = self._ready.popleft()
-        elif (item := await self._next()) is _END:
+        if (item := await self._next()) is _END:
             raise StopAsyncIteration
         return item if self._load is None else self._loaded(item)  # type: ignore[no-any-return]
 
     async def _next(self) -> Any:
+        if (arrivals := self._arrivals) is not None:
+            while arrivals.ready or await arrivals.fill():
+                try:
+                    return arrivals.ready.popleft()
+                except IndexError:
+                    continue  # Another thread took the last.
+            return _END
         if self._pieces is not None:
             return next(self._pieces, _END)
-        if self._async_pieces is not None:
-            return await anext(self._async_pieces, _END)
-        assert self._arrivals is not None
-        self._ready += await self._arrivals.next_items()
-        return self._ready.popleft() if self._ready else _END
+        assert self._async_pieces is not None
+        return await anext(self._async_pieces, _END)
 
     def _loaded(self, item: Any) -> Any:
         self._count = (number := self._count) + 1
@@ -199,8 +207,7 @@ class Stream(Hintable, Generic[Item]):
 
     def _close(self, why: str) -> None:
         if self._arrivals is not None:
-            self._arrivals.close(why, is_unread=bool(self._ready))
-            self._ready = deque()
+            self._arrivals.close(why)
         elif hasattr(self._source, "close"):
             self._source.close()
 

@@ -39,6 +39,7 @@ class Uploads:
         self._held: dict[Scope, tuple[Sequence[Upload], Callable[[], object]]] = {}
         # The channels that a worker is waiting for, longest wait first.
         self.awaited: dict[Upload, None] = {}
+        self._has_warned = False
 
     @classmethod
     def of(cls, owner: Owner) -> "Uploads":
@@ -55,7 +56,14 @@ class Uploads:
                 self._held[call] = channels, start
             else:
                 self._started_early.add(call)
+            warn, self._has_warned = is_held and not self._has_warned, is_held or self._has_warned
         call.on_end(functools.partial(self._on_end, call))
+        if warn:
+            warning = (
+                f"{call.owner.label} has {MAX_STARTED_EARLY} calls whose streams are still"
+                " arriving, so more wait until theirs have; an `async def` has no such limit"
+            )
+            call.owner.scheduler.soon(functools.partial(call.owner.report, warning))
         for channel in channels if is_held else ():
             channel.consume(0, waiting=True)
         return is_held

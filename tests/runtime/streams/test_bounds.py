@@ -97,7 +97,7 @@ def test_a_stalled_upload_gives_its_place_up(kernel, release):
     resource = kernel.start(telo.controller(concurrency=1)(length))
     upload = resource.begin(stalled(release))
     assert resource.invoke(telo.Stream(b"four")) == 4
-    with pytest.raises(telo.Error, match="nothing came for 0.5 s"):
+    with pytest.raises(telo.Error, match=r"nothing came for 0.5 s"):
         upload.result()
 
 
@@ -112,6 +112,7 @@ def test_stalled_uploads_take_few_threads_and_starve_nobody(either, release, mon
     assert resource.invoke(telo.Stream([b"fo", b"ur"])) == 4
     assert resource.invoke(telo.Stream([bytes(1 << 20)] * 5)) == 5 << 20
     assert workers() - before < 10
+    until(lambda: "`async def` has no such limit" in str(either.logs))
     calls.pop().cancel()
     release.set()
     assert [call.result() for call in calls] == [9] * 39
@@ -124,7 +125,7 @@ def test_past_the_limit_of_threads_the_longest_wait_fails(kernel, release, monke
     until(lambda: sum(call.done() for call in calls) == 2)
     failed = [call for call in calls if call.done()]
     release.set()
-    with pytest.raises(telo.Error, match="ERR_CONTROLLER_LIMIT.*async def"):
+    with pytest.raises(telo.Error, match=r"ERR_CONTROLLER_LIMIT.*async def"):
         failed[0].result()
     assert [call.result() for call in calls if call not in failed] == [9] * 32
 
@@ -149,7 +150,7 @@ def test_waiting_inputs_are_bounded(kernel, release, monkeypatch, as_stream):
         for _ in range(4):
             calls.append(begin())
             until(lambda: not kernel._state.channels.open)
-        with pytest.raises(telo.Error, match="ERR_CONTROLLER_LIMIT.*reached 1 MiB"):
+        with pytest.raises(telo.Error, match=r"ERR_CONTROLLER_LIMIT.*reached 1 MiB"):
             begin().result()
         release.set()
         assert [call.result() for call in calls] == [None] * 4

@@ -49,7 +49,7 @@ def test_the_id_of_a_waiting_calls_stream_is_only_text(either):
     calls = [resource.begin({"body": chunks()}) for _ in range(2)]
     id = f"{[each for each in opened if each.type == 'Channel.Open'][1].payload}"
     id = id.split('"channelId":"')[1].split('"')[0]
-    with pytest.raises(telo.Error, match="ERR_INPUT_INVALID.*expected a stream, not a string"):
+    with pytest.raises(telo.Error, match=r"ERR_INPUT_INVALID.*expected a stream, not a string"):
         either.start(telo.controller(read)).invoke({"body": id})
     assert either.start(telo.controller(read_either)).invoke({"body": id}) == id
     go.set()
@@ -63,7 +63,7 @@ def test_a_stream_is_never_read_as_text(either, stream):
     def echo(inputs: Note):
         return inputs.body
 
-    with pytest.raises(telo.Error, match="ERR_INPUT_INVALID.*expected a string, not Stream"):
+    with pytest.raises(telo.Error, match=r"ERR_INPUT_INVALID.*expected a string, not Stream"):
         either.start(echo).invoke({"body": stream()})
     assert either.start(telo.controller(read_either)).invoke({"body": stream()}) == b"private"
     either.assert_clean()
@@ -88,5 +88,5 @@ def test_a_stream_that_outlives_its_call_raises_and_does_not_end_early(either):
     resource.invoke(telo.Stream(b"short"))
     resource.invoke(chunks())
     for stream in kept:
-        with pytest.raises(telo.Error, match="ERR_STREAM_TRUNCATED.*was answered"):
+        with pytest.raises(telo.Error, match=r"ERR_STREAM_TRUNCATED.*was answered"):
             next(stream)

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypedDict
@@ -53,7 +54,7 @@ def test_a_bad_item_raises_after_the_good_ones(extended, controller):
     source = telo.Stream([{"sensorId": 1}, {"sensorId": 2}, {"sensorId": "three"}])
     output = extended.start(controller).invoke({"input": source})["output"]
     assert [next(output), next(output)] == [{"sensorId": 2}, {"sensorId": 4}]
-    with pytest.raises(telo.Error, match="ERR_INPUT_INVALID.* at /input/2/sensorId"):
+    with pytest.raises(telo.Error, match=r"ERR_INPUT_INVALID.* at /input/2/sensorId"):
         next(output)
 
 
@@ -152,6 +153,47 @@ def test_a_ready_item_never_waits_for_the_next(extended, is_async):
     with call.result() as stream:
         assert list(itertools.islice(stream, 50)) == list(range(50))
     call.cancel()
+
+
+@telo.controller
+async def share_between_tasks(inputs: telo.Stream[int]):
+    async def work():
+        return [await asyncio.sleep(0, each) async for each in inputs]
+
+    return await asyncio.gather(*(work() for _ in range(4)))
+
+
+@telo.controller
+def share_between_threads(inputs: telo.Stream[int]):
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(list, [inputs] * 4))
+
+
+@pytest.mark.parametrize("controller", [share_between_tasks, share_between_threads])
+def test_readers_that_share_a_stream_get_each_item_once(extended, controller):
+    shares = extended.start(controller).invoke(telo.Stream(range(5000)))
+    assert sorted(itertools.chain(*shares)) == list(range(5000))
+
+
+class Countdown:
+    def __iter__(self):
+        self.left = 3
+        return self
+
+    def __next__(self):
+        self.left -= 1
+        if self.left < 0:
+            raise StopIteration
+        return b"%d" % self.left
+
+
+@telo.controller
+def count_down(inputs):
+    return telo.Stream(Countdown())
+
+
+def test_an_iterator_is_started_once(extended):
+    assert list(itertools.islice(extended.start(count_down).invoke(), 5)) == [b"2", b"1", b"0"]
 
 
 class Price(TypedDict):
@@ -269,6 +311,6 @@ def test_without_the_extension_the_refusal_has_the_real_size_and_the_remedy(plai
 
 
 def test_without_the_extension_a_stream_of_values_says_why_it_cannot_cross(plain):
-    with pytest.raises(telo.Error, match="ERR_CONTROLLER_HOST_INCOMPATIBLE.*only bytes or text"):
+    with pytest.raises(telo.Error, match=r"ERR_CONTROLLER_HOST_INCOMPATIBLE.*only bytes or text"):
         list(plain.start(prices).invoke())
     assert plain.start(as_text).invoke(telo.Stream("text")) == ["text"]
