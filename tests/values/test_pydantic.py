@@ -299,6 +299,20 @@ def test_the_runtimes_classes_work_in_a_model(kernel):
     assert resource.invoke({"theBody": telo.Stream(b"a")})["theBody"].sync.read() == b"A"
 
 
+def test_a_models_stream_converts_its_items(kernel):
+    class Row(BaseModel):
+        row_id: int
+
+    class Rows(BaseModel):
+        rows: telo.Stream[Row]
+
+    @telo.controller
+    def ids(inputs: Rows):
+        return [row.row_id for row in inputs.rows]
+
+    assert kernel.start(ids).invoke({"rows": telo.Stream([{"rowId": 1.0}])}) == [1]
+
+
 class Public(BaseModel):
     user_name: str
 

@@ -45,8 +45,6 @@ class _Arrival:
     def __init__(self, value: Any, place: Place) -> None:
         self._waiting = [(value, place)]
         self._places: dict[int, Place] = {}
-        # A union may try a stream twice, and it can be claimed only once.
-        self.loaded: dict[tuple[int, Any], tuple[Any, Any]] = {}
 
     def place_of(self, part: Any) -> Place:
         while self._waiting:
@@ -180,15 +178,10 @@ class _Validation(Rewriter):
         self.needs_places = True
 
         def make(value: Any) -> Any:
-            if isinstance(value, node["cls"]):
+            # A stream arrives as one already, and its hint has yet to say what its items are.
+            if isinstance(value, node["cls"]) and not hasattr(value, "_load_items"):
                 return value
-            arrival = _ARRIVAL.get()
-            place = arrival.place_of(value)
-            if type(value) is not str or not isinstance(form, forms.Hooked):
-                return _attempt(load, value, place)
-            if (id(value), node["cls"]) not in arrival.loaded or len(value) < 2:
-                arrival.loaded[id(value), node["cls"]] = (_attempt(load, value, place), value)
-            return arrival.loaded[id(value), node["cls"]][0]
+            return _attempt(load, value, _ARRIVAL.get().place_of(value))
 
         return _before(make, node)
 
