@@ -31,7 +31,7 @@ async function boot() {
       if (target.invoke) await kernel.instances.get(target.invoke).invoke(target.inputs ?? {});
       else await kernel.instances.get(target).run();
     }
-    await kernel.started?.();
+    await kernel.announce("Kernel.Started");
   } catch (error) {
     console.error(error.message);
     [kernel.exitCode, kernel.holds] = [1, 0];
