@@ -279,9 +279,12 @@ class Either:
     text: str = ""
 
 
-@telo.controller
-def Read(inputs: Either):
-    return inputs.body if isinstance(inputs.body, str) else inputs.body.sync.read()
+@telo.controller(concurrency=1)
+async def Read(inputs: Either):
+    if isinstance(inputs.body, str):
+        return {"text": inputs.body}
+    STATE["notes"].append("upload arrived")
+    return {"text": (await inputs.body.read()).decode()}
 
 
 class Ledger(telo.Interface, kind="Books.Ledger"):

@@ -22,12 +22,17 @@ scenario("no text is taken for a stream, and no stream for text", async (kernel)
     await later;
     yield Buffer.from("private");
   };
-  const owner = read.invoke({ body: new Stream(secret()) });
+  // The second waits for the first, with its stream not yet in any handler's hands.
+  const uploads = await kernel.start("Read", { name: "uploads" });
+  const owners = [1, 2].map(() => uploads.invoke({ body: new Stream(secret()) }));
   const ids = Array.from({ length: 30 }, (_, n) => `js:${n}`);
-  const thieves = Promise.all(ids.map((body) => read.invoke({ body })));
+  const thieves = await Promise.all(ids.map((body) => read.invoke({ body })));
   release();
-  deepEqual(await thieves, ids);
-  equal(Buffer.from(await owner).toString(), "private");
+  deepEqual(
+    thieves.map(({ text }) => text),
+    ids,
+  );
+  for (const owner of owners) deepEqual(await owner, { text: "private" });
   await rejects(read.invoke({ body: "", text: streamOf("a") }), { code: "ERR_INPUT_INVALID" });
 });
 
@@ -189,7 +194,7 @@ scenario("Python calls JavaScript's methods, in its caller's context", async (ke
 
   const provider = { id: "ri-tx", ref: { kind: "Sql.Transaction", name: "tx" } };
   const zones = [1, 2].map(() => ({ kind: "Sql.Transaction", provider }));
-  const context = { ...createCancellationSource().context, zones };
+  const context = { ...createCancellationSource().context, zones, traceId: "a".repeat(32) };
   await clerk.wait({ n: 1 }, context);
   deepEqual(seen, [{ n: 1, signal: context.cancellation.signal }, undefined, context]);
   equal(seen[2], context);

@@ -29,5 +29,6 @@ def test_the_protocol_under_each_shape_of_the_sdk(bundle, shape):
     run_suite("protocol.test.mjs", BUNDLE=str(give_sdk(bundle, shape)))
 
 
-def test_the_extension(bundle):
-    run_suite("extension.test.mjs", BUNDLE=str(bundle))
+@pytest.mark.parametrize("shape", ["classes", "branded"])
+def test_the_extension_under_each_shape_of_the_sdk(bundle, shape):
+    run_suite("extension.test.mjs", BUNDLE=str(give_sdk(bundle, shape)))

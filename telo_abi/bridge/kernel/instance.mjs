@@ -14,8 +14,6 @@ import { sinkOf } from "./sink.mjs";
 
 // A function runs inside an expression, with the kernel's one thread blocked.
 const CALL_SECONDS = 30;
-// What the kernel, or `await`, calls on any instance that has it.
-const RESERVED = new Set(["run", "provide", "teardown", "then"]);
 
 /**
  * Describe the resource now, since by `init` its references have become live instances.
@@ -156,7 +154,8 @@ export async function createInstance(name, origin) {
  */
 function methodsOf(current, instance) {
   const entries = current().methods.map(({ name: method, stream }) => {
-    if (RESERVED.has(method) || instance[method] !== undefined) {
+    // A method may take the place of `register`, which every instance has in case it is mounted.
+    if (method !== "register" && instance[method] !== undefined) {
       const reason = `a method cannot be named ${method}, which the Node kernel itself calls`;
       throw new Failure("ERR_CONTROLLER_INVALID", reason);
     }

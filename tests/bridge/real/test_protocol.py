@@ -54,6 +54,38 @@ def test_a_route_reaches_python_and_back(server):
     assert server.probe("config")["count"] == "3"
 
 
+def test_the_id_of_a_channel_is_only_text(server):
+    # One of the two waits for the other, with its stream not yet in any handler's hands.
+    uploads = [server.connect(), server.connect()]
+    for upload in uploads:
+        upload.putrequest("POST", "/api/upload")
+        upload.putheader("content-type", "application/octet-stream")
+        upload.putheader("content-length", "7")
+        upload.endheaders(b"pri")
+    noted(server, "upload arrived")
+    for text in (f"js:{number}" for number in range(40)):
+        assert server.post("/api/read", {"text": text}) == (200, {"text": text})
+    for upload in uploads:
+        upload.send(b"vate")
+    assert [json.load(each.getresponse()) for each in uploads] == [{"text": "private"}] * 2
+
+
+def test_a_duration_and_a_uint_show_in_a_body(server):
+    values = server.probe("values")
+    assert (values["for"], values["uint"]) == ("-1.5s", 2**64 - 1)
+
+
+def test_a_lone_surrogate_is_an_invalid_input(server):
+    answer = server.post("/api/probe", {"op": "state", "name": "\ud800"})
+    assert answer == (400, {"path": "/sent/name"})
+
+
+def test_a_text_stream_keeps_its_empty_chunks(server):
+    words = ["", "a", "", "é", ""]
+    lines = server.send("/api/words", {"words": words}).getresponse().read().splitlines()
+    assert list(map(json.loads, lines)) == words
+
+
 def test_a_coded_error_matches_catches(server):
     assert server.post("/api/probe", {"op": "refuse"}) == (404, {"caught": "nobody to greet"})
 

@@ -4,6 +4,7 @@ imports:
   Py: ./library
   Http: oci://ghcr.io/telorun/http-server@0.26.0
   Octets: oci://ghcr.io/telorun/octet-codec@0.10.4
+  Ndjson: oci://ghcr.io/telorun/ndjson-codec@0.9.4
 ports:
   http: { env: PORT, protocol: tcp }
 secrets:
@@ -36,6 +37,18 @@ metadata: { name: produce }
 ---
 kind: Py.Consume
 metadata: { name: consume }
+---
+kind: Py.Read
+metadata: { name: read }
+---
+kind: Py.Read
+metadata: { name: uploads }
+---
+kind: Py.Count
+metadata: { name: count }
+---
+kind: Ndjson.Encoder
+metadata: { name: ndjson }
 ---
 kind: Py.Web
 metadata: { name: web }
@@ -71,6 +84,11 @@ routes:
     inputs: { sent: !cel "request.body" }
     returns: *json
     catches:
+      - when: !cel "error.code == 'ERR_INPUT_INVALID'"
+        status: 400
+        content:
+          application/json:
+            body: { path: !cel "error.data.path" }
       - when: !cel "error.code == 'ERR_NOBODY'"
         status: 404
         content:
@@ -80,6 +98,23 @@ routes:
     handler: !ref consume
     inputs: { body: !cel "request.body" }
     returns: *json
+  - request: { method: POST, path: /upload, schema: { body: { x-telo-type: Telo.Stream } } }
+    handler: !ref uploads
+    inputs: { body: !cel "request.body" }
+    returns: &read
+      - { status: 200, content: { application/json: { body: !cel "result" } } }
+  - request: { method: POST, path: /read, schema: { body: { type: object } } }
+    handler: !ref read
+    inputs: { body: !cel "request.body.text" }
+    returns: *read
+  - request: { method: POST, path: /words, schema: { body: { type: object } } }
+    handler: !ref count
+    inputs: { first: !cel "request.body.words", count: 0, text: true }
+    returns:
+      - status: 200
+        mode: stream
+        content:
+          application/x-ndjson: { encoder: !ref ndjson }
   - request: { method: POST, path: /produce, schema: { body: { type: object } } }
     handler: !ref produce
     inputs: { mebibytes: !cel "request.body.mebibytes" }

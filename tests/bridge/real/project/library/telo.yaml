@@ -1,13 +1,25 @@
 kind: Telo.Library
 metadata: { name: Tested, version: 0.1.0 }
 exports:
-  kinds: [Echo, Probe, Produce, Consume, Service, Flaky, Sink, Web, Neighbour]
+  kinds: [Echo, Probe, Produce, Consume, Read, Count, Service, Flaky, Sink, Web, Neighbour]
 files: ["bundle/**"]
 ---
 kind: Telo.Definition
 metadata: { name: Echo }
 capability: Telo.Invocable
 controllers: ["pkg:telo/local/js?path=./bundle/controller.mjs#Echo"]
+schema: { type: object }
+---
+kind: Telo.Definition
+metadata: { name: Read }
+capability: Telo.Invocable
+controllers: ["pkg:telo/local/js?path=./bundle/controller.mjs#Read"]
+schema: { type: object }
+---
+kind: Telo.Definition
+metadata: { name: Count }
+capability: Telo.Invocable
+controllers: ["pkg:telo/local/js?path=./bundle/controller.mjs#Count"]
 schema: { type: object }
 ---
 kind: Telo.Definition
