@@ -125,7 +125,7 @@ export class Supervisor {
   }
 
   async #cutOff() {
-    const late = `did not stop within ${stopSeconds() + unwindSeconds()} s`;
+    const late = "did not stop in time";
     if ((await this.#child.status.health()) === "silent") this.#kill(`held its GIL, ${late}`);
     // Python then runs its inverses by itself, and names what has not stopped.
     else await this.#session.carrier.sever(new Failure(EXITED, `the Python host ${late}`));

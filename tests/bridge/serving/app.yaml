@@ -20,6 +20,7 @@ metadata: { name: service }
 ---
 kind: Py.Web
 metadata: { name: web }
+drainSeconds: 0.1
 ---
 kind: Py.Narrow
 metadata: { name: narrow }

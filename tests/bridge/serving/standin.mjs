@@ -67,7 +67,7 @@ async function run(ended) {
   try {
     for (const name of ["Work", "Timed"]) await kernel.start(name);
     const service = await kernel.start("Service");
-    const web = await kernel.start("Web");
+    const web = await kernel.start("Web", { drainSeconds: 0.1 });
     const narrow = await kernel.start("Narrow", { maxBodyBytes: 4_000_000 });
     web.register(server, "/web", isLater ? requestScope : undefined);
     narrow.register(server, "/narrow");
