@@ -10,7 +10,10 @@ from telo_abi.kernel.futures import follow
 from telo_abi.runtime.errors import Body, Error
 from telo_abi.testing.state import State
 from telo_abi.testing.targets import Target
+from telo_abi.values._codec import whole_numbers
 from telo_abi.values.errors import pointer_of
+from telo_abi.values.leaves import copied
+from telo_abi.values.plain_json import with_doubles
 
 
 class Stub(Target):
@@ -104,17 +107,12 @@ def as_manifest(value: Any, path: tuple[object, ...] = ()) -> Any:
         return {key: as_manifest(each, (*path, key)) for key, each in value.items()}
     if type(value) in (list, tuple):
         return [as_manifest(each, (*path, index)) for index, each in enumerate(value)]
-    return float(value) if type(value) is int and abs(value) <= 2**53 else value
+    return with_doubles(value)
 
 
 def as_written(value: Any) -> Any:
     """With whole numbers as ints again, as someone wrote them before `as_manifest`."""
-    if isinstance(value, dict):
-        return dict(zip(value, map(as_written, value.values()), strict=True))
-    if isinstance(value, list):
-        return list(map(as_written, value))
-    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
-    return int(value) if is_whole else value
+    return whole_numbers(copied(value))
 
 
 def evaluated(value: Any, scope: Body) -> Any:

@@ -15,7 +15,7 @@ from telo_abi.values.errors import FrameError
 from telo_abi.values.forms import Form
 from telo_abi.values.leaves import is_option, keep
 from telo_abi.values.lowering import lower
-from telo_abi.values.plain_json import LARGEST_EXACT, JsonHint, copied, with_doubles
+from telo_abi.values.plain_json import LARGEST_EXACT, JsonHint, as_received, with_doubles
 from telo_abi.values.records import is_typed_dict
 from telo_abi.values.refusals import NAMES, Place, fail, mismatch, pointer_to
 from telo_abi.values.stand_ins import in_order
@@ -32,21 +32,17 @@ def declared_dumper(form: Form, special: Special) -> Dump:
     return _Compiler(special, is_strict=True).compile(form)
 
 
-class _Compiler:
+class _Compiler(forms.Compiler[Dump]):
     def __init__(self, special: Special, *, is_strict: bool) -> None:
+        super().__init__()
         self._special = special
         # What a library has dumped may have any shape, since its serializers are the author's.
         self._is_strict = is_strict
         self._outlines = _Compiler(special, is_strict=False) if is_strict else self
-        self._begun: dict[Form, list[Dump]] = {}
 
-    def compile(self, form: Form) -> Dump:
-        if form not in self._begun:
-            self._begun[form] = []
-            dump = self._special(form, self.compile) or self._compile(form)
-            self._begun[form].append(dump if self._is_strict else _lenient(dump))
-        made = self._begun[form]
-        return made[0] if made else lambda value, place: made[0](value, place)
+    def make(self, form: Form) -> Dump:
+        dump = self._special(form, self.compile) or self._compile(form)
+        return dump if self._is_strict else _lenient(dump)
 
     def _compile(self, form: Form) -> Dump:
         match form:
@@ -173,7 +169,7 @@ _SCALARS: dict[Any, Dump] = {
 
 def _json(value: Any, place: Place) -> Any:
     try:
-        return with_doubles(copied(value, lower))
+        return with_doubles(as_received(value, lower))
     except FrameError as error:
         raise FrameError(error.code, error.reason, pointer_to(place) + error.path) from None
 

@@ -10,19 +10,18 @@ from telo_abi.values.scalars import Hintable
 LARGEST_EXACT = 2**53
 
 
-def copied(value: Any, lower: Callable[[Any], Any]) -> Any:
+def as_received(value: Any, lower: Callable[[Any], Any]) -> Any:
     """The plain data that the other end would get, with each map's keys in their order."""
     return decode(encode(value, lower, True), lambda entry, data: None)
 
 
 def with_doubles(value: Any) -> Any:
     """Each int that a double holds exactly becomes one."""
-    kind = type(value)
-    if kind is dict:
+    if isinstance(value, dict):
         return {key: with_doubles(each) for key, each in value.items()}
-    if kind is list:
+    if isinstance(value, list | tuple):
         return list(map(with_doubles, value))
-    return float(value) if kind is int and abs(value) <= LARGEST_EXACT else value
+    return float(value) if type(value) is int and abs(value) <= LARGEST_EXACT else value
 
 
 class JsonHint(Hintable):

@@ -30,6 +30,9 @@ routes:
       schema:
         query: { type: object, properties: { count: { type: string }, way: { type: string } } }
     handler: !ref reader
-    inputs: { count: !cel "int(request.query.count)", way: !cel "request.query.way" }
+    inputs:
+      path: !cel "variables.database"
+      way: !cel "request.query.way"
+      count: !cel "int(request.query.count)"
     returns:
       - { status: 200, content: { application/json: { body: !cel "result" } } }

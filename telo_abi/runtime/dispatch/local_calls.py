@@ -22,7 +22,7 @@ from telo_abi.runtime.dispatch.state import CarrierState
 from telo_abi.runtime.errors import SCOPE_CLOSED, Body, Error, public_failure, refusal_of
 from telo_abi.runtime.streams.stream import Stream, lower_plain
 from telo_abi.values.errors import FrameError
-from telo_abi.values.plain_json import copied
+from telo_abi.values.plain_json import as_received
 
 _METHOD = EXTENDED["Controller.Method"]
 _ROUTE = Route(_METHOD, "result")
@@ -92,7 +92,7 @@ def _copy(value: Any, origin: Scope, reader: Scope) -> Any:
             return Stream(_Reader(producer, reader))
         return each
 
-    copy = copied(value, lower)
+    copy = as_received(value, lower)
     return restored(copy) if streams else copy
 
 
@@ -125,7 +125,7 @@ class _Producer(Work):
         dump = self._stream._dump
         try:
             async for item in self._stream:
-                copy = copied(item if dump is None else dump(item), lower_plain)
+                copy = as_received(item if dump is None else dump(item), lower_plain)
                 slot, taken, self._slot = self._slot, Waiter(), Waiter()
                 slot.settle((copy, taken, self._slot))
                 await taken.wait(self.token)

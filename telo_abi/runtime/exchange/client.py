@@ -7,6 +7,7 @@ from telo_abi.runtime.concurrency.scopes import live_scope
 from telo_abi.runtime.errors import Body, Error
 from telo_abi.runtime.exchange.records import Fulfilment, Handle, Identity, Resolution, ZoneEntry
 from telo_abi.runtime.exchange.sender import Attachments, OnReply, Sender
+from telo_abi.values.plain_json import with_doubles
 
 SpanOutcome = Literal["ok", "failed", "rejected", "cancelled", "parked"]
 FileRequest = Literal["Module.File", "Module.ControllerFile"]
@@ -190,10 +191,10 @@ class Client:
         return self.sender.ask("Ref.Declaration", _given(name=name, alias=alias)).get("manifest")
 
     def validate(self, value: Any, schema: Any) -> None:
-        self.sender.ask("Schema.Validate", {"value": value, "schema": _as_json(schema)})
+        self.sender.ask("Schema.Validate", {"value": value, "schema": with_doubles(schema)})
 
     async def compile_schema(self, schema: Any) -> str:
-        answer = await self.sender.ask_async("Schema.Compile", {"schema": _as_json(schema)})
+        answer = await self.sender.ask_async("Schema.Compile", {"schema": with_doubles(schema)})
         return str(answer["validator"])
 
     def check(self, validator: str, value: Any) -> tuple[bool, list[tuple[str, str]]]:
@@ -202,10 +203,10 @@ class Client:
         return answer["valid"], [(it["path"], it["message"]) for it in answer.get("issues", ())]
 
     def resolve_schema(self, type: Any) -> Any:
-        return self.sender.ask("Schema.Resolve", {"type": _as_json(type)})["schema"]
+        return self.sender.ask("Schema.Resolve", {"type": with_doubles(type)})["schema"]
 
     def decode(self, value: Any, schema: Any) -> Any:
-        body = {"value": value, "schema": _as_json(schema)}
+        body = {"value": value, "schema": with_doubles(schema)}
         return self.sender.ask("Value.Decode", body)["value"]
 
     def expand(self, pointer: str, scope: dict[str, Any]) -> Any:
@@ -275,12 +276,3 @@ class Client:
         body = _given(source=source, desugarImports=desugar_imports)
         answer = await self.sender.ask_async("Runtime.Check", body)
         return answer["diagnostics"], answer.get("loadError") or None
-
-
-def _as_json(schema: Any) -> Any:
-    """A schema's numbers are JSON's: `{"minimum": 1}` must not cross as a tagged int."""
-    if isinstance(schema, dict):
-        return {key: _as_json(value) for key, value in schema.items()}
-    if isinstance(schema, list | tuple):
-        return [_as_json(item) for item in schema]
-    return float(schema) if type(schema) is int and abs(schema) <= 2**53 else schema

@@ -12,7 +12,7 @@ from typing import Any
 from telo_abi.carriers.telo3.plain import to_plain
 from telo_abi.runtime.errors import Error
 from telo_abi.runtime.streams.stream import Stream
-from telo_abi.values._codec import encode
+from telo_abi.values._codec import encode, whole_numbers
 
 
 def _plain(value: Any, placeholder: Callable[[Stream], str]) -> Any:
@@ -25,8 +25,8 @@ def _plain(value: Any, placeholder: Callable[[Stream], str]) -> Any:
         return plain
     if isinstance(value, list):
         return list(map(_plain, value, [placeholder] * len(value)))
-    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
-        return int(value)
+    if isinstance(value, float) and type(whole := whole_numbers(value)) is int:
+        return whole
     try:
         return to_plain(value)
     except Error:
