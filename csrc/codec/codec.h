@@ -58,6 +58,10 @@ bool utf8_of(PyObject *string, Span *text);
 /* listing.c. The arguments are a payload and, if it may have attachments, `claim`. */
 PyObject *decode_payload(PyObject *const *args, Py_ssize_t count, int *height);
 
+/* columns.c. Each gives NULL with no exception if the keys are not distinct strings, or the columns do not match. */
+PyObject *blank_record(PyObject *keys);
+PyObject *records_from(PyObject *keys, PyObject *columns);
+
 /* packed.c */
 typedef enum { F64, F32, I64, I32, NUMBER_TYPE_COUNT } NumberType;
 typedef struct {

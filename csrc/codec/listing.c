@@ -2,7 +2,7 @@
 #include "codec.h"
 
 typedef struct {
-    enum { LIVE, BODY, BYTES, NUMBERS } kind;
+    enum { LIVE, BODY, BYTES, NUMBERS, RECORDS } kind;
     size_t length;
     Packed packed;
 } Entry;
@@ -50,6 +50,11 @@ static bool read_entry(PyObject *members, Entry *entry) {
                                        read_size(PyDict_GetItemString(members, "length"), &entry->length);
     if (PyDict_GET_SIZE(members) != 2) return false;
     if ((value = PyDict_GetItemString(members, "bytes"))) return entry->kind = BYTES, read_size(value, &entry->length);
+    if ((value = PyDict_GetItemString(members, "keys"))) {
+        PyObject *blank = blank_record(value);
+        Py_XDECREF(blank);
+        return entry->kind = RECORDS, blank != NULL;
+    }
     if ((value = PyDict_GetItemString(members, "stream"))) return PyUnicode_CheckExact(value) && PyUnicode_GET_LENGTH(value);
     return (value = PyDict_GetItemString(members, "resource")) && PyDict_CheckExact(value);
 }
@@ -78,18 +83,20 @@ static bool is_tagged_map(PyObject *container, PyObject *tagged_maps) {
     return found;
 }
 
-/* The container and key of the null that a pointer names, which is then marked so that no other can name it.
- * `root` is a list of the one value. NULL with no exception if there is no such null. */
-static PyObject *reserve_place(PyObject *root, PyObject *pointer, PyObject *tagged_maps, int *depth) {
+/* The container, the key and the item that an entry points at. The place is marked, so that no other can name it.
+ * `root` is a list of the one value. NULL with no exception unless the item is null or, for records, a list. */
+static PyObject *reserve_place(PyObject *root, PyObject *members, const Entry *entry, PyObject *tagged_maps, int *depth) {
     Span rest;
-    if (!utf8_of(pointer, &rest) || !is_pointer(rest)) return NULL;
+    if (!utf8_of(PyDict_GetItemString(members, "at"), &rest) || !is_pointer(rest)) return NULL;
     PyObject *container = root, *key = PyLong_FromLong(0), *place = NULL;
     for (*depth = 0; key; ++*depth) {
         PyObject *item = PyObject_GetItem(container, key);
         /* Its container keeps it alive. */
         Py_XDECREF(item);
         if (!item || !rest.len) {
-            if (item == Py_None && PyObject_SetItem(container, key, Py_Ellipsis) == 0) place = PyTuple_Pack(2, container, key);
+            if (item && (entry->kind == RECORDS ? PyList_CheckExact(item) : item == Py_None))
+                place = PyTuple_Pack(3, container, key, item);
+            if (place && PyObject_SetItem(container, key, Py_Ellipsis) < 0) Py_CLEAR(place);
             break;
         }
         const uint8_t *slash = memchr(rest.ptr + 1, '/', rest.len - 1);
@@ -112,8 +119,8 @@ static PyObject *check_listing(PyObject *listing, size_t available, PyObject *ro
         int depth = 0;
         if (!read_entry(members, &entry)) refuse(i, "is malformed");
         else if (entry.length > available) refuse(i, "is longer than the bytes that are left");
-        else if (!(place = reserve_place(root, PyDict_GetItemString(members, "at"), tagged_maps, &depth)) && !PyErr_Occurred())
-            refuse(i, "does not point at a null of its own, outside any tagged map");
+        else if (!(place = reserve_place(root, members, &entry, tagged_maps, &depth)) && !PyErr_Occurred())
+            refuse(i, "does not point at a place of its own, outside any tagged map");
         if ((ok = place && PyList_Append(places, place) == 0)) {
             available -= entry.length;
             *height = Py_MAX(*height, depth + entry.packed.dimensions);
@@ -125,7 +132,8 @@ static PyObject *check_listing(PyObject *listing, size_t available, PyObject *ro
     return NULL;
 }
 
-static PyObject *make(PyObject *members, const Entry *entry, const uint8_t *data, PyObject *claim) {
+static PyObject *make(PyObject *members, const Entry *entry, PyObject *item, const uint8_t *data, PyObject *claim) {
+    if (entry->kind == RECORDS) return records_from(PyDict_GetItemString(members, "keys"), item);
     if (entry->kind == NUMBERS) return unpack(&entry->packed, data);
     if (entry->kind == LIVE) return PyObject_CallFunctionObjArgs(claim, members, Py_None, NULL);
     PyObject *bytes = PyBytes_FromStringAndSize((const char *)data, (Py_ssize_t)entry->length);
@@ -141,7 +149,8 @@ static PyObject *read_attached(Span text, Span listed, Span data, PyObject *clai
     for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(places); i++) {
         PyObject *members = PyList_GET_ITEM(listing, i), *place = PyList_GET_ITEM(places, i);
         Entry entry;
-        PyObject *value = read_entry(members, &entry) ? make(members, &entry, data.ptr, claim) : PyErr_NoMemory();
+        PyObject *value = read_entry(members, &entry) ? make(members, &entry, PyTuple_GET_ITEM(place, 2), data.ptr, claim) : NULL;
+        if (!value && !PyErr_Occurred()) refuse(i, "does not have one list for each key, all of one length");
         if ((ok = value && PyObject_SetItem(PyTuple_GET_ITEM(place, 0), PyTuple_GET_ITEM(place, 1), value) == 0))
             data.ptr += entry.length;
         Py_XDECREF(value);

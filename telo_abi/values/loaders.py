@@ -4,12 +4,16 @@ import re
 from typing import Any
 
 from telo_abi.values import forms, leaves
+from telo_abi.values._codec import whole_numbers
 from telo_abi.values.constructing import record_loader, unchanged_type
 from telo_abi.values.forms import Form
 from telo_abi.values.leaves import keep, through
 from telo_abi.values.maps import Map
 from telo_abi.values.refusals import Load, Place, fail, mismatch
 from telo_abi.values.scalars import Secret, UInt
+
+# From this length it is quicker to check a list's types all at once.
+_LONG = 16
 
 
 def loader(form: Form) -> Load:
@@ -104,6 +108,12 @@ def _items(item: Load, same: type | None) -> Load:
         if item is keep:
             return value
         loaded = value.copy()
+        if len(value) >= _LONG and same is not None:
+            kinds = set(map(type, value))
+            if same is int and kinds == {float}:
+                kinds = set(map(type, whole_numbers(loaded)))
+            if kinds == {same}:
+                return loaded
         for index, each in enumerate(value):
             if type(each) is not same:
                 loaded[index] = item(each, (place, index))

@@ -144,7 +144,7 @@ def test_packed_numbers_count_towards_the_limit_of_nesting():
         decode(payload_of(b"[" * 500 + b"null" + b"]" * 500, listing, bytes(4)), claim)
 
 
-TEXT = b'{"a":null,"b":[null,1],"m":{"$telo":"map","value":[["$telo",null]]}}'
+TEXT = b'{"a":null,"b":[null,1],"c":[[1]],"m":{"$telo":"map","value":[["$telo",null]]}}'
 STREAM = {"at": "/b/0", "stream": "c"}
 NOWHERE = ["a", "", "/x", "/b/0", "/b/1", "/b/2", "/b/00", "/b/-", "/a/0", "/~", "/m/$telo", 1]
 
@@ -163,12 +163,25 @@ NOWHERE = ["a", "", "/x", "/b/0", "/b/1", "/b/2", "/b/00", "/b/-", "/a/0", "/~",
         ({"at": "/a", "stream": ""}, b""),
         ({"at": "/a", "stream": "d", "bytes": 0}, b""),
         ({"at": "/a", "resource": "r"}, b""),
+        *(({"at": "/c", "keys": keys}, b"") for keys in ([], ["k", "k"], ["$telo"], [1], "k")),
+        ({"at": "/a", "keys": ["k"]}, b""),
         ([], b""),
     ],
 )
 def test_a_bad_listing_is_refused_before_anything_is_claimed(entry, data):
     with pytest.raises(FrameError, match="attachment"):
         decode(payload_of(TEXT, [STREAM, entry], data), lambda *_: pytest.fail("it was claimed"))
+
+
+def test_columns_become_records():
+    listing = [{"at": "/0", "numbers": "i32", "shape": [2]}, {"at": "", "keys": ["id", "a/b"]}]
+    rows = decode(payload_of(b'[null,["x",null]]', listing, struct.pack("2i", 7, 8)), claim)
+    assert repr(rows) == repr([{"id": 7, "a/b": "x"}, {"id": 8, "a/b": None}])
+    for text in (b"[null,[1]]", b"[null]", b"[null,1]", b"[null,[1,2],[1,2]]"):
+        with pytest.raises(FrameError, match="one list for each key"):
+            decode(payload_of(text, listing, bytes(8)), claim)
+    with pytest.raises(FrameError, match="attachment 1 does not point"):
+        decode(payload_of(b"[null,[1,2]]", listing[::-1], bytes(8)), claim)
 
 
 def test_damaged_payloads_are_read_or_refused():

@@ -3,6 +3,7 @@
 import { Buffer } from "node:buffer";
 
 import { Attached, FEWEST_BYTES, packNumbers } from "./attachments.mjs";
+import { columnsOf } from "./columns.mjs";
 import { Failure, FrameError, LIMIT, pointerStep } from "./failure.mjs";
 import { durationText, timestampText } from "./times.mjs";
 
@@ -72,6 +73,9 @@ export function isRecord(value) {
   return parent === Object.prototype || parent === null || Object.getPrototypeOf(parent) === null;
 }
 
+/** @param {any} value */
+const isData = (value) => isRecord(value) && !value[Symbol.asyncIterator];
+
 /**
  * Members keep their order, which the extension allows.
  * @param {unknown} value
@@ -124,7 +128,7 @@ function asJson(value, walk, depth) {
 function objectAsJson(value, walk, depth) {
   if (depth > DEEPEST) throw unencodable(`a value is cyclic, or more than ${DEEPEST} levels deep`);
   if (Array.isArray(value)) return listAsJson(value, walk, depth);
-  if (isRecord(value) && !value[Symbol.asyncIterator]) return recordAsJson(value, walk, depth);
+  if (isData(value)) return recordAsJson(value, walk, depth);
   if (value instanceof Tagged) return value;
   if (value instanceof Pairs) return pairsAsJson(value.pairs, walk, depth);
   if (value instanceof Attached) return attach(value, walk);
@@ -171,6 +175,8 @@ function locate({ attached = [] }, first, step) {
 function listAsJson(list, walk, depth) {
   const packed = walk.attached && packNumbers(list);
   if (packed) return attach(packed, walk);
+  const table = walk.attached && depth < DEEPEST && columnsOf(list, isData);
+  if (table) return tableAsJson(table, walk, depth);
   let json = "toJSON" in list ? Array.from(list) : list;
   let located = walk.attached?.length ?? 0;
   let index = 0;
@@ -186,6 +192,22 @@ function listAsJson(list, walk, depth) {
   } catch (error) {
     throw FrameError.under(error, index);
   }
+  return json;
+}
+
+/**
+ * @param {{ keys: string[], columns: unknown[][] }} table
+ * @param {Walk} walk
+ * @param {number} depth
+ */
+function tableAsJson({ keys, columns }, walk, depth) {
+  let located = walk.attached?.length ?? 0;
+  const json = columns.map((column, index) => {
+    const written = asJson(column, walk, depth);
+    located = locate(walk, located, index);
+    return written;
+  });
+  attach(new Attached({ keys }), walk);
   return json;
 }
 

@@ -28,8 +28,9 @@ ATTACHED = encode(
     None,
     True,
 )
+COLUMNS = b'[[null],[2]]\0[{"at":"/0/0","bytes":1},{"at":"","keys":["a","b"]}]\0x'
 SEEDS = {
-    "codec": [*FRAMES, *(frame for frame, _ in FAULTS), INVOKE % b"1", ATTACHED],
+    "codec": [*FRAMES, *(frame for frame, _ in FAULTS), INVOKE % b"1", ATTACHED, COLUMNS],
     "frames": [*WIRE, EXTEND + EXTENDED],
     "units": [(len(unit).to_bytes(4) + unit) * 2 for unit in UNITS],
     "envelope": [frame[4:] for frame in (*WIRE, EXTENDED)],
