@@ -6,10 +6,9 @@ from typing import Any, TypeVar, overload
 from telo_abi import codes
 from telo_abi.runtime.errors import Error, refusal_of
 from telo_abi.values.errors import FrameError
-from telo_abi.values.fit import Judge
 from telo_abi.values.loaders import loader
 from telo_abi.values.reading import read
-from telo_abi.values.refusals import fail
+from telo_abi.values.unknown_keys import refuse_unknown_keys
 
 T = TypeVar("T")
 
@@ -28,8 +27,7 @@ def converter(hint: Any, /) -> Callable[[Any], Any]:
 
     def convert(value: Any) -> Any:
         try:
-            for place, key, _ in Judge().lost_keys(form, value):
-                fail("there is no such field", (place, key))
+            refuse_unknown_keys([form], value)
             return load(value, None)
         except FrameError as error:
             refusal = refusal_of(error, "the value")
