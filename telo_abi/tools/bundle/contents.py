@@ -27,6 +27,7 @@ class Selection:
         self.ignored: list[Path] = []
         self.include = project.setting("include") if project else []
         self._skipped = skipped
+        self._origin = project.origin if project else None
         self._included = self._matching(project, "include")
         self._excluded = self._matching(project, "exclude")
         self._leading_to_included = {it for each in self._included for it in each.parents}
@@ -35,7 +36,7 @@ class Selection:
         if project and project.is_script:
             usual = set(with_neighbours(project.source))
         # What git ignores under each folder, since it looks through no link and into no submodule.
-        self._repositories = {folder: ignored_under(folder, project.origin if project else None)}
+        self._repositories = {folder: ignored_under(folder, self._origin)}
         for path in entries:
             self._visit(path, path in usual, named=False)
 
@@ -73,6 +74,8 @@ class Selection:
             anchored = anchored.removesuffix("/**").removeprefix("./")
             if ".." in Path(anchored).parts or anchored.strip("./") in ("", "**"):
                 raise BundleError(f"{where}, which does not name something inside the project")
+            if pattern.startswith("!") or "\\" in pattern:
+                raise BundleError(f"{where}; a pattern has no `!`, and folders end with `/`")
             try:
                 matches = set(self.folder.glob(anchored))
             except ValueError as error:
@@ -95,7 +98,7 @@ class Selection:
             named = True
         if not (usual or named or path in self._leading_to_included):
             return
-        is_asked_for = named or path in self._leading_to_included
+        is_asked_for = named or path in self._leading_to_included or path == self._origin
         if not is_asked_for and self.is_ignored(path):
             if self._holds_any(path):
                 self.ignored.append(path.relative_to(self.folder))

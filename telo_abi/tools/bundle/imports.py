@@ -4,6 +4,8 @@ An import under `try`, `with` or any condition is taken to be optional, and is n
 """
 
 import ast
+import functools
+import itertools
 import sys
 from collections.abc import Collection, Iterator
 from importlib import metadata
@@ -33,38 +35,30 @@ class _Import(NamedTuple):
 
 
 def _statements(
-    body: list[ast.stmt], controllers: Collection[str], certain: bool = True
+    scope: ast.Module | ast.ClassDef | _Function, controllers: Collection[str], certain: bool
 ) -> Iterator[tuple[ast.Import | ast.ImportFrom, bool]]:
     """Each unguarded import, and whether using a controller certainly runs it."""
+    body = scope.body
+    if isinstance(scope, _Function):
+        imports = [n for n, it in enumerate(body) if isinstance(it, ast.Import | ast.ImportFrom)]
+        body = list(itertools.takewhile(_stays, body[: max(imports, default=-1) + 1]))
     for node in body:
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield node, certain
         elif isinstance(node, ast.ClassDef):
-            yield from _statements(
-                node.body, _HANDLERS if node.name in controllers else (), certain
-            )
+            yield from _statements(node, _HANDLERS if node.name in controllers else (), certain)
         elif isinstance(node, _Function):
-            yield from _statements(node.body, (), certain and node.name in controllers)
-        elif any(isinstance(each, ast.Return | ast.Raise) for each in ast.walk(node)):
-            return  # What follows is guarded by it.
+            yield from _statements(node, (), certain and node.name in controllers)
 
 
-def _find(name: str, folders: list[Path]) -> list[Path] | None:
-    """The files that importing it runs. A package may make its own submodules, as `six` does."""
-    files: list[Path] = []
-    for part in name.split("."):
-        found = [
-            path
-            for folder in folders
-            for path in (*folder.glob(f"{part}/__init__.*"), *folder.glob(f"{part}.*"))
-            if path.suffix in _SUFFIXES
-        ]
-        if found:
-            files.append(found[0])
-            folders = [found[0].parent] if found[0].name.startswith("__init__.") else []
-        elif not (folders := [it / part for it in folders if (it / part).is_dir()]):
-            return files or None
-    return files
+def _stays(statement: ast.stmt) -> bool:
+    """Whether it cannot end its function. One that can guards the imports after it."""
+    return not any(isinstance(each, ast.Return | ast.Raise) for each in ast.walk(statement))
+
+
+def _modules_in(folder: Path) -> dict[str, Path]:
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return {each.name.partition(".")[0]: each for each in files if each.suffix in _SUFFIXES}
 
 
 class _Modules:
@@ -72,6 +66,7 @@ class _Modules:
 
     def __init__(self, bundle: Path, selection: Selection) -> None:
         self.source, lib = bundle / "source", bundle / "lib"
+        self._in = functools.cache(_modules_in)
         self._roots = [self.source / "src", self.source]
         self._folders = [*self._roots, lib]
         for listing in lib.glob("*.pth"):
@@ -81,18 +76,31 @@ class _Modules:
         self._anywhere = {each.name.partition(".")[0] for each in self.source.rglob("*/*")}
         self._ignored = {it.with_suffix("") for it in selection.ignored if it.suffix in ("", ".py")}
 
+    def _find(self, name: str, folders: list[Path]) -> list[Path] | None:
+        """The files that importing it runs. A package may make submodules, as `six` does."""
+        files: list[Path] = []
+        for part in name.split("."):
+            packages = [it for each in folders if (it := self._in(each / part).get("__init__"))]
+            if packages:
+                files, folders = [*files, packages[0]], [packages[0].parent]
+            elif modules := [it for each in folders if (it := self._in(each).get(part))]:
+                return [*files, modules[0]]
+            elif not (folders := [it / part for it in folders if (it / part).is_dir()]):
+                return files or None
+        return files
+
     def name_of(self, file: Path) -> str:
         root = next(each for each in self._roots if file.is_relative_to(each))
         return ".".join(file.relative_to(root).with_suffix("").parts)
 
     def own_files(self, name: str) -> list[Path]:
-        return [each for each in _find(name, self._roots) or () if each.suffix == ".py"]
+        return [each for each in self._find(name, self._roots) or () if each.suffix == ".py"]
 
     def is_ignored(self, name: str) -> bool:
-        parts = name.split(".")
+        parts = name.split(".") if self._ignored else []
         paths = (Path(root, *parts[: n + 1]) for root in ("", "src") for n in range(len(parts)))
         return any(
-            each in self._ignored and _find(each.name, [self.source / each.parent]) is None
+            each in self._ignored and self._find(each.name, [self.source / each.parent]) is None
             for each in paths
         )
 
@@ -100,21 +108,22 @@ class _Modules:
         top = name.partition(".")[0]
         if top in sys.stdlib_module_names or top == "__main__":
             return False
-        if _find(name, self._folders) is not None:
-            return _find(name, self._roots) is not None and self.is_ignored(name)
-        return top not in self._anywhere or _find(top, self._folders) is not None
+        if self._find(name, self._folders) is not None:
+            return self._find(name, self._roots) is not None and self.is_ignored(name)
+        return top not in self._anywhere or self._find(top, self._folders) is not None
 
 
 def _missing(entries: dict[Path, set[str]], modules: _Modules) -> Iterator[_Import]:
     """`entries` holds the controllers of each file that is imported first."""
     queue = [(file, True) for file in entries]
+    seen = set(queue)
     for file, is_reached in queue:
         package = modules.name_of(file).rpartition(".")[0]
         try:
-            body = ast.parse(file.read_bytes()).body
+            tree = ast.parse(file.read_bytes())
         except (SyntaxError, ValueError):
             continue  # It is written for a later Python, or compiling it will say what is wrong.
-        for node, certain in _statements(body, entries.get(file, ()), is_reached):
+        for node, certain in _statements(tree, entries.get(file, ()), is_reached):
             names, inner = [each.name for each in node.names], list[str]()
             if isinstance(node, ast.ImportFrom):
                 try:
@@ -125,7 +134,8 @@ def _missing(entries: dict[Path, set[str]], modules: _Modules) -> Iterator[_Impo
             lacking = [*filter(modules.lacks, names)] or filter(modules.is_ignored, inner)
             yield from (_Import(file, node.lineno, name, certain) for name in lacking)
             reached = {(it, certain) for name in names + inner for it in modules.own_files(name)}
-            queue += sorted(reached.difference(queue))
+            queue += sorted(reached - seen)
+            seen |= reached
 
 
 def check_imports(

@@ -65,6 +65,18 @@ def test_include_and_exclude_have_the_last_word(tmp_path):
     assert shipped(tmp_path) == {*KEPT[:2], "weights/model.onnx", ".config/a"}
 
 
+def test_a_single_file_ships_even_if_git_ignores_it(tmp_path):
+    write_files(tmp_path, {"scratch.py": "", ".gitignore": "scratch.py"})
+    files = Selection(tmp_path, Project(tmp_path / "scratch.py"), ()).files
+    assert list(map(str, files)) == ["scratch.py"]
+
+
+@pytest.mark.parametrize("pattern", ["!kept.csv", "shop\\kept.csv"])
+def test_an_exclude_that_could_never_match_is_refused(tmp_path, pattern):
+    with pytest.raises(BundleError, match="a pattern has no"):
+        shipped(write_project(tmp_path, f"exclude = ['{pattern}']"))
+
+
 def test_the_line_in_the_report_ships_what_was_left_out(cli, tmp_path):
     app = write_project(tmp_path / "app", 'include = ["kept.csv"]')
     report = cli("bundle", app, "-o", tmp_path / "out").stderr
@@ -88,6 +100,7 @@ def notes_on(folder, code):
     [
         ("import os\nimport absent.inner", "shop/__init__.py:2 imports absent.inner, which no"),
         ("from . import plots", "shop/plots.py:1 imports absent"),
+        ("if old:\n    raise OSError\nimport absent", ":3 imports absent"),
         ("import yaml", "Add PyYAML"),
         ("import google.cloud.storage", "imports google.cloud.storage"),
         ("def work(inputs):\n    from absent import x", ":2 imports absent"),
