@@ -93,7 +93,7 @@ def test_typed_functions_are_tools(kernel):
     ]
     for name, args, message in [
         ("price", {"itemName": "tea", "size": "m"}, "/size"),
-        ("price", {"itemName": "tea", "config": {}}, "/config: there is no such field"),
+        ("price", {"itemName": "tea", "config": {}}, "/config: there is no field 'config'"),
         ("prize", {}, "ERR_AGENT_UNKNOWN_TOOL"),
     ]:
         with pytest.raises(telo.Error, match=message):
