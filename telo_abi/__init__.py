@@ -1,14 +1,16 @@
 """Telo controllers in plain Python. The public API is here, in `kinds` and in `testing`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from telo_abi import codes
 from telo_abi.authoring.asgi import asgi
 from telo_abi.protocol.version import VERSION
+from telo_abi.runtime.dispatch import pools as _pools
 from telo_abi.runtime.effects.chains import Chain
 from telo_abi.runtime.errors import Cancelled, Error, Suspended
 from telo_abi.runtime.loading.decorators import batched, controller, function
+from telo_abi.runtime.loading.placement import Ray
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url, register_type
 
@@ -59,6 +61,15 @@ else:
         return sorted({*globals(), *__all__})
 
 
+def _make_pool(instance: Any, plan: _pools.Plan) -> _pools.Pool:
+    from telo_abi.replicas.pool import Pool
+
+    return Pool(instance, plan)
+
+
+# Replicas are built on the carriers and the runtime, so neither of those can import them.
+_pools.make_pool = _make_pool
+
 __version__ = VERSION
 
 __all__ = [
@@ -85,6 +96,7 @@ __all__ = [
     "Map",
     "Module",
     "Need",
+    "Ray",
     "Ref",
     "Secret",
     "Slot",

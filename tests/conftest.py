@@ -10,6 +10,7 @@ collect_ignore = [
     "tools/platforms",
     "tools/workflow",
     "runtime/stopping",
+    "replicas/cluster",
 ]
 
 settings.register_profile(

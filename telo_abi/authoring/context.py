@@ -59,6 +59,11 @@ class Context:
         return str(self._instance.handle["ref"]["name"])
 
     @property
+    def replica(self) -> int:
+        """Which of the resource's replicas this is, from 0. It is 0 if the resource has none."""
+        return self._instance.carrier.replica or 0
+
+    @property
     def manifest(self) -> Any:
         """The resource's whole document, with a placeholder where an expression stands."""
         return self._instance.creation["manifest"]

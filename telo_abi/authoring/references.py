@@ -136,13 +136,20 @@ class Ref(Hintable, Generic[Local]):
     def is_local(self) -> bool:
         """Whether `local` can give its Python object."""
         resolved = self._resolve()
-        return resolved["local"] and resolved["target"]["id"] in self._instance.shared.instances
+        target = self._instance.shared.instances.get(resolved["target"]["id"])
+        return resolved["local"] and target is not None and target.pool is None
 
     @property
     def local(self) -> Local:
         """The live Python object, for its domain methods. Dispatch to reach its entry points."""
         resolved = self._resolve()
         target = self._instance.shared.instances.get(resolved["target"]["id"])
+        if target is not None and target.pool is not None:
+            raise Error(
+                _NOT_LOCAL,
+                f"{self.kind} {self.name!r} has `replicas`, so its objects are in other processes;"
+                " use `invoke`, or the methods of an interface",
+            )
         if target is None or not resolved["local"]:
             raise Error(
                 _NOT_LOCAL,

@@ -29,11 +29,18 @@ _SEND_BUFFER = 256 * 1024
 class Connection:
     """A `Link`. `parity` is that of the ids which this end mints.
 
-    With `lend`, a request may run on the thread that read it.
+    With `lend`, a request may run on the thread that read it. With `never_waits`, no sender waits
+    for the peer to read.
     """
 
     def __init__(
-        self, sock: socket.socket, parity: int, stall: float = STALL_SECONDS, *, lend: bool = False
+        self,
+        sock: socket.socket,
+        parity: int,
+        stall: float = STALL_SECONDS,
+        *,
+        lend: bool = False,
+        never_waits: bool = False,
     ) -> None:
         self.cause: Severed | None = None
         # Whether it ended by the peer's closing it between frames.
@@ -44,6 +51,7 @@ class Connection:
         self._parity = parity
         self._stall = stall
         self._lend = lend
+        self._never_waits = never_waits
         self._end: End | None = None
         self._frames = new_reader()
         self._outbox = Outbox(sock, stall, self._on_write_failure)
@@ -108,6 +116,10 @@ class Connection:
                         outbox.flush()
         return False
 
+    def close(self) -> None:
+        """Close the socket, once it is severed and nothing is reading it."""
+        self._outbox.close()
+
     def describe_end(self) -> Severed:
         """The cause to record when the peer has closed the connection."""
         peer = "kernel" if self._parity == CONTROLLER_END else "controller's host"
@@ -165,7 +177,7 @@ class Connection:
     ) -> None:
         """As `Receiver.notify`. The reader never waits, since the peer may be waiting for it."""
         head = head_of(id, type, session, payload, len(chunk) if chunk else 0)
-        if threading.get_ident() == self._turn.holder:
+        if self._never_waits or threading.get_ident() == self._turn.holder:
             self._outbox.backlog.append(head + chunk if chunk else head)
             self._outbox.flush()
         else:

@@ -7,13 +7,15 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import NoReturn
 
 from telo_abi.authoring.serving import serve
 from telo_abi.carriers import _framed, supervision
 from telo_abi.carriers.connection import CONTROLLER_END, STALL_SECONDS, Connection
 from telo_abi.interpreter import debugger, process_pools, startup, stderr
-from telo_abi.protocol.link import EXITED, Severed
+from telo_abi.protocol.link import EXITED, End, Severed
+from telo_abi.runtime.dispatch.dispatcher import Dispatcher
 from telo_abi.runtime.loading.sources import Selector
 
 UNWIND_SECONDS = 10.0
@@ -79,6 +81,7 @@ def host(
     sock: socket.socket,
     stall: float = STALL_SECONDS,
     unwind: float = UNWIND_SECONDS,
+    adapt: Callable[[Dispatcher], End] = lambda dispatcher: dispatcher,
 ) -> NoReturn:
     """Serve, unwind and exit. The status is 0 only if the kernel hung up and everything stopped."""
     prepare(sock, unwind)
@@ -88,9 +91,13 @@ def host(
         _framed.catch_signals()
     if _supervisor >= 0:
         supervision.answer_on(_supervisor, dispatcher)
+        dispatcher.state.on_fatal = lambda cause: connection.sever(Severed(EXITED, cause))
     # No handler runs on the main thread, on any carrier.
     threading.Thread(
-        target=connection.read_until_severed, args=[dispatcher], name="telo-reader", daemon=True
+        target=connection.read_until_severed,
+        args=[adapt(dispatcher)],
+        name="telo-reader",
+        daemon=True,
     ).start()
     status = 1
     try:

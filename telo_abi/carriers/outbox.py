@@ -70,6 +70,11 @@ class Outbox:
                 return
             self._writing.release()
 
+    def close(self) -> None:
+        """Between writes, so that none can reach whatever gets the descriptor's number next."""
+        with self._writing:
+            self._socket.close()
+
     def _take_over(self) -> None:
         self._writers.add(thread := threading.get_ident())
         try:

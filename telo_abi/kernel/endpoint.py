@@ -98,6 +98,10 @@ class Endpoint:
         self, type: str, session: str | None, body: Body, lower: Lower = lower_plain
     ) -> "Future[Body]":
         """The `ok` body, or an `Error`. A body that cannot be sent raises at once."""
+        return self.ask_with(type, session, self._encode(type, session, body, lower))
+
+    def ask_with(self, type: str, session: str | None, payload: bytes) -> "Future[Body]":
+        """`ask`, for a request that has been encoded."""
         answer: Future[Body] = Future()
         shape = EXTENDED[type].reply
         assert shape is not None
@@ -109,7 +113,7 @@ class Endpoint:
             error = self.explain(Error(**reply["error"])) if "error" in reply else None
             settle(answer, reply.get("ok"), error)
 
-        self.send_request(type, session, self._encode(type, session, body, lower), take)
+        self.send_request(type, session, payload, take)
         return answer
 
     def tell(self, type: str, session: str, body: Body, chunk: Chunk | None = None) -> None:
@@ -118,8 +122,8 @@ class Endpoint:
 
     def send_request(
         self, type: str, session: str | None, payload: bytes, on_answer: OnAnswer
-    ) -> None:
-        """`on_answer` runs on whichever thread brings the answer, perhaps before this returns."""
+    ) -> int:
+        """Returns its id. `on_answer` runs on the thread that brings the answer, perhaps sooner."""
         id = next(self.ids)
         self.pending[id] = (type, session, on_answer)
         # Read after recording, so that either `sever` finds the request or we find the cause.
@@ -132,6 +136,7 @@ class Endpoint:
                 self.sever(cause)
         if self.cause is not None and self.pending.pop(id, None) is not None:
             on_answer(self.cause_as_error())
+        return id
 
     def send_notification(
         self, type: str, session: str, payload: bytes, chunk: Chunk | None = None

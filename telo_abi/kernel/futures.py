@@ -1,5 +1,6 @@
 """Futures whose first outcome wins, and the threads for a kernel's work that waits."""
 
+import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
@@ -34,6 +35,15 @@ def follow(
     return into
 
 
+def outcome_of(outcome: "Future[Any]", work: Callable[..., Any], *args: Any) -> None:
+    """Settle it by doing the work. If that returns a Future, its outcome is the outcome."""
+    try:
+        result = work(*args)
+    except BaseException as error:
+        return settle(outcome, error=error)
+    follow(result, outcome) if isinstance(result, Future) else settle(outcome, result)
+
+
 class Threads:
     """Runs jobs that may wait for anything: a job never waits for another's thread."""
 
@@ -43,17 +53,9 @@ class Threads:
         self._idle = threading.Semaphore(0)  # counts the threads that no job has been promised to
 
     def run(self, work: Callable[..., Any], *args: Any) -> "Future[Any]":
-        """If the work returns a Future, its outcome is the outcome."""
+        """As `outcome_of`, on one of them."""
         outcome: Future[Any] = Future()
-
-        def job() -> None:
-            try:
-                result = work(*args)
-            except BaseException as error:
-                return settle(outcome, error=error)
-            follow(result, outcome) if isinstance(result, Future) else settle(outcome, result)
-
-        self._jobs.put(job)
+        self._jobs.put(functools.partial(outcome_of, outcome, work, *args))
         if not self._idle.acquire(blocking=False):
             self._start_thread("kernel-worker", self._serve)
         return outcome

@@ -3,6 +3,7 @@
 The codec reads and writes the listing, and unpacks numbers and bytes by itself.
 """
 
+import json
 from typing import Any
 
 from telo_abi.protocol.link import Violation
@@ -39,3 +40,15 @@ def attach_body(content: bytes | str) -> Attached:
 def refuse_live_value(entry: dict[str, Any], data: bytes | None) -> Any:
     """The codec's `claim`, where only numbers and bytes may be attached."""
     raise Violation(f"a stream or a reference may not be attached at {entry['at']!r}")
+
+
+def outline_of(payload: bytes) -> bytes:
+    """The payload with no attachment but its channels, for one who only passes it on."""
+    if (start := payload.find(0)) < 0:
+        return payload
+    try:
+        listing = json.loads(payload[start + 1 : payload.index(0, start + 1)])
+        channels = [entry for entry in listing if "stream" in entry]
+    except (ValueError, TypeError, RecursionError):
+        return payload  # Its reader says what is wrong with it.
+    return payload[:start] + (b"\0%b\0" % json.dumps(channels).encode() if channels else b"")

@@ -4,7 +4,9 @@ import functools
 import importlib
 import importlib.util
 import os
+import shutil
 import sys
+import tempfile
 import weakref
 from pathlib import Path
 from typing import Any
@@ -71,6 +73,13 @@ class ObjectCatalog:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
+
+    @functools.cached_property
+    def path(self) -> str:
+        """A SOURCE for a replica, which is in another process even when its resource is not."""
+        folder = tempfile.mkdtemp(prefix="telo-kernel-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return str(write_catalog(Path(folder), None))
 
     def select(self, purl: str, kind: str) -> Any:
         """The class or function, imported if it is not this process's own."""

@@ -14,7 +14,6 @@ from telo_abi.authoring.asgi.mount import Request, Response, respond
 from telo_abi.authoring.context import Context
 from telo_abi.runtime.errors import INVALID, Error
 from telo_abi.runtime.loading.declarations import definition
-from telo_abi.runtime.loading.decorators import controller
 
 _BAD_INPUT = "ERR_INPUT_INVALID"
 
@@ -64,6 +63,8 @@ class AsgiResource:
     """One application, served on a port of its own or through `invoke`, never both."""
 
     _application: Application
+    # So it may have replicas, though its class has a `run`.
+    _telo_may_drop_run = True
 
     def __init__(self, config: Settings, ctx: Context) -> None:
         if fault := config.fault():
@@ -130,7 +131,7 @@ def controller_for(app: Callable[..., Any], hint: Any, factory: bool) -> type[An
 
     if hint is not None and hint is not inspect.Parameter.empty:
         init.__annotations__ = {"config": hint}
-    return controller(type("Asgi", (AsgiResource,), {"init": init, "__module__": __name__}))
+    return type("Asgi", (AsgiResource,), {"init": init, "__module__": __name__})
 
 
 def _check(app: Any) -> None:

@@ -29,7 +29,8 @@ cdef class Call(Work):
     cdef public bint cancellable, needs_admission, is_invocation
     cdef public double arrived
     cdef public Py_ssize_t size
-    cdef object _incoming, _outgoing
+    cdef public object incoming
+    cdef object _outgoing
     cdef bint _counted_as_queued
     cdef list _withdrawals
 

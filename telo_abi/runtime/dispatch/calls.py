@@ -84,7 +84,7 @@ class Call(Work):
         self.arrived = 0.0
         # The bytes of its request, and of its streams' chunks that came while it waited.
         self.size = 0
-        self._incoming: Incoming | None = None
+        self.incoming: Incoming | None = None
         self._outgoing: Outgoing | None = None
         self._counted_as_queued = False
         # The ways to take it out of the queues that it has been in.
@@ -108,12 +108,12 @@ class Call(Work):
     def take_streams(self, incoming: Incoming) -> None:
         """The streams that came with it are closed with it, also those that nothing reads."""
         if incoming.streams:
-            self._incoming = incoming
+            self.incoming = incoming
             incoming.hand_to(self)
             self.on_end(self._close_streams)
 
     def _close_streams(self) -> None:
-        incoming = self._incoming
+        incoming = self.incoming
         assert incoming is not None
         incoming.close() if self.owns_streams else incoming.close_unwanted()
         incoming.forget()
@@ -126,7 +126,7 @@ class Call(Work):
 
     def enqueue(self, lane: Lane, function: Function, argument: Any) -> None:
         """Run it on a worker. While it waits for one, it can be cancelled."""
-        channels = () if self._incoming is None else self._incoming.channels
+        channels = () if self.incoming is None else self.incoming.channels
         # With `concurrency`, the author has said how many threads it may have.
         if lane.fair and not all(channel.closed for channel in channels):
             uploads = Uploads.of(self.owner)
@@ -148,8 +148,8 @@ class Call(Work):
                 self._withdrawals = []
             self._withdrawals.append(withdraw)
         self._count_as_queued(True)
-        if watch and self._incoming is not None:
-            for channel in self._incoming.channels:
+        if watch and self.incoming is not None:
+            for channel in self.incoming.channels:
                 is_inline = not channel.opened
                 self._on_arrival(0 if is_inline else channel.watch(self._on_arrival))
         self._check_waiting_bytes()
@@ -310,6 +310,15 @@ class Call(Work):
         if not self.retire():
             return None
         self._answering(body["code"])
+        return payload
+
+    def pass_on(self, payload: bytes, code: str | None) -> bytes | None:
+        """Retire the call with a replica's answer, which is a failure if it has a `code`."""
+        if self.verdict is not None:
+            return self.fail(self.verdict)
+        if not self.retire():
+            return None
+        self._answering(code)
         return payload
 
     def abandon(self) -> None:

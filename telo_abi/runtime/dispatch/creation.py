@@ -5,10 +5,12 @@ import logging
 
 from telo_abi.protocol.link import INCOMPATIBLE
 from telo_abi.protocol.messages import GENERATION, KERNEL, MESSAGES
+from telo_abi.runtime.dispatch import replication
 from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.dispatch.limits import Limiter
 from telo_abi.runtime.dispatch.observers import observer_for
+from telo_abi.runtime.dispatch.pools import Plan
 from telo_abi.runtime.dispatch.sessions import Session, remember
 from telo_abi.runtime.dispatch.state import CarrierState
 from telo_abi.runtime.errors import CANCELLED, INVALID, Body, Error, Violation, failure, summary
@@ -38,16 +40,20 @@ def _load(state: CarrierState, session: Session, body: Body) -> Body:
         message = f"importing the controller for {body['kind']} failed: {summary(error)}"
         raise Error(INVALID, message, failure(error).get("data")) from None
     controller = ControllerDescription(target)
+    controller.check_replication()
+    controller.binding = body
     if package := package_of(target):
         state.capture_logs(logging.getLogger(package))
     answer: Body = {
         "controller": session.bind(controller),
         "entryPoints": controller.entry_points(),
     }
+    if controller.replication.replicas is not None:
+        answer["entryPoints"] = replication.with_init(answer["entryPoints"])
     return {**answer, "requires": controller.requires} if controller.requires else answer
 
 
-def create(state: CarrierState, call: Call, body: Body) -> None:
+def create(state: CarrierState, call: Call, body: Body, payload: bytes) -> None:
     """Record the instance now, and run the author's constructor on a worker."""
     session = call.session
     controller = session.controllers.get(body["controller"])
@@ -64,7 +70,8 @@ def create(state: CarrierState, call: Call, body: Body) -> None:
     instance.log.update(live=True, threshold=session.early_thresholds.pop(instance.id, None))
     call.admit(instance)
     call.on_failure = functools.partial(_discard, session, instance)
-    call.submit(state.scheduler.loading, functools.partial(_build, state, controller), instance)
+    build = functools.partial(_build, state, session, controller, payload)
+    call.submit(state.scheduler.loading, build, instance)
 
 
 def _discard(session: Session, instance: Instance) -> None:
@@ -78,7 +85,13 @@ def _discard(session: Session, instance: Instance) -> None:
         instance.retire()
 
 
-def _build(state: CarrierState, controller: ControllerDescription, instance: Instance) -> Body:
+def _build(
+    state: CarrierState,
+    session: Session,
+    controller: ControllerDescription,
+    payload: bytes,
+    instance: Instance,
+) -> Body:
     for name in controller.requires:
         if name not in MESSAGES or MESSAGES[name].direction == KERNEL:
             raise Error(
@@ -92,7 +105,12 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
         contract = contract_converter(schema, lambda id: Stream._from_telo(id, ""))
     context = functools.cache(functools.partial(state.make_context, instance))
     supplies = Supplies(instance.label, manifest, context, contract)
+    if state.replica is None and (settings := controller.settle_replication(supplies)):
+        plan = Plan(*settings, state.catalog.path, controller.binding, payload, state.on_fatal)
+        return replication.build(session, instance, plan)
     instance.object, entries, limits = controller.build(supplies)
+    if state.replica is not None:
+        limits = Limits(limits.concurrency)  # The queue and the clock are its pool's.
     answer: Body = {"entryPoints": controller.entry_points(entries)}
     if "sink.write" in answer["entryPoints"]:
         instance.sink = SinkQueue(instance.object, entries, instance.client, instance.log)
@@ -108,7 +126,7 @@ def _build(state: CarrierState, controller: ControllerDescription, instance: Ins
     _check_fields(instance, entries)
     instance.observer = observer_for(instance)
     instance.entries.update(entries)
-    for warning in controller.warnings:
+    for warning in () if state.replica else controller.warnings:
         instance.report(f"{instance.label}: {warning}")
     return answer
 

@@ -11,12 +11,12 @@ cdef Route _INVOKE, _METHOD
 
 cdef class Dispatcher:
     cdef public Exchange exchange
-    cdef public object scheduler, state
+    cdef public object scheduler, state, on_call
     cdef public dict sessions
     cdef public Calls calls
     cdef Owner _owner
     cdef object _start_thread, _severing
     cdef object __weakref__
 
-    @cython.locals(calls=Calls, call=Call, route=Route, within=Session, exchange=Exchange)
+    @cython.locals(calls=Calls, call=Call, route=Route, within=Session, exchange=Exchange, may_forward=bint)
     cpdef request(self, object id, object type, object session, bytes payload, object lent)

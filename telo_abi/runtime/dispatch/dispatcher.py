@@ -12,7 +12,7 @@ from telo_abi.protocol.messages import CONTROLLER, EXTEND, EXTENDED, GENERATION,
 from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.watchdog import Watchdog
 from telo_abi.runtime.concurrency.workers import start_daemon
-from telo_abi.runtime.dispatch import creation, invocations, lifecycle
+from telo_abi.runtime.dispatch import creation, invocations, lifecycle, replication
 from telo_abi.runtime.dispatch.calls import Call, Route
 from telo_abi.runtime.dispatch.handshake import HANDSHAKES
 from telo_abi.runtime.dispatch.instances import Instance
@@ -39,7 +39,6 @@ _ON_A_LOAN: dict[str, Callable[[Call, Body, Lent], bytes | None]] = {
 }
 _HANDED_ON: dict[str, Callable[[CarrierState, Call, Body], bytes | None]] = {
     "Controller.Bind": creation.bind,
-    "Controller.Create": creation.create,
     "Controller.Init": lifecycle.init,
     "Controller.Run": lifecycle.run,
     "Effect.Perform": lifecycle.perform,
@@ -57,7 +56,8 @@ _RESULT_MEMBERS = {
     "Callable.Call": "result",
 }
 _EXTENDED_ROUTES = {
-    it: Route(EXTENDED[it], _RESULT_MEMBERS.get(it)) for it in (*_ON_A_LOAN, *_HANDED_ON)
+    it: Route(EXTENDED[it], _RESULT_MEMBERS.get(it))
+    for it in (*_ON_A_LOAN, *_HANDED_ON, "Controller.Create")
 }
 _ROUTES = {it: route for it, route in _EXTENDED_ROUTES.items() if it in MESSAGES}
 _INVOKE = _ROUTES["Controller.Invoke"]
@@ -88,6 +88,8 @@ class Dispatcher:
         self.calls = self.state.calls
         self._owner = self.state.owner
         self._severing = Severing(self.state)
+        # In a replica: told of each request before it is served.
+        self.on_call: Callable[[Call], object] | None = None
         if not guest:
             self.state.capture_logs(logging.root)
 
@@ -115,9 +117,11 @@ class Dispatcher:
                 if route is None:
                     return self._shake_hands(message, session, payload)
                 within = self._session(session)
+            may_forward = len(within.pools) > 0 and type in _ON_A_LOAN
             if 0 in payload if exchange.extended else within.unclaimed:
                 incoming = Incoming(within.channels, self.scheduler)
-                body = incoming.decode(route.message.request, payload)
+                part = replication.readable_part(within, route, payload) if may_forward else payload
+                body = incoming.decode(route.message.request, part)
             else:
                 incoming, body = None, route.decode(payload)
             call = Call.__new__(Call)
@@ -129,8 +133,12 @@ class Dispatcher:
                 raise Violation("a request with that id is outstanding")
         except (Violation, FrameError) as fault:
             self.refuse(f"refused the request {id}, {type}: {fault}")
+        if self.on_call is not None:
+            self.on_call(call)
         try:
-            if route is _INVOKE:
+            if may_forward and body["instance"] in within.pools:
+                answer = replication.forward(call, body, payload)
+            elif route is _INVOKE:
                 call.is_invocation = True
                 answer = invoke(call, body, lent)
             elif route is _METHOD:
@@ -139,7 +147,10 @@ class Dispatcher:
             else:
                 calls.not_invocations.add(id)
                 handler = _ON_A_LOAN.get(type)
-                if handler is None:
+                if type == "Controller.Create":
+                    creation.create(self.state, call, body, payload)
+                    answer = None
+                elif handler is None:
                     answer = _HANDED_ON[type](self.state, call, body)
                 else:
                     answer = handler(call, body, lent)

@@ -7,6 +7,7 @@ from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.scopes import Owner, Scope
 from telo_abi.runtime.concurrency.tokens import Mirrors
 from telo_abi.runtime.concurrency.workers import Job
+from telo_abi.runtime.dispatch.pools import Pool
 from telo_abi.runtime.dispatch.runs import Run
 from telo_abi.runtime.effects.chains import Chains
 from telo_abi.runtime.effects.inverses import Effects
@@ -35,6 +36,7 @@ class Carrier(Protocol):
 
     exchange: Exchange
     scheduler: Scheduler
+    replica: int | None
 
     async def start_child(self, session: str, client: Client, request: ChildRequest) -> Run: ...
 
@@ -74,6 +76,8 @@ class Instance(Owner):
         self.sink: SinkQueue | None = None
         self.teardown_priority = 0
         self.is_limited = False
+        # Its replicas, if it has any. It then has no `object` here.
+        self.pool: Pool | None = None
         # The `Batcher` of each batched entry, by its `run`.
         self.batchers: dict[object, Any] = {}
         # What its fields ask to have checked as it starts. None once it has been built.

@@ -50,12 +50,17 @@ def list_methods(call: Call, body: Body, lent: Lent) -> bytes | None:
     return call.succeed({"methods": methods})
 
 
+def refuse_excess(call: Call) -> None:
+    if call.calls.invocations() > MAX_INVOCATIONS:
+        raise Error(LIMIT, f"{MAX_INVOCATIONS:,} invocations are in flight already")
+
+
 def _invoke(call: Call, instance: Instance, name: str, argument: Any, lent: Lent) -> bytes | None:
     if not _admit(call, instance):
         return call.turn_away()
     # Counting reads every shard, so it waits until this one is well filled.
-    if len(call.table) > _WELL_FILLED and call.calls.invocations() > MAX_INVOCATIONS:
-        return call.fail(Error(LIMIT, f"{MAX_INVOCATIONS:,} invocations are in flight already"))
+    if len(call.table) > _WELL_FILLED:
+        refuse_excess(call)
     entry = instance.entries.get(name)
     if entry is None:
         return lacks(call, name.removeprefix(METHOD), codes.ERR_RESOURCE_NOT_INVOKABLE)

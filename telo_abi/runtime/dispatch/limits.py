@@ -79,10 +79,10 @@ class Limiter:
         """This call has found no place. A stream that is not moving would keep one for ever."""
         if not self._is_watching:
             self._is_watching = True
-            look = functools.partial(self._close_idle_streams, channels)
+            look = functools.partial(self.close_idle_streams, channels)
             call.owner.scheduler.later(LOOK_SECONDS, look)
 
-    def _close_idle_streams(self, channels: Channels) -> None:
+    def close_idle_streams(self, channels: Channels) -> None:
         with self._lock:
             holders, following = self._holders.copy(), next(iter(self._waiting), None)
             self._is_watching = False

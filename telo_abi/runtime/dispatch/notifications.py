@@ -11,6 +11,8 @@ from telo_abi.runtime.streams.channels import Inbound, Outbound
 
 def _signal(state: CarrierState, session: Session, body: Body) -> None:
     session.mirrors.signal(body["source"], body.get("reason"))
+    for pool in session.pools.copy().values():
+        pool.signal(body)
 
 
 def _threshold(state: CarrierState, session: Session, body: Body) -> None:
@@ -21,6 +23,8 @@ def _threshold(state: CarrierState, session: Session, body: Body) -> None:
     if (instance := session.instances.get(id)) is not None:
         session.early_thresholds.pop(id, None)
         instance.log.update(threshold=body["severity"])
+    if (pool := session.pools.get(id)) is not None:
+        pool.update_threshold()
 
 
 def _sink_write(state: CarrierState, session: Session, body: Body) -> None:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from telo_abi.runtime.concurrency.locks import STATE
 from telo_abi.runtime.concurrency.tokens import Mirrors
 from telo_abi.runtime.dispatch.instances import Instance, Shared
+from telo_abi.runtime.dispatch.pools import Pool
 from telo_abi.runtime.dispatch.runs import Run
 from telo_abi.runtime.errors import Violation
 from telo_abi.runtime.exchange.channels import ChannelClient
@@ -39,6 +40,8 @@ class Session:
         self.unclaimed = self.channels.unclaimed
         self.controllers: dict[str, ControllerDescription] = {}
         self.instances: dict[str, Instance] = {}
+        # Those of its instances that have replicas.
+        self.pools: dict[str, Pool] = {}
         self.shared = Shared(id, self.mirrors, self.channels, self.instances, {})
         # Their effects may still be reverted, and they may still be destroyed.
         self.failed_creations: dict[str, Instance] = {}

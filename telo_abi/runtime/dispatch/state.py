@@ -42,6 +42,10 @@ class CarrierState:
         # Whether we are in an interpreter that the host started.
         self.guest = guest
         self.generation: int | None = None  # the kernel's, once it has said hello
+        # Its number, if this process is a replica.
+        self.replica: int | None = None
+        # Told why a resource has failed for good, where whoever started us would want to stop.
+        self.on_fatal: Callable[[str], object] = lambda cause: None
         self.sessions: dict[str, Session] = {}
         # Instances that their sessions have let go, and that are being destroyed.
         self.leaving: set[Instance] = set()
@@ -106,4 +110,10 @@ class CarrierState:
             "mirrors": sum(len(each.mirrors.observers) for each in sessions),
             "signals": sum(len(each.mirrors.signalled) for each in sessions),
             "threads": len(self.scheduler.threads),
+            **{
+                f"{each.handle['ref']['name']}.replica{number}.{name}": count
+                for each in instances
+                for number, counts in enumerate(each.pool.survey() if each.pool else ())
+                for name, count in counts.items()
+            },
         }

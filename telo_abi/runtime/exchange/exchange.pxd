@@ -5,7 +5,7 @@ from telo_abi.runtime.concurrency.waiting cimport Waiter
 cdef Py_ssize_t _SURELY_FITS
 
 cdef class Pending(Waiter):
-    cdef public object message, session, on_reply, on_abandoned, live_values
+    cdef public object message, session, on_reply, on_abandoned, live_values, read_as
     cdef public bint expects_streams
 
 cdef class Exchange:

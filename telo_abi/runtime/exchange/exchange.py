@@ -72,6 +72,8 @@ class Pending(Waiter):
         # Whether, without the extension, a string in its answer may name a channel.
         self.expects_streams = False
         self.live_values: LiveValues | None = None
+        # For a replica's request: takes the answer's payload, and gives the part that we read.
+        self.read_as: Callable[[bytes], bytes] | None = None
 
     def give_back(self, reply: Body) -> None:
         if self.live_values is not None:
@@ -208,6 +210,8 @@ class Exchange:
             if len(payload) > _SURELY_FITS:
                 self.check_arrival(id, type, session, payload)
             assert message.reply is not None
+            if pending.read_as is not None:
+                payload = pending.read_as(payload)
             if 0 in payload if self.extended else pending.expects_streams:
                 pending.live_values = self._live_values_in(pending.session)
                 reply = pending.live_values.decode(message.reply, payload)

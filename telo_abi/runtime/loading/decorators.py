@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, overload
 
 from telo_abi.runtime.errors import summary
+from telo_abi.runtime.loading.placement import Ray
 
 T = TypeVar("T", bound=Callable[..., Any])
 
 # A number, or a function of the resource's configuration that gives one.
 Count = int | Callable[[Any], int | float | None]
 Seconds = float | Callable[[Any], float | None]
+Place = Ray | Callable[[Any], Ray | None]
 
 
 class SettingError(ValueError):
@@ -21,6 +23,13 @@ class Limits(NamedTuple):
     concurrency: Any = None
     queue: Any = None
     timeout: Any = None
+
+
+class Replication(NamedTuple):
+    replicas: Any = None
+    max_calls: Any = None
+    max_memory: Any = None
+    placement: Any = None
 
 
 class Batching(NamedTuple):
@@ -34,23 +43,35 @@ class Listing(NamedTuple):
     limits: Limits = Limits()
     may_be_sink: bool = True
     implements: tuple[Any, ...] = ()
+    replication: Replication = Replication()
 
 
-Settings = TypeVar("Settings", Limits, Batching)
+Settings = TypeVar("Settings", Limits, Replication, Batching)
+Inherited = TypeVar("Inherited", Limits, Replication)
 
+_MOST_REPLICAS = 1024
 # Each setting's least value, whether it is whole, and how a message says so.
 _RULES = {
     "concurrency": (1, True, "a whole number, 1 or more"),
     "queue": (0, True, "a whole number, 0 or more"),
     "timeout": (math.ulp(0), False, "a number of seconds above 0"),
+    "replicas": (1, True, "a whole number, 1 or more"),
+    "max_calls": (1, True, "a whole number, 1 or more"),
+    "max_memory": (1, False, "a number of MiB, 1 or more"),
     "max_size": (1, True, "a whole number, 1 or more"),
     "max_wait": (0, False, "a number of seconds, 0 or more"),
 }
 
 
 def _checked(name: str, value: Any) -> Any:
-    if value is None and name in Limits._fields:
+    if value is None and name not in Batching._fields:
         return None
+    if name == "placement":
+        if not isinstance(value, Ray):
+            raise SettingError(f"`placement` must be a telo.Ray or None, not {value!r}")
+        return value
+    if name == "replicas" and isinstance(value, int | float) and value > _MOST_REPLICAS:
+        raise SettingError(f"`replicas` may be at most {_MOST_REPLICAS:,}, not {value!r}")
     least, is_whole, wanted = _RULES[name]
     if hasattr(value, "total_seconds") and not is_whole:
         value = value.total_seconds()
@@ -81,13 +102,22 @@ def settled(settings: Settings, config: Callable[[], Any]) -> Settings:
     return type(settings)(*(settle(*each) for each in settings._asdict().items()))
 
 
-def limits_of(target: object) -> Limits:
-    """A class inherits each limit that it does not state: its base may not be thread-safe."""
+def _inherited(target: object, field: str, unset: Inherited) -> Inherited:
     listings = filter(
         None, map(listing_of, target.__mro__ if isinstance(target, type) else [target])
     )
-    stated = zip(Limits(), *(listing.limits for listing in listings), strict=True)
-    return Limits(*(next((it for it in each if it is not None), None) for each in stated))
+    stated = zip(unset, *(getattr(listing, field) for listing in listings), strict=True)
+    return type(unset)(*(next((it for it in each if it is not None), None) for each in stated))
+
+
+def limits_of(target: object) -> Limits:
+    """A class inherits each limit that it does not state: its base may not be thread-safe."""
+    return _inherited(target, "limits", Limits())
+
+
+def replication_of(target: object) -> Replication:
+    """Inherited as limits are."""
+    return _inherited(target, "replication", Replication())
 
 
 def interfaces_of(target: object) -> tuple[Any, ...]:
@@ -128,6 +158,10 @@ def controller(
     concurrency: Count | None = None,
     queue: Count | None = None,
     timeout: Seconds | None = None,
+    replicas: Count | None = None,
+    max_calls: Count | None = None,
+    max_memory: Count | None = None,
+    placement: Place | None = None,
     sink: bool = True,
 ) -> Callable[[T], T]: ...
 def controller(
@@ -139,12 +173,18 @@ def controller(
     concurrency: Count | None = None,
     queue: Count | None = None,
     timeout: Seconds | None = None,
+    replicas: Count | None = None,
+    max_calls: Count | None = None,
+    max_memory: Count | None = None,
+    placement: Place | None = None,
     sink: bool = True,
 ) -> Any:
     """List a class, whose methods are its entry points, or a function, which is invocable.
 
     At most `concurrency` calls of a resource run at once, at most `queue` wait, and each is
-    cancelled `timeout` seconds after it arrived. Each may be a function of the configuration.
+    cancelled `timeout` seconds after it arrived.
+    With `replicas`, that many processes serve it, here or at a `placement`. One is renewed after
+    `max_calls` calls, or above `max_memory` MiB. All these may be functions of the configuration.
     `implements` is an interface, or several, whose methods other resources may then call.
     `requires` names the kernel's operations that it needs, if that is not all of them.
     `sink=False` says that its `write` is a method of its own.
@@ -157,7 +197,8 @@ def controller(
         if not (isinstance(each, type) and hasattr(each, "_telo_interface")):
             raise TypeError(f"`implements` takes subclasses of telo.Interface, not {each!r}")
     required = None if requires is None else tuple(requires)
-    listing = Listing("invoke", required, limits, sink, implements=interfaces)
+    replication = _declared(Replication(replicas, max_calls, max_memory, placement))
+    listing = Listing("invoke", required, limits, sink, interfaces, replication)
     return (lambda target: _list(target, listing)) if target is None else _list(target, listing)
 
 

@@ -11,11 +11,13 @@ from telo_abi.runtime.loading.arguments import KeywordCall, in_turn, parameters_
 from telo_abi.runtime.loading.decorators import (
     Limits,
     Listing,
+    Replication,
     SettingError,
     batching_of,
     interfaces_of,
     limits_of,
     listing_of,
+    replication_of,
     settled,
 )
 from telo_abi.runtime.loading.entries import Batch, Entry, Supplies
@@ -31,6 +33,11 @@ _SINK_METHODS = ("write", "write_batch", "flush", "flush_sync", "close")
 _SINK_ENTRY_POINTS = ["sink.write", "sink.flush", "sink.flushSync", "sink.close"]
 _TAKES_A_VALUE = {"invoke": "its inputs", "write": "a record", "write_batch": "a list of records"}
 _ANSWERS_WITH_A_VALUE = ("invoke", "provide", "call", "snapshot")
+_NOT_IN_REPLICAS = {
+    "run": "it has `run`, whose work each of them would do; move `invoke` to a class of its own",
+    "call": "it is a callable, for which the kernel waits and can do nothing else",
+    "sink.write": "it is a sink, whose records must stay in one order",
+}
 # A resource may state these for the kernel, whatever its controller reads.
 _KERNELS_KEYS = ("inputType", "outputType")
 SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
@@ -114,6 +121,9 @@ class ControllerDescription:
         listing = listing_of(target) or Listing("invoke", None)
         self.requires = _MAY_SEND if listing.requires is None else list(listing.requires)
         self.limits = limits_of(target)
+        self.replication: Replication = replication_of(target)
+        # The kernel's Controller.Bind, which its replicas are sent too.
+        self.binding: dict[str, str] = {}
         self.warnings: list[str] = []
         self.constructor: Signature | None = None
         self.interfaces = interfaces_of(target)
@@ -166,6 +176,30 @@ class ControllerDescription:
                 if callable(functions[name]) or each.declared.required:
                     entries[each.entry] = each.bind(functions[name], supplies, config)
             return Built(built, entries, settled(self.limits, config))
+        except SettingError as error:
+            raise Error(INVALID, f"the limits of {supplies.label}: {error}") from None
+
+    def check_replication(self) -> None:
+        """Refuse replicas for what cannot have them."""
+        stated = [name for name, it in self.replication._asdict().items() if it is not None]
+        if stated and stated[0] != "replicas":
+            raise Error(INVALID, f"{self.name} has `{stated[0]}`, which needs `replicas`")
+        for entry in self.entry_points() if stated else ():
+            is_dropped = entry == "run" and hasattr(self.target, "_telo_may_drop_run")
+            if entry in _NOT_IN_REPLICAS and not is_dropped:
+                why = _NOT_IN_REPLICAS[entry]
+                raise Error(INVALID, f"{self.name} cannot have `replicas`, since {why}")
+
+    def settle_replication(self, supplies: Supplies) -> tuple[Replication, Limits] | None:
+        """For one resource, without constructing it. None if that is to have no replicas."""
+        if self.replication.replicas is None:
+            return None
+        config = functools.cache(lambda: supplies.config(self._convert_config()))
+        try:
+            replication = settled(self.replication, config)
+            if replication.replicas is None and replication.placement is not None:
+                raise SettingError("`placement` needs `replicas`, whose function gave None")
+            return replication.replicas and (replication, settled(self.limits, config))
         except SettingError as error:
             raise Error(INVALID, f"the limits of {supplies.label}: {error}") from None
 

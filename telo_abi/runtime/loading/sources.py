@@ -34,6 +34,10 @@ class SourceError(Exception):
 
 
 class Selector(Protocol):
+    @property
+    def path(self) -> str:
+        """A SOURCE from which another process can load the same controllers."""
+
     def select(self, purl: str, kind: str) -> Any:
         """The class or function that Controller.Bind names."""
 

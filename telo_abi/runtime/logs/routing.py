@@ -82,6 +82,11 @@ class ResourceLog:
             self._logger = _Logger(self)
         return self._logger
 
+    @property
+    def threshold(self) -> int:
+        """A severity that gives its `level`."""
+        return _severity(self.level)
+
     def update(self, *, threshold: int | None = None, live: bool | None = None) -> None:
         """Apply a new threshold, or the start or end of the resource."""
         with STATE:

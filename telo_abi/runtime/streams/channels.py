@@ -92,6 +92,8 @@ class Inbound(Channel):
     """A channel that the kernel writes."""
 
     text = False
+    # Whether it opened with no credit, so that nothing is written until it is read.
+    is_on_demand = False
     # Told the size of each chunk that arrives, and 0 at the end, while its call waits to start.
     on_arrival: Callable[[int], object] | None = None
     _waiting_since: float | None = None
@@ -120,6 +122,7 @@ class Inbound(Channel):
             self.id, self.text = body["channelId"], body.get("encoding") == "utf-8"
             self.channels.add(self)
             self.opened, self._credit = True, credit
+            self.is_on_demand = not body["credit"]
             left = self.closed
             self._changes.announce()
         if left:
@@ -148,6 +151,11 @@ class Inbound(Channel):
     def is_ready(self) -> bool:
         """Whether all has come that can come before some of it is read."""
         return self.closed or self._credit.is_spent
+
+    def poll(self) -> tuple[Chunk, bool] | None:
+        """`take`, if a chunk is there already."""
+        with self._lock:
+            return self._chunks.popleft() if self._chunks else None
 
     def whole(self) -> bytes | None:
         """All that is unread, if it has ended well and that is one short piece."""
@@ -366,14 +374,14 @@ class Channels:
         # A kernel takes any string that equals an open channel's id for that stream, so text that
         # a client has echoed in an answer must not be able to name one.
         session = client.session
-        self._prefix = f"py:{session}:" if len(session) >= _UNGUESSABLE else "py:"
+        self.prefix = f"py:{session}:" if len(session) >= _UNGUESSABLE else "py:"
 
     def mint(self) -> str:
         """An id for a channel of ours."""
         while True:
             with STATE:
                 number = self._minted = self._minted + 1
-            if (id := f"{self._prefix}{number}") not in self.open:
+            if (id := f"{self.prefix}{number}") not in self.open:
                 return id
 
     def add(self, channel: Channel) -> None:
@@ -398,7 +406,7 @@ class Channels:
         channel = self.open.get(id)
         if channel is not None or id in self._crossable:
             return channel
-        number = id.removeprefix(self._prefix)
+        number = id.removeprefix(self.prefix)
         if number != id and number.isdecimal() and len(number) < 20 and int(number) <= self._minted:
             return None
         raise Violation(f"no channel {id!r} is open")

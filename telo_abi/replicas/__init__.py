@@ -1,0 +1,1 @@
+"""A pool of processes, or of Ray actors, behind one resource. It is a kernel to each of them."""
