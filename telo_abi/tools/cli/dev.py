@@ -76,6 +76,7 @@ class _Session:
         self._installs = installs
         self._stated: object = None
         self._said = ""
+        self._code_is_unread = True
         self._stop = threading.Event()
         self._stopping: subprocess.Popen[bytes] | None = None
         self._signal = 0
@@ -121,7 +122,9 @@ class _Session:
             # Before the manifest too, or the kernel would reload it and miss a new controller.
             if self._source.is_dir():
                 self._update_bundles()
-            self._update_manifest()
+            if self._code_is_unread:
+                self._update_manifest()
+                self._code_is_unread = False
             self._update_bundles()
             if not self._stop.is_set():
                 self._kernel.start()
@@ -143,7 +146,9 @@ class _Session:
                 signal.signal(number, self._on_signal)
         try:
             self._update()
-            for _ in watcher.changes(self._stop):
+            for changed in watcher.changes(self._stop):
+                # A manifest is not rewritten while its author is editing it.
+                self._code_is_unread |= not all(it.endswith((".yaml", ".yml")) for it in changed)
                 self._update()
         finally:
             _wait_for(self._stopping or self._kernel.ask_to_stop())

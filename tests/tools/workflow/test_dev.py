@@ -71,6 +71,11 @@ def test_dev_follows_the_code_the_manifest_and_the_entry_points(telo, project, c
         )
         terminal.expect("SHOUTING")
 
+        edit(code, 'log.info("SHOUTING")', "breakpoint(); log.info('RESUMED')")
+        terminal.at_prompt("p 6 * 7")
+        assert "42" in terminal.at_prompt("continue")
+        terminal.expect(r"RESUMED(?!')")
+
         terminal.type("\x03")
         assert terminal.process.wait(30) == 130
 
