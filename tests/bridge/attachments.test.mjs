@@ -218,6 +218,16 @@ test("a malformed listing is refused before anything is made", () => {
   throws(() => readUnit(Buffer.from("[]"), make), /one or more/);
 });
 
+test("numbers that would fill the heap fail their message, and are never unpacked", () => {
+  const region = Buffer.alloc(2 ** 27 + 1000);
+  for (const shape of [[2 ** 25 + 1], [2 ** 25, ...many(31, () => 1)]]) {
+    const start = region.write(`${JSON.stringify([{ at: "", numbers: "i32", shape }])}\0`);
+    const values = {};
+    const listed = readListing(region.subarray(0, start + 4 * shape[0]), claim);
+    deepEqual([decode("null", values, listed), values.lack.code], [null, "ERR_CONTROLLER_LIMIT"]);
+  }
+});
+
 test("only the extension allows an extended frame, or one past 16 MiB", () => {
   for (const value of [many(40, () => 1), "x".repeat(2 ** 24)]) {
     deepEqual(readFrame(frameOf(value)), value);

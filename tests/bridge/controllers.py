@@ -287,6 +287,16 @@ async def Read(inputs: Either):
     return {"text": (await inputs.body.read()).decode()}
 
 
+@dataclasses.dataclass
+class Referral:
+    target: telo.Ref
+
+
+@telo.controller
+async def Refer(inputs: Referral):
+    return {"result": await inputs.target.invoke({}), "target": inputs.target}
+
+
 class Ledger(telo.Interface, kind="Books.Ledger"):
     async def look_up(self, key: str = "all", limit: int = 10, extra: Any = None) -> Any: ...
 

@@ -126,6 +126,14 @@ scenario("a stream closes with the failed dispatch that carried it", async (kern
   await rejects(gather(kept), { code: "ERR_STREAM_TRUNCATED" });
 });
 
+scenario("a resource among the inputs is a reference, and goes back as itself", async (kernel) => {
+  const instance = { kind: "its own field", invoke: () => "reached" };
+  kernel.add("js", instance);
+  const answer = await (await kernel.start("Refer")).invoke({ target: instance });
+  equal(answer.result, "reached");
+  equal(answer.target, instance);
+});
+
 scenario("an instance has exactly the methods that Python implements", async (kernel) => {
   const book = await kernel.start("Book");
   const names = ["lookUp", "look_up", "scan", "wait", "audit", "invoke"];

@@ -22,8 +22,7 @@ import { MESSAGES, REPLIES } from "../wire/messages.mjs";
  *   live value, and adds a stream's channel to `streams`.
  * @property {(cause: Failure) => void} severed
  *
- * @typedef {import("../wire/decode.mjs").Makers & { lack?: Failure }} Values
- *   A maker sets `lack` for a valid value that this kernel cannot hold, which fails one message.
+ * @typedef {import("../wire/decode.mjs").Makers} Values
  */
 
 export class Carrier {

@@ -119,6 +119,7 @@ export class References {
    * @param {string} [expects]
    */
   resolve(value, expects) {
+    if (identityOf(value)) return value;
     const isBare =
       typeof value?.kind === "string" && typeof value.name === "string" && !value.alias;
     const known = isBare ? this.#byName.get(keyOf(value)) : undefined;

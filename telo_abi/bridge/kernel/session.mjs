@@ -200,7 +200,7 @@ export class Session {
    * @param {import("../wire/encode.mjs").Lower} lower
    */
   encode(body, lower = this.#lower) {
-    const payload = encode(body, lower);
+    const payload = encode(body, lower, identityOf);
     checkSize(payload);
     return payload;
   }

@@ -13,6 +13,8 @@ import { END } from "./iterables.mjs";
 // A unit this large leaves without waiting for the items that are ready behind it.
 const FULL_UNIT = 64 * 1024;
 
+/** @typedef {{ bytes: Buffer, values: boolean | undefined }} Chunk */
+
 /**
  * A channel's way to its session.
  * @typedef {object} Port
@@ -35,13 +37,15 @@ export class Inbound {
   #port;
   #credit;
   #decoder;
-  /** @type {{ bytes: Buffer, values: boolean | undefined }[]} */
+  /** @type {Chunk[]} */
   #chunks = [];
+  /** @type {Chunk[]} Those that are next, last first, since `shift` is slow on a long array. */
+  #oldest = [];
   #units = new Splitter();
   /** @type {unknown[]} What has been read from the chunks, of which `#taken` are gone. */
   #items = [];
   #taken = 0;
-  /** The bytes that have left `#chunks`, and are not yet counted as read. */
+  /** The bytes that have been taken from the chunks, and are not yet counted as read. */
   #uncounted = 0;
   /** @type {(() => void)[]} */
   #readers = [];
@@ -97,6 +101,7 @@ export class Inbound {
     const error = why && { code: why.code, message: why.message };
     if (!this.closed) this.#port.send("Channel.Close", { error });
     this.#chunks = [];
+    this.#oldest = [];
     this.#items = [];
     this.#units = new Splitter();
     this.end();
@@ -127,7 +132,8 @@ export class Inbound {
   /** Read the next unit or chunk. False if there is none. */
   #advance() {
     const unit = this.#units.take(1, MAX_PAYLOAD);
-    const chunk = unit ? undefined : this.#chunks.shift();
+    if (!this.#oldest.length) this.#oldest = this.#chunks.splice(0).reverse();
+    const chunk = unit ? undefined : this.#oldest.pop();
     this.#uncounted += chunk?.bytes.length ?? 0;
     this.#items = [];
     this.#taken = 0;

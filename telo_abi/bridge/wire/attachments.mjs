@@ -1,13 +1,18 @@
 // What rides beside a payload's text: a listing, a zero byte, and the bytes that the listing names.
 
 import { Buffer, isUtf8 } from "node:buffer";
+import { getHeapStatistics } from "node:v8";
 
-import { Violation } from "./failure.mjs";
+import { Failure, LIMIT, Violation } from "./failure.mjs";
 
 // Below these sizes the text is the quicker way.
 const FEWEST_NUMBERS = 32;
 export const FEWEST_BYTES = 256;
 const MOST_DIMENSIONS = 32;
+// Unpacked numbers take many times their bytes, and a full heap would end the kernel.
+const MOST_HEAP = getHeapStatistics().heap_size_limit / 2;
+// V8 keeps a longer array as a hash table.
+const LONGEST_LIST = 2 ** 25;
 
 /** A value that the text holds as null. */
 export class Attached {
@@ -148,6 +153,21 @@ function unpackNumbers({ numbers, shape }, data) {
   return list(0);
 }
 
+/**
+ * About how much of V8's heap an entry's lists will take.
+ * @param {{ numbers?: string, shape?: number[] }} entry
+ */
+function heapFor({ numbers, shape = [] }) {
+  let count = 1;
+  let lists = 0;
+  for (const length of shape) {
+    if (length > LONGEST_LIST) return Infinity;
+    lists += count;
+    count *= length;
+  }
+  return lists * 56 + count * (numbers?.startsWith("i") ? 32 : 8);
+}
+
 /** @type {(size: any, least?: number) => boolean} */
 const isSize = (size, least = 0) => Number.isSafeInteger(size) && size >= least;
 
@@ -176,7 +196,7 @@ function sizeOf(entry) {
 /**
  * Gives the value for a `stream` or `resource` entry, or for a `body` and its content.
  * @typedef {(entry: any, content?: Uint8Array | string) => unknown} Claim
- * @typedef {{ at: string, make: () => unknown }} Listed
+ * @typedef {{ at: string, make: (values: { lack?: Failure }) => unknown }} Listed
  */
 
 /**
@@ -195,13 +215,24 @@ export function readListing(region, claim, root = "") {
     }
   } catch {}
   if (!Array.isArray(entries)) throw new Violation("a listing is a JSON array and a zero byte");
+  let heap = 0;
+  /** @type {Listed[]} */
   const listed = entries.map((entry) => {
     const size = sizeOf(entry);
     if (size === undefined || !/^(?:\/|$)/.test(entry.at)) {
       throw new Violation("an entry of a listing is malformed");
     }
     const data = region.subarray(end, (end += size));
-    return { at: root + entry.at, make: () => valueFor(entry, data, claim) };
+    heap += heapFor(entry);
+    return {
+      at: root + entry.at,
+      make(values) {
+        if (!entry.numbers || heap <= MOST_HEAP) return valueFor(entry, data, claim);
+        const reason = "a value from Python has more numbers than Node can hold; use a stream";
+        values.lack ??= new Failure(LIMIT, reason);
+        return null;
+      },
+    };
   });
   if (end !== region.length) throw new Violation("a listing does not add up to its bytes");
   return listed;

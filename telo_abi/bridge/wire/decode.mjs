@@ -15,6 +15,8 @@ import { isCanonicalUrl } from "./urls.mjs";
  * @property {(nanos: bigint) => unknown} duration
  * @property {(text: string) => unknown} url
  * @property {(pairs: [unknown, unknown][]) => unknown} map
+ * @property {import("./failure.mjs").Failure} [lack] Set for a valid value that this kernel cannot
+ *   hold, which fails one message.
  */
 
 // Above anything that the host writes, and well within the stack.
@@ -54,7 +56,7 @@ export function decode(text, make, listed) {
     throw repeatedMember(text) ?? error;
   }
   if (members !== mostMembers(text) && members !== countMembers(text)) throw repeatedMember(text);
-  if (slots) for (const { holder, key, make } of slots) holder[key] = make();
+  if (slots) for (const slot of slots) slot.holder[slot.key] = slot.make(make);
   return root[0];
 }
 

@@ -21,6 +21,7 @@ const DEEPEST = 500;
  *
  * @typedef {object} Walk
  * @property {Lower} lower
+ * @property {(value: object) => unknown} identify Is truthy for a live object that looks like a map.
  * @property {Attached[] | undefined} attached Undefined where no pointer can reach.
  */
 
@@ -80,12 +81,13 @@ const isData = (value) => isRecord(value) && !value[Symbol.asyncIterator];
  * Members keep their order, which the extension allows.
  * @param {unknown} value
  * @param {Lower} lower
+ * @param {Walk["identify"]} identify
  * @returns {Payload}
  */
-export function encode(value, lower) {
+export function encode(value, lower, identify = () => false) {
   /** @type {Attached[]} */
   const attached = [];
-  const json = asJson(value, { lower, attached }, 0);
+  const json = asJson(value, { lower, identify, attached }, 0);
   try {
     return { text: JSON.stringify(json), attached };
   } catch (error) {
@@ -128,7 +130,7 @@ function asJson(value, walk, depth) {
 function objectAsJson(value, walk, depth) {
   if (depth > DEEPEST) throw unencodable(`a value is cyclic, or more than ${DEEPEST} levels deep`);
   if (Array.isArray(value)) return listAsJson(value, walk, depth);
-  if (isData(value)) return recordAsJson(value, walk, depth);
+  if (isData(value) && !walk.identify(value)) return recordAsJson(value, walk, depth);
   if (value instanceof Tagged) return value;
   if (value instanceof Pairs) return pairsAsJson(value.pairs, walk, depth);
   if (value instanceof Attached) return attach(value, walk);
@@ -261,7 +263,7 @@ function pairsAsJson(pairs, walk, depth) {
   if (present.every(([key]) => typeof key === "string" && key !== "$telo")) {
     return recordAsJson(Object.fromEntries(present), walk, depth);
   }
-  const inside = { lower: walk.lower, attached: undefined };
+  const inside = { ...walk, attached: undefined };
   const seen = new Set();
   const written = present.map(([given, member]) => {
     const key = asJson(given, inside, depth);
