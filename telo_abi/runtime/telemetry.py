@@ -15,6 +15,8 @@ from telo_abi.protocol.version import VERSION
 
 _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
 _W3C = TraceContextTextMapPropagator()
+# With no provider set, only these are worth the cost of reading a request's headers.
+_CARRIED = frozenset([b"traceparent", b"baggage"])
 
 # These forward to whichever provider the author sets, before or after now.
 _meter = metrics.get_meter("telo_abi", VERSION)
@@ -83,7 +85,8 @@ def enter_request(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes
     An instrumented framework looks only there, and would otherwise start a trace of its own.
     """
     current = trace.get_current_span().get_span_context()
-    if not current.is_valid:
+    is_idle = type(trace.get_tracer_provider()) is trace.ProxyTracerProvider
+    if not current.is_valid or (is_idle and not any(name in _CARRIED for name, _ in headers)):
         return headers
     sent = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers}
     inbound = propagate.extract(sent)

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from http import HTTPStatus
 from typing import Any
@@ -29,13 +30,23 @@ class Application:
         self._requests: dict[asyncio.Task[None], Scope] = {}
 
     def start(
-        self, scope: Scope, receive: Receive, send: Send, span: Span | None = None
+        self,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+        span: Span | None = None,
+        on_end: Callable[[], None] = lambda: None,
     ) -> asyncio.Task[None]:
         """Begin a request. Its failure is logged, and is a 500 unless the response has begun."""
         scope.update(self.additions, state=self.state.copy())
         task = asyncio.create_task(self._serve(scope, receive, send, span))
         self._requests[task] = scope
-        task.add_done_callback(self._requests.pop)
+
+        def ended(task: asyncio.Task[None]) -> None:
+            del self._requests[task]
+            on_end()
+
+        task.add_done_callback(ended)
         return task
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send, span: Span | None) -> None:

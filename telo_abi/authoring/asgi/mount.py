@@ -1,7 +1,6 @@
 """A request that arrives as an invocation, with its body and its response's as streams."""
 
 import asyncio
-from collections import deque
 from dataclasses import dataclass, field
 from threading import get_ident
 from typing import Any, Self
@@ -10,8 +9,12 @@ from urllib.parse import unquote
 from telo_abi.authoring.asgi.application import Application
 from telo_abi.authoring.asgi.interface import Message, Scope
 from telo_abi.runtime.concurrency.scopes import CURRENT
+from telo_abi.runtime.concurrency.scopes import Scope as CallScope
 from telo_abi.runtime.errors import TRUNCATED, Cancelled, Error
 from telo_abi.runtime.streams.stream import Stream
+
+# Each character of a header or a URL stands for one byte.
+_LATIN = "latin-1"
 
 
 @dataclass
@@ -41,11 +44,11 @@ class Response:
 async def respond(application: Application, request: Request) -> Response:
     """The application runs on after this returns, in the call's context while that lasts."""
     scope = _scope_of(request)
-    exchange = _Exchange(request.body)
     call = CURRENT.get()
     assert call is not None
+    exchange = _Exchange(request.body, call)
     call.on_end(exchange.close_from_any_thread)
-    application.start(scope, exchange.receive, exchange.send).add_done_callback(exchange.finish)
+    application.start(scope, exchange.receive, exchange.send, on_end=exchange.finish)
     if (response := await exchange.response()) is None:
         application.ctx.log.error("%s %r got no response", scope["method"], scope["path"])
         return Response(500, [("content-type", "text/plain")], Stream(b"Internal Server Error"))
@@ -61,8 +64,8 @@ def _scope_of(request: Request) -> Scope:
         )
     path, _, query = request.url.partition("?")
     try:
-        headers = [(_bytes(name).lower(), _bytes(value)) for name, value in request.headers]
-        raw_path, query_string = _bytes(path), _bytes(query)
+        headers = [(it.encode(_LATIN).lower(), value.encode(_LATIN)) for it, value in request.headers]
+        raw_path, query_string = path.encode(_LATIN), query.encode(_LATIN)
     except UnicodeEncodeError:
         why = "a request's `url` and `headers` are Latin-1; percent-encode anything else"
         raise Error("ERR_INPUT_INVALID", why) from None
@@ -72,7 +75,7 @@ def _scope_of(request: Request) -> Scope:
         "http_version": request.http_version,
         "method": request.method.upper(),
         "scheme": request.scheme,
-        "path": unquote(raw_path),
+        "path": unquote(raw_path) if "%" in path or not path.isascii() else path,
         "raw_path": raw_path,
         "query_string": query_string,
         "root_path": request.root_path.rstrip("/"),
@@ -82,20 +85,18 @@ def _scope_of(request: Request) -> Scope:
     }
 
 
-def _bytes(text: str) -> bytes:
-    return text.encode("latin-1")
-
-
 class _Exchange:
     """The application's `receive` and `send`, and the source of the response's stream."""
 
-    def __init__(self, body: Stream | None) -> None:
+    def __init__(self, body: Stream | None, call: CallScope) -> None:
         self._body = body
+        self._call: CallScope | None = call
         self._reading: asyncio.Task[None] | None = None
         self._received: Message | None = None
         self._request_ended = False
         self._head: tuple[int, list[tuple[str, str]]] | None = None
-        self._pieces: deque[bytes] = deque()
+        self._pieces: list[bytes] = []
+        self._is_streaming = False
         self._response_ended = False
         self._finished = False
         self._closed = False
@@ -120,13 +121,13 @@ class _Exchange:
 
     def close(self) -> None:
         """The response is over, whole or not."""
-        self._closed = True
+        self._closed, self._call = True, None
         self._pieces.clear()
         if self._reading is not None:
             self._reading.cancel()
         self._notify()
 
-    def finish(self, task: object) -> None:
+    def finish(self) -> None:
         """The application has returned."""
         self._finished = True
         self._notify()
@@ -136,10 +137,10 @@ class _Exchange:
         while self._received is None:
             if self._closed:
                 return {"type": "http.disconnect"}
-            if self._body is None and not self._request_ended:
-                self._request_ended = True
-                return {"type": "http.request", "body": b"", "more_body": False}
-            if self._body is not None and self._reading is None and not self._request_ended:
+            if self._reading is None and not self._request_ended:
+                if self._body is None or isinstance(whole := self._body._whole(), bytes):
+                    self._request_ended, data = True, whole if self._body else b""
+                    return {"type": "http.request", "body": data, "more_body": False}
                 self._reading = asyncio.create_task(self._read(self._body))
             await self._change()
         message, self._received = self._received, None
@@ -169,16 +170,26 @@ class _Exchange:
             raise RuntimeError(f"expected the ASGI message {expected!r}, not {message['type']!r}")
         if self._head is None:
             pairs = message.get("headers", ())
-            headers = [(str(name, "latin-1"), str(value, "latin-1")) for name, value in pairs]
+            headers = [(str(name, _LATIN), str(value, _LATIN)) for name, value in pairs]
             self._head = (int(message["status"]), headers)
             return self._notify()
         if piece := message.get("body"):
             self._pieces.append(bytes(piece))
         self._response_ended = not message.get("more_body")
         self._notify()
-        # Background work starts only once the call is over, and so is not cancelled with it.
+        # What the application does after its response must not be cancelled with the call.
+        if self._response_ended and not self._is_streaming and self._leave_call():
+            return
         while not self._closed and (self._pieces or self._response_ended):
             await self._change()
+
+    def _leave_call(self) -> bool:
+        """Go on as if the call were over, which is much cheaper than waiting until it is."""
+        if (call := self._call) is None or CURRENT.get() is not call:
+            return False
+        CURRENT.set(over := CallScope(call.owner, call.context, None))
+        over.end()
+        return True
 
     async def response(self) -> Response | None:
         """Waits for its start. None if the application ended without one."""
@@ -191,6 +202,7 @@ class _Exchange:
         if self._response_ended and not self._closed:
             # In one piece, a short body crosses inside the answer.
             return Response(*self._head, Stream(b"".join(self._pieces)))
+        self._is_streaming = True
         return Response(*self._head, Stream(self, text=False))
 
     def __aiter__(self) -> Self:
@@ -204,7 +216,7 @@ class _Exchange:
                 raise Error(TRUNCATED, "the response was not completed")
             await self._change()
         self._notify()
-        return self._pieces.popleft()
+        return self._pieces.pop(0)
 
     async def aclose(self) -> None:
         """The response's stream has ended, or its reader has left."""
