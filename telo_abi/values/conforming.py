@@ -11,22 +11,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from telo_abi.values import forms
-from telo_abi.values.forms import Form, Library
+from telo_abi.values.forms import Dump, Form, Library, holds_fields
 from telo_abi.values.leaves import keep
-from telo_abi.values.likeness import COLLECTIONS, Dump, by_member
+from telo_abi.values.likeness import by_member
 from telo_abi.values.records import is_named_tuple, is_typed_dict, library_of, shows_less
-from telo_abi.values.stand_ins import Replaced
-
-
-def has_fields(form: Form) -> bool:
-    """Whether it limits what a result shows. A class with no fields only marks its subclasses."""
-    if isinstance(form, forms.Record):
-        return bool(form.fields)
-    return isinstance(form, forms.Unknown) and hasattr(form.hint, "__mapper__")
-
-
-def holds_fields(form: Form) -> bool:
-    return any(map(has_fields, forms.reachable(form)))
+from telo_abi.values.stand_ins import COLLECTIONS, Replaced
 
 
 class Conformer(forms.Compiler[Dump]):

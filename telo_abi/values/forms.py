@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 from telo_abi.values.registrations import Registration
 
 Library = Literal["pydantic", "msgspec"]
+Dump = Callable[[Any], Any]
 Made = TypeVar("Made", bound=Callable[..., Any])
 
 
@@ -217,6 +218,17 @@ def reachable(form: Form, enter: Callable[[Form], bool] = lambda form: True) -> 
             if part not in seen:
                 seen.add(part)
                 waiting.append(part)
+
+
+def has_fields(form: Form) -> bool:
+    """Whether it limits what a result shows. A class with no fields only marks its subclasses."""
+    if isinstance(form, Record):
+        return bool(form.fields)
+    return isinstance(form, Unknown) and hasattr(form.hint, "__mapper__")
+
+
+def holds_fields(form: Form) -> bool:
+    return any(map(has_fields, reachable(form)))
 
 
 class Compiler(Generic[Made]):

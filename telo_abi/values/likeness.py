@@ -1,18 +1,14 @@
 """Which member of a union a result is meant as."""
 
-from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from telo_abi.values import forms
-from telo_abi.values.forms import Form
+from telo_abi.values.forms import Dump, Form
 from telo_abi.values.leaves import is_option
 from telo_abi.values.plain_json import JsonHint
 from telo_abi.values.records import is_typed_dict
-
-Dump = Callable[[Any], Any]
-
-COLLECTIONS = (list, tuple, set, frozenset, deque)
+from telo_abi.values.stand_ins import COLLECTIONS
 
 
 def by_member(union: forms.Union, compile: Callable[[Form], Dump]) -> Dump:

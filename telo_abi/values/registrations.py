@@ -3,6 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+# The packages of the standard library that have types of ours to register.
+STANDARD = frozenset({"datetime", "decimal", "ipaddress", "pathlib", "uuid"})
+
 
 class Registration(NamedTuple):
     """The arguments of `register_type`, and two more that the built-in types need."""

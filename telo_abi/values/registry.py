@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from telo_abi.values.registrations import Registration
+from telo_abi.values.registrations import STANDARD, Registration
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ on_change: list[Callable[[], None]] = []
 
 # The module of `libraries` that knows each package's types.
 _MODULES = {
-    **dict.fromkeys(("datetime", "decimal", "ipaddress", "pathlib", "uuid"), "standard"),
+    **dict.fromkeys(STANDARD, "standard"),
     "msgspec": "raw_json",
     "numpy": "arrays",
     "pandas": "pandas_frames",
@@ -64,6 +64,5 @@ def _known(package: str) -> dict[type, Registration]:
     if package not in _MODULES:
         return {}
     module = importlib.import_module(f"telo_abi.values.libraries.{_MODULES[package]}")
-    is_standard = _MODULES[package] == "standard"
-    found = module.registrations(package) if is_standard else module.registrations()
+    found = module.registrations(package) if package in STANDARD else module.registrations()
     return {each.kind: each for each in found}

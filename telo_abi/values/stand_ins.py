@@ -1,7 +1,11 @@
 """Objects that stand for a value between a library's dump and the codec."""
 
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
+
+# What may be sent as a list.
+COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 
 class Attached:

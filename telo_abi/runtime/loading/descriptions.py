@@ -23,7 +23,6 @@ from telo_abi.runtime.loading.decorators import (
 from telo_abi.runtime.loading.entries import Batch, Entry, Supplies
 from telo_abi.runtime.loading.signatures import Convert, Signature, is_method, place_of
 from telo_abi.values.forms import Form
-from telo_abi.values.unknown_keys import refuse_unknown_keys
 
 if TYPE_CHECKING:
     from telo_abi.runtime.loading.implementations import Implementation
@@ -208,6 +207,10 @@ class ControllerDescription:
         return [each.config_form for each in self._signatures() if each.config_form is not None]
 
     def _refuse_unknown_keys(self, config: Any) -> None:
+        if not (config and self.config_forms()):
+            return
+        from telo_abi.values.unknown_keys import refuse_unknown_keys
+
         if isinstance(config, dict):
             kernels = _KERNELS_KEYS + (SINKS_KEYS if "sink.write" in self.entry_points() else ())
             kernels += tuple(key for each in self.interfaces for key in each.config_keys)

@@ -7,12 +7,10 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from telo_abi.values.refusals import fail, mismatch
-from telo_abi.values.registrations import Registration
+from telo_abi.values.registrations import STANDARD, Registration
 from telo_abi.values.scalars import UInt
 from telo_abi.values.time_text import read_instant, to_duration
 from telo_abi.values.times import Duration, Timestamp
-
-PACKAGES = ("datetime", "decimal", "ipaddress", "pathlib", "uuid")
 
 _DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?"
 
@@ -39,7 +37,7 @@ def text_of(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _text_dumper(kind: type) -> Callable[[Any], Any] | None:
-    packages = {str(base.__module__).partition(".")[0] for base in kind.__mro__} & set(PACKAGES)
+    packages = {str(base.__module__).partition(".")[0] for base in kind.__mro__} & STANDARD
     found = [each for package in packages for each in registrations(package) if each.needs_hint]
     return next((each.dump for each in found if issubclass(kind, each.kind)), None)
 

@@ -12,8 +12,8 @@ import msgspec
 from telo_abi.values import forms
 from telo_abi.values._codec import rename
 from telo_abi.values.dumpers import dumper
+from telo_abi.values.forms import Dump
 from telo_abi.values.libraries.standard import decimal_text
-from telo_abi.values.likeness import Dump
 from telo_abi.values.reading import read
 from telo_abi.values.records import fields_of, is_array_like, is_typed_dict, library_of
 from telo_abi.values.registry import registration_for

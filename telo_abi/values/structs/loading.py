@@ -13,7 +13,7 @@ from telo_abi.values import forms
 from telo_abi.values._codec import rename
 from telo_abi.values.fit import may_take
 from telo_abi.values.forms import Form, bare
-from telo_abi.values.leaves import whole
+from telo_abi.values.leaves import keep, whole
 from telo_abi.values.records import is_array_like
 from telo_abi.values.refusals import NAMES, Load, Place, fail, unquoted
 from telo_abi.values.time_text import DURATION, to_duration
@@ -31,7 +31,7 @@ def struct_loader(model: forms.Model, loader_of: Callable[[Form], Load]) -> Load
     except (TypeError, NameError):
         # msgspec refuses to read it, as it does a union of structs without tags. We still can.
         return loader_of(model.inner)
-    prepare = _Preparer(loader_of).compile(model)
+    prepare = _Preparer(loader_of).needed(model)
 
     def load(value: Any, place: Place = None) -> Any:
         try:
@@ -123,22 +123,21 @@ def _positions(record: forms.Record) -> list[Form]:
     return [*([record.tag[1]] if record.tag else []), *record.parts()]
 
 
-class _Preparer:
+class _Preparer(forms.Compiler[Load]):
     """It refuses nothing of msgspec's: a value of the wrong type is left for msgspec to judge."""
 
     def __init__(self, loader_of: Callable[[Form], Load]) -> None:
         self._loader_of = loader_of
-        self._begun: dict[Form, list[Load | None]] = {}
+        super().__init__()
         # The records that need only their keys and their integers changed.
         self._flat: dict[Form, dict[str, tuple[str, bool]]] = {}
 
-    def compile(self, form: Form) -> Load | None:
-        if form not in self._begun:
-            self._begun[form] = []
-            self._begun[form].append(self._compile(form))
-        if made := self._begun[form]:
-            return made[0]
-        return lambda value, place: made[0](value, place) if made[0] else value
+    def make(self, form: Form) -> Load:
+        return self._compile(form) or keep
+
+    def needed(self, form: Form) -> Load | None:
+        """None if msgspec can take the value as it is."""
+        return None if (prepare := self.compile(form)) is keep else prepare
 
     def _compile(self, form: Form) -> Load | None:
         if _is_foreign(form):
@@ -153,12 +152,12 @@ class _Preparer:
             case forms.Registered() if form.hint.__name__ == "Decimal":
                 return whole
             case forms.Wrapper():
-                return self.compile(form.inner)
+                return self.needed(form.inner)
             case forms.Union():
                 return self._union(_members(form), _has_bounded_int(form))
             case forms.Items():
                 return self._items(form)
-            case forms.Entries() if entry := self.compile(form.value):
+            case forms.Entries() if entry := self.needed(form.value):
                 return lambda value, place: (
                     {key: entry(each, (place, key)) for key, each in value.items()}
                     if type(value) is dict
@@ -175,7 +174,7 @@ class _Preparer:
         return None
 
     def _by_position(self, parts: list[Form]) -> Load:
-        items = [self.compile(part) for part in parts]
+        items = [self.needed(part) for part in parts]
 
         def prepare(value: Any, place: Place) -> Any:
             if type(value) is not list:
@@ -194,7 +193,7 @@ class _Preparer:
         members = [
             it for it in members if not (it.hint is int and has_bounded_int and float in hints)
         ]
-        made = {member: self.compile(member) for member in members}
+        made = {member: self.needed(member) for member in members}
         needed = set(made.values()) - {None}
         if needed <= {whole}:
             return whole if needed else None
@@ -229,7 +228,7 @@ class _Preparer:
         parts += [(record.tag[0], record.tag[0], record.tag[1])] if record.tag else []
         plan, nested = {}, []
         for key, name, form in parts:
-            load = self.compile(form)
+            load = self.needed(form)
             plan[key] = plan[name] = (name, load is whole)
             nested += [(key, name, load)] if load is not None and load is not whole else []
         if not nested:
@@ -247,7 +246,7 @@ class _Preparer:
         return prepare
 
     def _items(self, form: forms.Items) -> Load | None:
-        if (item := self.compile(form.item)) is None:
+        if (item := self.needed(form.item)) is None:
             return None
         plan = None if _is_foreign(form.item) else self._flat.get(bare(form.item))
         is_struct = isinstance(form.item, forms.Model) and isinstance(form.item.inner, forms.Record)
