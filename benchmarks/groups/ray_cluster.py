@@ -9,6 +9,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,12 +29,14 @@ def rows() -> Iterator[Row]:
     if not importlib.util.find_spec("ray") or subprocess.run([*_LOOPBACK_ONLY, "true"]).returncode:
         print("Skipped: it needs Ray, and a network namespace to run it in", file=sys.stderr)
         return
-    done = subprocess.run(
-        [*_LOOPBACK_ONLY, sys.executable, "-m", __name__, json.dumps(vars(tables.options))],
-        env={**os.environ, "RAY_USAGE_STATS_ENABLED": "0"},
-        stdout=subprocess.PIPE,
-        check=True,
-    )
+    # Ray keeps the token of a cluster that it starts in the home folder.
+    with tempfile.TemporaryDirectory() as home:
+        done = subprocess.run(
+            [*_LOOPBACK_ONLY, sys.executable, "-m", __name__, json.dumps(vars(tables.options))],
+            env={**os.environ, "RAY_USAGE_STATS_ENABLED": "0", "HOME": home},
+            stdout=subprocess.PIPE,
+            check=True,
+        )
     yield from map(Row._make, json.loads(done.stdout.splitlines()[-1]))
 
 

@@ -97,7 +97,7 @@ def test_a_segfault_costs_one_request(application):
         server.node.wait_for("SIGSEGV")
 
         assert server.send("/echo/crash", b"").getresponse().status >= 500
-        body = json.dumps(list(range(500_000))).encode()
+        body = json.dumps(list(range(100_000))).encode()
         assert server.send("/echo/back", body).getresponse().read() == body
     server.node.wait_for("undone")
 

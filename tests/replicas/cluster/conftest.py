@@ -6,11 +6,13 @@ import pytest
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _only_loopback():
+def _only_loopback(tmp_path_factory):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.skip("Ray is run only in a network namespace that has nothing but loopback")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        # Ray keeps the token of a cluster that it starts there.
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         yield
 
 

@@ -3,7 +3,11 @@
 import threading
 from dataclasses import dataclass
 
+import pytest
+
 import telo_abi as telo
+from telo_abi.testing import Kernel
+from tests.polling import until
 
 
 @dataclass
@@ -18,26 +22,29 @@ def size_of(upload):
         return error
 
 
-def test_a_caller_that_leaves_mid_upload_does_not_hang_its_batch(kernel):
-    reading, over = threading.Event(), threading.Event()
+@telo.controller(concurrency=1)
+class Sizes:
+    @telo.batched(max_size=2, max_wait=10)
+    def invoke(self, inputs: list[Upload], ctx):
+        ctx.log.info("reading")
+        return list(map(size_of, inputs))
 
-    @telo.controller(concurrency=1)
-    class Sizes:
-        @telo.batched(max_size=2, max_wait=10)
-        def invoke(self, inputs: list[Upload]):
-            reading.set()
-            return list(map(size_of, inputs))
+
+@pytest.mark.parametrize("carrier", ["direct", "framed", "abi"])
+def test_a_caller_that_leaves_mid_upload_does_not_hang_its_batch(carrier):
+    over = threading.Event()
 
     def stalled():
         yield b"a"
-        over.wait(20)
+        over.wait(60)
 
-    sizes = kernel.start(Sizes)
-    try:
-        leaving = sizes.begin({"body": telo.Stream(stalled())})
-        staying = sizes.begin({"body": telo.Stream([b"four"])})
-        assert reading.wait(10)
-        leaving.cancel("gone")
-        assert staying.result() == 4
-    finally:
-        over.set()
+    with Kernel(carrier) as kernel:
+        sizes = kernel.start(Sizes)
+        try:
+            leaving = sizes.begin({"body": telo.Stream(stalled())})
+            staying = sizes.begin({"body": telo.Stream([b"four"])})
+            until(lambda: kernel.logs)
+            leaving.cancel("gone")
+            assert staying.result() == 4
+        finally:
+            over.set()
