@@ -35,7 +35,7 @@ static double now(void) {
 }
 
 static TeloMessage message_of(const char *type, const char *payload) {
-    const char *session = strcmp(type, "Session.Hello") ? "s1" : NULL;
+    const char *session = strcmp(type, "Session.Hello") && strcmp(type, "Session.Extend") ? "s1" : NULL;
     return (TeloMessage){last_id += 2, buffer_of(span_of(type)), buffer_of(span_of(session)), buffer_of(span_of(payload)), {0}};
 }
 
@@ -94,12 +94,12 @@ static inline bool send_one(Glue glue, TeloMessage *message) {
 static struct {
     Glue glue;
     long count, window;
-    const char *payload;
+    const char *type, *payload;
 } run;
 
 static void *send_all(void *first_id) {
     if (first_id) last_id = (uintptr_t)first_id;
-    TeloMessage message = message_of("Controller.Invoke", run.payload);
+    TeloMessage message = message_of(run.type, run.payload);
     long in_flight = 0;
     for (long i = 0; i < run.count; i++)
         if ((in_flight += !send_one(run.glue, &message)) == run.window) sem_wait(&room), in_flight--;
@@ -117,7 +117,7 @@ static void time_calls(int threads) {
     send_all(NULL);
     if (threads == 2) pthread_join(other, NULL);
     double mean = (now() - began) / (double)(run.count * threads), *each = calloc((size_t)run.count, sizeof *each);
-    TeloMessage message = message_of("Controller.Invoke", run.payload);
+    TeloMessage message = message_of(run.type, run.payload);
     for (long i = 0; i < run.count && run.window * threads == 1; i++) {
         began = now();
         if (!send_one(run.glue, &message)) sem_wait(&room);
@@ -154,7 +154,7 @@ static void obey(char **words) {
         printf("[%ld,%zu]\n", (long)notices, (size_t)last_chunk);
     } else {
         run.glue = (Glue)strtoull(words[1], NULL, 10);
-        run.count = atol(words[2]), run.window = atol(words[3]), run.payload = words[5];
+        run.count = atol(words[2]), run.window = atol(words[3]), run.type = words[5], run.payload = words[6];
         time_calls(atoi(words[4]));
     }
 }
@@ -166,8 +166,8 @@ int main(int argc, char **argv) {
     char *failure = library_open(&library, argv[1], &host), *line = NULL;
     if (failure) return fprintf(stderr, "%s\n", failure), 1;
     for (size_t size; getline(&line, &size, stdin) > 0; fflush(stdout)) {
-        char *words[6], *rest = line;
-        for (int i = 0; i < 6; i++) words[i] = strsep(&rest, "\t\n");
+        char *words[7], *rest = line;
+        for (int i = 0; i < 7; i++) words[i] = strsep(&rest, "\t\n");
         obey(words);
     }
     return 0;

@@ -20,7 +20,7 @@ def bundle(name: str, *options: Any, python: Any = sys.executable) -> str:
 
 
 class Driver(Session):
-    def __init__(self, artifact: str, *, ignore_sigpipe: bool = True) -> None:
+    def __init__(self, artifact: str, *, ignore_sigpipe: bool = True, extend: bool = False) -> None:
         # Python ignores SIGPIPE, and a child inherits that unless it is restored.
         self.process = subprocess.Popen(
             [BUILD / "driver", artifact],
@@ -29,7 +29,7 @@ class Driver(Session):
             text=True,
             restore_signals=not ignore_sigpipe,
         )
-        self.greet()
+        self.greet(extend=extend)
 
     def __enter__(self) -> Self:
         return self
@@ -52,7 +52,9 @@ class Driver(Session):
         self, instance: str, count: int, *, peer: int = 0, window: int = 1, threads: int = 1
     ) -> Measure:
         payload = text(invocation(instance))
-        return lambda: self.command("time", peer, count, window, threads, payload)
+        return lambda: self.command(
+            "time", peer, count, window, threads, "Controller.Invoke", payload
+        )
 
     def glue(self) -> list[int]:
         self.create("glue_addresses", "glue")

@@ -26,9 +26,11 @@ class Session:
             raise RuntimeError(reply)
         return reply["ok"]
 
-    def greet(self) -> None:
+    def greet(self, *, extend: bool = False) -> None:
         kernel = {"telo": "0.0.0", "runtime": {"name": "bench", "version": "0"}}
         self.ask("Session.Hello", generation=6, kernel=kernel)
+        if extend:
+            self.ask("Session.Extend", version=1)
         self.ask("Session.Open", session="s1")
 
     def create(self, name: str, id: str, manifest: Any = None) -> str:

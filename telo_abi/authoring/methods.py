@@ -115,7 +115,8 @@ def _refuse_to_escape_zone(instance: Instance, target: Handle, method: Interface
         ended = ended.parent
     zones = [zone for each in suspects for zone in (each.context or {}).get("zones", ())]
     for zone in zones:
-        if zone.get("key", {}).get("id") == target["id"]:
+        # By name, since the Node kernel gives a zone's key a handle of its own.
+        if "key" in zone and zone["key"]["ref"]["name"] == target["ref"]["name"]:
             raise Error(
                 codes.ERR_ZONE_REQUIRED,
                 f"{method.label} would run outside the {zone['kind']} that a call of"

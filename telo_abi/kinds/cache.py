@@ -14,6 +14,10 @@ class Lookup:
     value: Any
     age: float | None
 
+    def __post_init__(self) -> None:
+        # Telo's own operations declare it an integer, and would refuse a fraction.
+        self.age = None if self.age is None else round(self.age)
+
     @classmethod
     def miss(cls) -> "Lookup":
         """The answer for a key that is absent or has expired."""

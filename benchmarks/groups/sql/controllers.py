@@ -6,9 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from telo_abi.kinds import sql
-
 import telo_abi as telo
+from telo_abi.kinds import sql
 
 QUERY = "select * from orders limit ?"
 

@@ -14,7 +14,7 @@ from telo_abi.runtime.loading.sources import load_source
 _IMPORTERS = {"import_module", "__import__", "find_spec", "files", "get_data", "resolve_name"}
 _IMPORTERS |= {"read_text", "read_binary", "open_text", "open_binary", "path"}
 _PARAMETERS = ("name", "package", "anchor")
-_MARKS = ("asgi", "sink", "controller", "function")
+_MARKS = ("asgi", "sink", "tools", "controller", "function")
 
 
 def _parse(file: Path) -> ast.Module:

@@ -183,6 +183,8 @@ class _Module:
         """As this module names it, which then imports it or declares it."""
         alias, _, name = interface.kind.partition(".")
         if interface.source is not None:
+            # An import is a resource of the module, so a kind named Cache leaves it no room.
+            alias += "Kinds" * self._library.has(alias)
             alias = self._library.alias_for(interface.source, alias)
             self._sources[alias] = interface.source
         elif alias not in self._library.imports and alias != "Telo":

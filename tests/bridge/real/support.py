@@ -24,7 +24,7 @@ def telo_py(*arguments, **options):
 def use_local_modules(manifest):
     """With TELO_MODULES, a standard module comes from that folder and not from its registry."""
     if folder := os.environ.get("TELO_MODULES"):
-        text = re.sub(r"oci://\S+/([\w-]+)@\S+", rf"{folder}/\1", manifest.read_text())
+        text = re.sub(r"oci://\S+/([\w-]+)@[\w.]+", rf"{folder}/\1", manifest.read_text())
         manifest.write_text(text)
     return manifest
 

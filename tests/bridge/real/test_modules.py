@@ -1,5 +1,7 @@
 """The template and every example pass `telo check`, and boot. Neither implies the other."""
 
+import json
+import re
 import shutil
 
 import pytest
@@ -27,28 +29,19 @@ targets:
     ),
     "jsonl_sink": ("logging: {level: trace, sinks: [{kind: Py.File, path: log.jsonl}]}", None),
     "csv_to_parquet": ("---\n{kind: Py.Converter, metadata: {name: converter}}", None),
-    "embeddings": (
-        """
-targets:
-  - {invoke: !ref embedder, inputs: {texts: [hello]}}
----
-{kind: Py.Embedder, metadata: {name: embedder}}
-""",
-        None,
-    ),
 }
 
 
 def bundled(name, tmp_path):
     folder = shutil.copytree(ROOT / "examples" / name, tmp_path / name)
     telo_py("bundle", ".", "-o", "bundle", cwd=folder, timeout=600)
-    assert "No issues" in telo("check", folder / "telo.yaml").stdout
+    assert "No issues" in telo("check", use_local_modules(folder / "telo.yaml")).stdout
     return folder
 
 
 def test_every_example_is_tried():
     found = {path.parent.name for path in ROOT.glob("examples/*/telo.yaml")}
-    assert found == {*APPLICATIONS, "http_api", "asgi_service"}
+    assert found == {*APPLICATIONS, "http_api", "asgi_service", "embeddings"}
 
 
 def test_a_new_project_greets_ada(tmp_path):
@@ -81,6 +74,24 @@ def test_the_http_example_serves(tmp_path):
         summary = {"count": 3, "mean": 3, "median": 2}
         assert server.post("/v1/summary", {"numbers": [1, 2, 6]}) == (200, summary)
         assert server.post("/v1/summary", {"numbers": []})[0] == 422
+
+
+def test_the_retrieval_example_streams_its_answer(tmp_path):
+    passages = {
+        "cats": "Cats hunt at dusk. They sleep for 15 hours a day.",
+        "rates": "Interest rates rose again. Bonds fell.",
+        "tea": "Green tea steeps for two minutes.",
+    }
+    with serving(use_local_modules(bundled("embeddings", tmp_path) / "app.yaml")) as server:
+        for id, text in passages.items():
+            assert server.post("/v1/passages", {"id": id, "text": text}) == (200, {"ids": [id]})
+        question = {"question": "How long does a kitten nap?"}
+        response = server.send("/v1/questions", question).getresponse()
+        assert response.getheader("content-type").startswith("text/event-stream")
+        events = re.findall(r"(?m)^data: (.*)", response.read().decode())
+    assert {json.loads(each)["text"] for each in events} == set(
+        re.split(r"(?<=\.) ", passages["cats"])
+    )
 
 
 def test_the_asgi_example_serves(tmp_path):
