@@ -56,7 +56,7 @@ class Telemetry:
         if parent is None:
             return _nothing
         before = otel_context.get_current()
-        otel_context.attach(trace.set_span_in_context(trace.NonRecordingSpan(parent), before))
+        otel_context.attach(trace.set_span_in_context(parent, before))
         # Not `detach`, which logs an error if the block is left in another task, as an effect is.
         return functools.partial(otel_context.attach, before)
 
@@ -84,9 +84,10 @@ def enter_request(headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes
 
     An instrumented framework looks only there, and would otherwise start a trace of its own.
     """
-    current = trace.get_current_span().get_span_context()
     is_idle = type(trace.get_tracer_provider()) is trace.ProxyTracerProvider
-    if not current.is_valid or (is_idle and not any(name in _CARRIED for name, _ in headers)):
+    if is_idle and _CARRIED.isdisjoint(dict(headers)):
+        return headers
+    if not (current := trace.get_current_span().get_span_context()).is_valid:
         return headers
     sent = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers}
     inbound = propagate.extract(sent)
@@ -107,22 +108,34 @@ def _nothing() -> None:
     return
 
 
-def _parent(trace_id: str | None, inbound: Mapping[str, str] | None) -> trace.SpanContext | None:
+def _parent(trace_id: str | None, inbound: Mapping[str, str] | None) -> trace.Span | None:
     """The span that new ones belong under, or None if the current one will do."""
     wanted = int(trace_id, 16) if trace_id and _TRACE_ID.fullmatch(trace_id) else None
     if inbound:
-        remote = trace.get_current_span(_W3C.extract(inbound)).get_span_context()
-        if remote.is_valid and wanted in (None, remote.trace_id):
+        remote = trace.get_current_span(_W3C.extract(inbound))
+        if (context := remote.get_span_context()).is_valid and wanted in (None, context.trace_id):
             return remote
     if wanted is None or wanted == trace.get_current_span().get_span_context().trace_id:
         return None
-    # The kernel does not say which span is its own, and a context with none is not propagated.
-    stand_in = wanted % 2**64 or 1
-    return trace.SpanContext(wanted, stand_in, is_remote=True, trace_flags=_flags(wanted))
+    return _KernelSpan(wanted)
 
 
-def _flags(trace_id: int) -> trace.TraceFlags:
-    """Nor does it say whether to record, so the author's sampler decides, as for a new trace."""
-    sampler = getattr(trace.get_tracer_provider(), "sampler", None)
-    result = sampler and sampler.should_sample(otel_context.Context(), trace_id, "telo")
-    return trace.TraceFlags(int(not result or result.decision.is_sampled()))
+class _KernelSpan(trace.NonRecordingSpan):
+    """Described only when asked, since most processes that load OpenTelemetry never use it."""
+
+    def __init__(self, trace_id: int) -> None:
+        self._trace_id = trace_id
+        self._described: trace.SpanContext | None = None
+
+    def get_span_context(self) -> trace.SpanContext:
+        """The kernel names no span of its own, and does not say whether to record."""
+        if self._described is None:
+            sampler = getattr(trace.get_tracer_provider(), "sampler", None)
+            verdict = sampler and sampler.should_sample(otel_context.Context(), self._trace_id, "")
+            flags = trace.TraceFlags(int(not verdict or verdict.decision.is_sampled()))
+            stand_in = self._trace_id % 2**64 or 1
+            self._described = trace.SpanContext(self._trace_id, stand_in, True, flags)
+        return self._described
+
+    def __repr__(self) -> str:
+        return f"<the kernel's span in the trace {self._trace_id:032x}>"
