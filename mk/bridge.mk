@@ -18,5 +18,5 @@ bridge: setup $(VENV)/group-dev bridge-lint
 # Under a real kernel: TELO_CLI names its command, and TELO_MODULES a folder of standard modules.
 bridge-telo: setup $(VENV)/group-dev
 	test -n "$(TELO_CLI)"
-	$(BIN)/python -m pytest -q tests/bridge/real tests/tools/manifest/real \
+	$(BIN)/python -m pytest -q tests/bridge/real tests/bridge/serving tests/tools/manifest/real \
 	    tests/tools/workflow/test_mapped_inputs.py tests/tools/workflow/test_dev.py

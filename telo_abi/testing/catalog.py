@@ -49,7 +49,7 @@ def _name_of(controller: Any, module: str) -> str:
 def write_catalog(folder: Path, terminal: tuple[int, int] | None) -> Path:
     """A SOURCE that serves whatever this process could import."""
     source = folder / "telo_test_catalog.py"
-    arguments = ([os.path.abspath(each) for each in sys.path], str(folder), terminal)
+    arguments = ([os.path.abspath(each) for each in sys.path], str(folder), terminal, os.getpid())
     source.write_text(f"import {__name__} as it\n_telo_catalog = it.in_child{arguments!a}\n")
     return source
 
@@ -59,11 +59,14 @@ def write_binding(folder: Path, purl: str, kind: str) -> None:
     (folder / f"{kind}.purl").write_text(purl)
 
 
-def in_child(paths: list[str], folder: str, terminal: tuple[int, int] | None) -> "ObjectCatalog":
+def in_child(
+    paths: list[str], folder: str, terminal: tuple[int, int] | None, test_pid: int
+) -> "ObjectCatalog":
     """Make this process import as the test's does, and report to it."""
     sys.path[:] = dict.fromkeys([*paths, *sys.path])
     FAILURE_OBSERVERS.append(functools.partial(write_traceback, Path(folder, JOURNAL)))
-    if terminal is not None:
+    # A replica loads this source too, but only the test's own child has inherited the terminal.
+    if terminal is not None and os.getppid() == test_pid:
         prompt_on(terminal, Path(folder, PROMPTED))
     return ObjectCatalog(Path(folder))
 

@@ -64,7 +64,9 @@ def _scope_of(request: Request) -> Scope:
         )
     path, _, query = request.url.partition("?")
     try:
-        headers = [(it.encode(_LATIN).lower(), value.encode(_LATIN)) for it, value in request.headers]
+        headers = [
+            (it.encode(_LATIN).lower(), value.encode(_LATIN)) for it, value in request.headers
+        ]
         raw_path, query_string = path.encode(_LATIN), query.encode(_LATIN)
     except UnicodeEncodeError:
         why = "a request's `url` and `headers` are Latin-1; percent-encode anything else"

@@ -5,6 +5,7 @@ import { watchSources } from "../host/sources.mjs";
 import { Reloader } from "./reloader.mjs";
 import { isWatching } from "./sdk.mjs";
 import { Session } from "./session.mjs";
+import { stopSeconds } from "./supervisor.mjs";
 
 /** @typedef {import("./sdk.mjs").KernelContext} KernelContext */
 
@@ -53,6 +54,7 @@ export class Host {
    * @param {KernelContext} ctx
    */
   async join(ctx) {
+    stopSeconds(); // A bad setting fails the start, and not the stop.
     if (isWatching && (await (this.#isReloadable ??= this.#watch()))) {
       // The last kernel's is kept until now, so that an edit mends a boot that failed.
       if (!this.#reloader || this.#reloader.isRetired)

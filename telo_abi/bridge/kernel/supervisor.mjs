@@ -4,12 +4,21 @@ import process from "node:process";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { SILENCE_MS } from "../host/status.mjs";
-import { EXITED, Failure, TIMEOUT } from "../wire/failure.mjs";
+import { EXITED, Failure, INCOMPATIBLE, TIMEOUT } from "../wire/failure.mjs";
 import { ERROR_SEVERITY, WARNING_SEVERITY } from "./errors.mjs";
 import { isWatching, STOP_SIGNALS, stopApplication } from "./sdk.mjs";
 
+const DAY_SECONDS = 86_400;
+
 /** How long calls have to finish once the application is told to stop. */
-export const stopSeconds = () => Number(process.env.TELO_PY_STOP_SECONDS) || (isWatching ? 1 : 20);
+export function stopSeconds() {
+  const text = process.env.TELO_PY_STOP_SECONDS;
+  if (!text) return isWatching ? 1 : 20;
+  const seconds = Number(text);
+  if (seconds > 0 && seconds <= DAY_SECONDS) return seconds;
+  const range = `a number of seconds above 0, and at most ${DAY_SECONDS}`;
+  throw new Failure(INCOMPATIBLE, `TELO_PY_STOP_SECONDS is "${text}", and must be ${range}`);
+}
 // How long they then have to take notice of being cancelled, and resources to stop in order.
 const unwindSeconds = () => Math.min(5, Math.max(2, stopSeconds()));
 // How long Python may stay stuck after a call has timed out.

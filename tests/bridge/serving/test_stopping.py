@@ -8,6 +8,7 @@ import pytest
 
 from tests.bridge.support import is_running
 from tests.polling import until
+from tests.running import run
 
 CLOSING = {"content-type": "application/json", "connection": "close"}
 
@@ -88,3 +89,10 @@ def test_a_process_that_stays_stuck_after_a_timeout_is_killed(project, op, why):
     status, said = ending(server)
     assert status == 1 and why in said and 'shop.py", line' in said
     until(lambda: not is_running(python))
+
+
+@pytest.mark.parametrize("setting", ["30s", "0", "1e12"])
+def test_a_bad_time_to_stop_fails_the_start(project, setting):
+    command, env = project.command(TELO_PY_STOP_SECONDS=setting)
+    done = run(*command, env=env, cwd=project.folder, status=1)
+    assert f'TELO_PY_STOP_SECONDS is "{setting}"' in done.stdout + done.stderr

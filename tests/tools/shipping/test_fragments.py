@@ -1,5 +1,6 @@
 """What the Rust kernel needs of a telo-3 library: an entry for each name, and a traceback."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def test_a_fragment_picks_its_controller_whatever_the_kind(entry):
     assert "telo_controller__Missing" in entry("Missing", status=1)[1]
 
 
-def test_a_traceback_is_the_host_stack_and_goes_to_stderr(entry):
+def test_a_panic_names_its_traceback_on_stderr(entry):
     (_, invoked), stderr = entry("Broken")
-    assert "in Broken" in invoked["error"]["hostStack"]
-    assert invoked["error"]["hostStack"] in stderr
+    assert "by zero" not in str(invoked)
+    (reference,) = re.findall(r"reference (\w+)", invoked["error"]["message"])
+    assert reference in stderr and "in Broken" in stderr

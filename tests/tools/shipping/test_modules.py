@@ -68,10 +68,10 @@ def test_one_sources_module_and_anothers_folder_stay_apart(tmp_path, order):
 
 def test_a_script_beside_src_hides_no_dependency(tmp_path):
     files = {
-        "site/dotenv.py": "IS = 'installed'",
+        "site/envfile.py": "IS = 'installed'",
         "a/pyproject.toml": PROJECT.format("shop"),
-        "a/src/shop.py": "import dotenv, extra\ndef work(): return [dotenv.IS, extra.IS]",
-        "a/dotenv.py": "IS = 'a script'",
+        "a/src/shop.py": "import envfile, extra\ndef work(): return [envfile.IS, extra.IS]",
+        "a/envfile.py": "IS = 'a script'",
         "a/extra.py": "IS = 'beside'",
     }
     assert results(tmp_path, files, "a") == [["installed", "beside"]]
