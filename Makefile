@@ -31,7 +31,7 @@ $(VENV)/group-%: $(VENV)/tools
 	touch $@
 
 # All that the checks need, at once, so that they can then run side by side.
-CHECK_GROUPS := dev lint libraries examples bench wheels
+CHECK_GROUPS := dev lint libraries examples bench ray wheels
 packages: setup
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python $(CHECK_GROUPS:%=--group %)
 	touch $(CHECK_GROUPS:%=$(VENV)/group-%)

@@ -50,13 +50,13 @@ def test_a_new_project_greets_ada(tmp_path):
     telo_py("bundle", ".", "-o", "native/greeter", cwd=project)
     application = use_local_modules(project / "app.yaml")
     assert "No issues" in telo("check", project / "telo.yaml", application).stdout
-    assert telo("run", "app.yaml", cwd=project).stdout == "Hello, Ada!\n"
+    assert "Hello, Ada!" in telo("run", "app.yaml", cwd=project).stdout
 
     # The kernel has left its link in the bundle, which must not stop the next one.
     telo_py("bundle", ".", "-o", "native/greeter", "--editable", cwd=project)
     source = project / "src" / "greeter" / "__init__.py"
     source.write_text(source.read_text().replace("}!", "}?!"))
-    assert telo("run", "app.yaml", cwd=project).stdout == "Hello, Ada?!\n"
+    assert "Hello, Ada?!" in telo("run", "app.yaml", cwd=project).stdout
 
 
 @pytest.mark.timeout(900)

@@ -128,7 +128,7 @@ def test_real_expressions_see_pythons_types(server):
 
 def test_zones_spans_schemas_and_effects(server):
     assert server.probe("zone") == [[{"atomic": "it is a test"}], ["Tested.Probe"]]
-    assert server.probe("span") is None  # The kernel is not tracing.
+    assert len(server.probe("span")) == 32  # A trace id, though the kernel is not tracing.
     assert server.probe("schemas") == [True, [["", "must have required property 'x'"]]]
     assert server.probe("dispose") == 1
     server.probe("emit")

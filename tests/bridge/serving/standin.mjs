@@ -77,6 +77,7 @@ async function run(ended) {
   } catch (error) {
     console.log(error.message);
     await kernel.stop();
+    if (!watcher) return 1;
   }
   await ended;
   await kernel.stop(() => server.close());
@@ -96,5 +97,8 @@ const watcher =
     clearTimeout(debounce);
     debounce = setTimeout(() => cycle.resolve(), 150);
   });
-for (; !isStopping; cycle = withResolvers()) process.exitCode = await run(cycle.promise);
+do {
+  process.exitCode = await run(cycle.promise);
+  cycle = withResolvers();
+} while (watcher && !isStopping);
 if (watcher) watcher.close();

@@ -52,6 +52,7 @@ metadata: { name: ndjson }
 ---
 kind: Py.Web
 metadata: { name: web }
+maxBodyBytes: 16777216
 ---
 kind: Octets.Encoder
 metadata: { name: octets }
