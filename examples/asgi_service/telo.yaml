@@ -33,10 +33,11 @@ schema:
       default: 30  # derived
       x-telo-eval: compile
     drainSeconds:
-      type: number
       minimum: 0
-      default: 4  # derived
       x-telo-eval: compile
+      anyOf:  # derived
+        - type: number  # derived
+        - type: "null"  # derived
     trustedProxies:
       anyOf:  # derived
         - type: array  # derived

@@ -1,4 +1,4 @@
-"""Answers the bridge, which watches this process from outside (bridge/host/supervisor.mjs).
+"""Answers the bridge, which watches this process from outside (bridge/kernel/supervisor.mjs).
 
 Each question and answer is a line, on a socket of their own. No answer means that the GIL is held.
 """
@@ -6,6 +6,7 @@ Each question and answer is a line, on a socket of their own. No answer means th
 import contextlib
 import sys
 import threading
+import time
 
 from telo_abi.interpreter import debugger
 from telo_abi.runtime.concurrency.locations import is_any_thread_being_debugged
@@ -29,7 +30,8 @@ def answer_on(descriptor: int, dispatcher: Dispatcher) -> None:
 def _serve(descriptor: int, state: CarrierState) -> None:
     with contextlib.suppress(OSError), open(descriptor, "r+b", 0, closefd=False) as bridge:
         for question in bridge:
-            if question == b"stopping\n":
+            if question.startswith(b"stopping "):
+                state.scheduler.stop_deadline = time.monotonic() + float(question.split()[1])
                 debugger.release()
             else:
                 _, _, instance = question.decode().strip().partition("timeout ")

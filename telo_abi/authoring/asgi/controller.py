@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from telo_abi.runtime.errors import INVALID, Error
 from telo_abi.runtime.loading.declarations import definition
 
 _BAD_INPUT = "ERR_INPUT_INVALID"
+# Leaves the lifespan's shutdown some of the 10 s that we have once a kernel has gone.
+_LEAST_DRAIN_SECONDS = 4.0
 
 
 @dataclass
@@ -24,7 +27,7 @@ class Settings:
 
     port: int | None = None
     host: str | None = None
-    drain_seconds: float = 4
+    drain_seconds: float | None = None
     trusted_proxies: list[str] | None = None
     # The bridge reads this one, and enforces it.
     max_body_bytes: int | None = None
@@ -37,7 +40,7 @@ class Settings:
             return "`port` must be from 0 to 65535"
         if self.host == "":
             return "`host` is empty; write 0.0.0.0 to listen on every interface"
-        if not self.drain_seconds >= 0:
+        if not (self.drain_seconds or 0) >= 0:
             return "`drainSeconds` must be 0 or more"
         if self.port is None and self.trusted_proxies is not None:
             return "`trustedProxies` needs a `port`; for a mount, set its server's `trustProxy`"
@@ -83,7 +86,7 @@ class AsgiResource:
                 fix = "add `telo-abi[asgi]` to the project's dependencies"
                 raise Error(INVALID, f"listening on a port needs uvicorn; {fix}") from None
             address = (config.host or "127.0.0.1", config.port)
-            self._server = Server(address, config.drain_seconds, config.trusted_proxies or [])
+            self._server = Server(address, self._drain_seconds, config.trusted_proxies or [])
 
     async def _prepare(self, app: App, config: Any) -> None:
         self._application = Application(app, self._ctx, config)
@@ -92,8 +95,15 @@ class AsgiResource:
             await self._ctx.enter(Lifespan(self._application), "started the application")
             await self._ctx.defer(self._drain, "accepting requests")
 
+    def _drain_seconds(self) -> float:
+        """By default, requests have as long as the application's stop gives any call."""
+        if self._settings.drain_seconds is not None:
+            return self._settings.drain_seconds
+        deadline = self._ctx._instance.scheduler.stop_deadline
+        return max(_LEAST_DRAIN_SECONDS, deadline - time.monotonic())
+
     async def _drain(self) -> None:
-        await self._application.wait(self._settings.drain_seconds)
+        await self._application.wait(self._drain_seconds())
         await self._application.cancel()
 
     async def run(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import uvicorn
@@ -24,7 +24,9 @@ class _Config(uvicorn.Config):
 class Server:
     """`uvicorn.Server.serve` in its parts, since it takes over signals and exits the process."""
 
-    def __init__(self, address: tuple[str, int], drain_seconds: float, proxies: list[str]) -> None:
+    def __init__(
+        self, address: tuple[str, int], drain_seconds: Callable[[], float], proxies: list[str]
+    ) -> None:
         self._address = address
         self._drain_seconds = drain_seconds
         self._config = _Config(
@@ -84,7 +86,7 @@ class Server:
 
     async def _drain(self, server: uvicorn.Server) -> None:
         closing = asyncio.create_task(server.shutdown())
-        await asyncio.wait([closing], timeout=self._drain_seconds)
+        await asyncio.wait([closing], timeout=self._drain_seconds())
         await self._application.cancel()
         closing.cancel()
         # A client that has stopped reading would keep its connection for ever.

@@ -62,9 +62,12 @@ export class Status {
     return /** @type {Health} */ ((await Promise.race([this.#health, silence])) || "silent");
   }
 
-  /** Makes a debugger's prompt continue, since nobody will type at it. */
-  stopping() {
-    if (!this.#socket.destroyed) this.#socket.write("stopping\n");
+  /**
+   * Also makes a debugger's prompt continue, since nobody will type at it.
+   * @param {number} seconds How long calls have to finish.
+   */
+  stopping(seconds) {
+    if (!this.#socket.destroyed) this.#socket.write(`stopping ${seconds}\n`);
   }
 
   close() {

@@ -111,7 +111,7 @@ export class Supervisor {
   /** Start the clock. The kernel would wait for ever for a call, a stream or an inverse. */
   stop() {
     if (this.#deadline || this.#session.carrier.cause) return;
-    this.#child.status.stopping();
+    this.#child.status.stopping(stopSeconds());
     this.#deadline = setTimeout(() => this.#cancelCalls(), stopSeconds() * 1000).unref();
   }
 

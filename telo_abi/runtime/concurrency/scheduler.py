@@ -35,6 +35,8 @@ class Scheduler:
         self.housekeeping = Lane(4)
         # Set once the carrier is severed. No handler starts afterwards.
         self.halted = False
+        # When calls will be cancelled, by the monotonic clock, once the application is stopping.
+        self.stop_deadline = 0.0
         self.started_loop: EventLoop | None = None
         self.on_loop_busy: Callable[[], None] = lambda: None
         # Gives the token that trips when the current resource is destroyed.

@@ -113,8 +113,8 @@ def _build(
         limits = Limits(limits.concurrency)  # The queue and the clock are its pool's.
     answer: Body = {"entryPoints": controller.entry_points(entries)}
     if "sink.write" in answer["entryPoints"]:
-        instance.sink = SinkQueue(instance.object, entries, instance.client, instance.log)
-        answer["sink"] = instance.sink.describe(manifest)
+        instance.sink = SinkQueue(instance.object, manifest, entries, instance.client, instance.log)
+        answer["sink"] = instance.sink.describe()
     priority = getattr(instance.object, "teardown_priority", None)
     if priority is None and instance.sink is not None:
         priority = TEARDOWN_PRIORITY

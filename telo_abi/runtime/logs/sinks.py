@@ -20,9 +20,15 @@ class SinkQueue:
     """The records on their way to one sink."""
 
     def __init__(
-        self, sink: object, entries: Mapping[str, Entry], client: Client, log: ResourceLog
+        self,
+        sink: object,
+        manifest: Any,
+        entries: Mapping[str, Entry],
+        client: Client,
+        log: ResourceLog,
     ) -> None:
         self._sink = sink
+        self._manifest = manifest if isinstance(manifest, dict) else {}
         self._entries = entries = dict(entries)
         self._client = client
         self._owner = client.sender.owner
@@ -39,7 +45,11 @@ class SinkQueue:
             if name in entries
         )
         self.records: deque[Any] = deque()
-        self._limit = self._setting("buffer", 8192)
+        self._limit = self._setting("buffer", self._manifest.get("buffer", 8192))
+        self._on_full = self._manifest.get("on_full", "drop_new")
+        if self._on_full not in ("drop_new", "drop_old"):
+            why = "must be drop_new or drop_old, since a kernel never waits for a sink"
+            raise Error(INVALID, f"`on_full` of {self._owner.label} {why}")
         self._batch = self._setting("batch_size", 512) if "write_batch" in entries else 1
         # Invariant: the queue is within its bound, and whatever is in it has a writer coming.
         self._lock = threading.Lock()
@@ -51,19 +61,19 @@ class SinkQueue:
         self._writer: int | None = None
         self._released = False
 
-    def _setting(self, name: str, default: int) -> int:
+    def _setting(self, name: str, default: Any) -> int:
         value = getattr(self._sink, name, default)
         if isinstance(value, bool) or not isinstance(value, int | float):
-            return default  # An attribute of the author's own that happens to have this name.
-        if value < 1:
+            value = default  # An attribute of the author's own that happens to have this name.
+        if not isinstance(value, int | float) or not 1 <= value < 2**63:
             raise Error(INVALID, f"`{name}` of {self._owner.label} must be 1 or more, not {value}")
         return int(value)
 
-    def describe(self, manifest: Any) -> Body:
+    def describe(self) -> Body:
         """The `sink` member of the answer to Controller.Create."""
         level = getattr(self._sink, "level", None)
-        if level is None and isinstance(manifest, dict):
-            level = manifest.get("level")
+        if level is None:
+            level = self._manifest.get("level")
         return {
             "sinkId": self.id,
             "level": self._client.level_for(level if isinstance(level, str) else None),
@@ -79,6 +89,9 @@ class SinkQueue:
                 self._dropped["sink_error"] += 1
             elif len(self.records) >= self._limit:
                 self._dropped["buffer_full"] += 1
+                if self._on_full == "drop_old":
+                    self.records.popleft()
+                    self.records.append(record)
             else:
                 self.records.append(record)
             wake, self._scheduled = not self._scheduled, True
@@ -136,7 +149,8 @@ class SinkQueue:
         batched = "write_batch" in entries
         left = len(self.records)
         while left:
-            batch = [self.records.popleft() for _ in range(min(left, self._batch))]
+            with self._lock:
+                batch = [self.records.popleft() for _ in range(min(left, self._batch))]
             left -= len(batch)
             self._log.muted = any(map(_logged_by, batch))
             try:

@@ -146,10 +146,22 @@ class Stuck(telo.BatchSink):
         self.ctx.sync.invoke("Test.Stub", "other", [record["n"] for record in records])
 
 
-def test_a_sink_keeps_order_and_counts_what_overflows(kernel):
+class StuckByManifest(Stuck):
+    buffer = None
+
+
+@pytest.mark.parametrize(
+    ("controller", "config", "kept"),
+    [
+        (Stuck, {}, [1, 2, 3, 4]),
+        (StuckByManifest, {"buffer": 4}, [1, 2, 3, 4]),
+        (Stuck, {"on_full": "drop_old"}, [7, 8, 9, 10]),
+    ],
+)
+def test_a_sink_keeps_order_and_counts_what_overflows(kernel, controller, config, kept):
     gate = Future()
     other = kernel.stub(lambda inputs: gate, name="other")
-    sink = kernel.start(Stuck)
+    sink = kernel.start(controller, **config)
     sink.write({"n": 0})
     until(lambda: other.calls)
     for number in range(1, 11):
@@ -157,7 +169,13 @@ def test_a_sink_keeps_order_and_counts_what_overflows(kernel):
     sink.snapshot()
     gate.set_result(None)
     sink.flush()
-    assert (other.calls, kernel.drops) == ([[0], [1, 2, 3, 4]], {"buffer_full": 6})
+    assert (other.calls, kernel.drops) == ([[0], kept], {"buffer_full": 6})
+
+
+@pytest.mark.parametrize(("key", "value"), [("on_full", "block"), ("buffer", "many")])
+def test_a_sinks_setting_that_cannot_be_honoured_is_refused(kernel, key, value):
+    with pytest.raises(telo.Error, match=f"`{key}` of .* must be"):
+        kernel.start(StuckByManifest, **{key: value})
 
 
 @telo.controller

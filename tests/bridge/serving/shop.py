@@ -84,3 +84,4 @@ async def application(scope, receive, send):
 
 Web = telo.asgi(application)
 Narrow = telo.controller(concurrency=1, queue=0)(telo.asgi(application))
+Site = telo.asgi(application)

@@ -72,6 +72,8 @@ async function run(ended) {
     web.register(server, "/web", isLater ? requestScope : undefined);
     narrow.register(server, "/narrow");
     await service.run();
+    if (process.env.SITE_PORT)
+      await (await kernel.start("Site", { port: Number(process.env.SITE_PORT) })).run();
     await server.listen(kernel);
     await kernel.announce("Kernel.Started");
   } catch (error) {

@@ -1,6 +1,6 @@
 kind: Telo.Library
 metadata: { name: Shop, version: 0.1.0 }
-exports: { kinds: [Work, Timed, Service, Web, Narrow] }
+exports: { kinds: [Work, Timed, Service, Web, Narrow, Site] }
 ---
 kind: Telo.Definition
 metadata: { name: Work }
@@ -31,3 +31,10 @@ metadata: { name: Narrow }
 capability: Telo.Mount
 controllers: ["pkg:telo/local/js?path=./bundle/controller.mjs#Narrow"]
 schema: { type: object }
+---
+kind: Telo.Definition
+metadata: { name: Site }
+capability: Telo.Service
+controllers: ["pkg:telo/local/js?path=./bundle/controller.mjs#Site"]
+schema: { type: object }
+status: { type: object, properties: { host: { type: string }, port: { type: integer } } }

@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import socket
 
 import pytest
 
+from tests.bridge.real.support import Server
 from tests.bridge.support import is_running
 from tests.polling import until
 from tests.running import run
@@ -52,6 +54,20 @@ def test_a_signal_to_both_processes_drains_calls_and_mounted_requests(project):
     assert mounted.getresponse().read() == b"old"
     status, said = ending(server)
     assert status == 0 and "undone old" in said
+
+
+def test_a_services_requests_have_as_long_as_other_calls(project):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    text = project.manifest.read_text().replace("targets:\n", "targets:\n  - !ref site\n")
+    site = f"---\n{{kind: Py.Site, metadata: {{name: site}}, port: {port}}}\n"
+    project.manifest.write_text(text + site)
+    server = project.start(SITE_PORT=str(port))
+    request = Server(server.node, port).send("/sleep/5.5")
+    server.node.wait_for("began sleep")
+    server.node.process.terminate()
+    assert request.getresponse().read() == b"old"
+    assert ending(server)[0] == 0
 
 
 def test_a_signal_to_python_alone_stops_the_application_in_order(project):
