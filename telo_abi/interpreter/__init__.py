@@ -1,1 +1,1 @@
-"""Everything that changes the process or the interpreter. No other package may."""
+"""Everything that changes a host's process or interpreter. No other package may."""

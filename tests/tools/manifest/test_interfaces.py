@@ -61,6 +61,19 @@ def test_interfaces_give_parents_imports_references_and_abstracts(project):
     assert result["$defs"]["Entry"]["required"] == ["accountName", "parts"]
 
 
+def test_a_function_can_be_a_codec(project):
+    project.settle("""
+import telo_abi as telo
+from telo_abi.kinds import codec
+
+@telo.controller(implements=codec.Encoder)
+def lines(inputs): ...
+""")
+    (kind,) = project.kinds.values()
+    assert (kind["extends"], kind["capability"]) == ("Codec.Encoder", "Telo.Invocable")
+    assert list(project.library["imports"]) == ["Codec"]
+
+
 def test_an_import_stays_where_its_author_pointed_it_and_goes_with_its_last_use(project):
     project.settle(USING.format("cache.Store"))
     source = project.library["imports"]["Cache"]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import telo_abi as telo
-from telo_abi.kinds import ai, cache, embedding, kv_store, sql, vector_store
+from telo_abi.kinds import ai, cache, codec, embedding, kv_store, sql, vector_store
 
 
 def now_ms():
@@ -164,7 +164,7 @@ class Encoded:
     output: telo.Stream
 
 
-@telo.controller
+@telo.controller(implements=codec.Encoder)
 def ndjson(inputs: Values) -> Encoded:
     def lines():
         try:
