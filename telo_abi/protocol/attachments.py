@@ -4,6 +4,7 @@ The codec reads and writes the listing, and unpacks numbers and bytes by itself.
 """
 
 import json
+import re
 from typing import Any
 
 from telo_abi.protocol.link import Violation
@@ -11,6 +12,10 @@ from telo_abi.values.stand_ins import Attached
 
 # A stream that has already ended travels in its message, up to this size.
 MAX_INLINE_BODY = 256 * 1024
+# The pointers into an author's values, in a request and in an answer.
+_IN_A_VALUE = re.compile(r"/(inputs|args|ok/result|ok/value)(/|$)")
+# Takes the place of arguments that were packed as a whole, since `args` must be a list.
+_SOME_ARGUMENTS = {"at": "/args", "numbers": "i32", "shape": [1]}
 
 
 class Referenced(dict[str, Any]):
@@ -43,12 +48,16 @@ def refuse_live_value(entry: dict[str, Any], data: bytes | None) -> Any:
 
 
 def outline_of(payload: bytes) -> bytes:
-    """The payload with no attachment but its channels, for one who only passes it on."""
+    """For one who only passes it on: its values keep no attachment but their channels."""
     if (start := payload.find(0)) < 0:
         return payload
     try:
         listing = json.loads(payload[start + 1 : payload.index(0, start + 1)])
-        channels = [entry for entry in listing if "stream" in entry]
-    except (ValueError, TypeError, RecursionError):
+        kept, data = [entry for entry in listing if "stream" in entry], b""
+        if not all(_IN_A_VALUE.match(entry["at"]) for entry in listing):
+            return payload  # The message's own members may be among them.
+        if any(entry["at"] == "/args" and "numbers" in entry for entry in listing):
+            kept, data = [_SOME_ARGUMENTS], bytes(4)
+    except (ValueError, TypeError, KeyError, RecursionError):
         return payload  # Its reader says what is wrong with it.
-    return payload[:start] + (b"\0%b\0" % json.dumps(channels).encode() if channels else b"")
+    return payload[:start] + (b"\0%b\0%b" % (json.dumps(kept).encode(), data) if kept else b"")

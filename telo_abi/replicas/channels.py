@@ -128,6 +128,8 @@ class ReplicaChannels:
     def feed(self, channels: Iterable[Inbound]) -> None:
         """Open these, which a payload names, before that payload is passed on."""
         for channel in channels:
+            if not channel.opened:
+                continue  # A short body, which is in the payload itself.
             self._open[channel.id] = feed = _Feed(channel, self._tell, self._forget)
             self.resume([channel])
             # Read after listing it, so that either `end_all` finds it or we find the cause.

@@ -177,6 +177,22 @@ class Batched(Journalled):
         return [len(inputs)] * len(inputs)
 
 
+class Scorer(telo.Interface, kind="Test.Scorer"):
+    async def score(self, vector: list[float]) -> float: ...
+    async def wait(self, name: str) -> None: ...
+
+
+@telo.controller(implements=Scorer, replicas=1)
+class Scores(Journalled):
+    @telo.batched(max_size=4, max_wait=0.01)
+    def score(self, vectors):
+        return [sum(vector) for vector in vectors]
+
+    def wait(self, name):
+        self.note(f"waits for {name}")
+        self.await_file(name)
+
+
 @telo.controller(replicas=2)
 class Provider:
     def provide(self, ctx):

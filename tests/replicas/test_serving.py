@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import telo_abi as telo
+from telo_abi.protocol.attachments import outline_of, refuse_live_value
+from telo_abi.protocol.messages import EXTENDED
+from telo_abi.values._codec import encode
 from tests.polling import until
 from tests.replicas import controllers
 from tests.replicas.controllers import Batched, Row, Worker
@@ -194,3 +197,20 @@ def test_generation_3_has_replicas_too(tmp_path):
         with pytest.raises(telo.Error, match=r"ERR_CONTROLLER_HOST_EXITED.*SIGSEGV"):
             pool.invoke(["crash"])
         assert pool.invoke(["echo", "again"]) == "again"
+
+
+def test_arguments_that_are_packed_as_a_whole_are_passed_on(scene):
+    scores = scene.start(controllers.Scores)
+    context = {"cancellation": {"source": "packed"}}
+    body = {"instance": scores._id, "method": "score", "args": [[0.5] * 64], "context": context}
+    payload = encode(body, None, True)
+    assert b'"at":"/args"' in payload  # As the Node kernel writes it.
+    answer = scene.kernel._state.endpoint.ask_with("Controller.Method", "s1", payload)
+    assert answer.result(30) == {"result": 32.0}
+
+
+def test_rows_of_the_protocols_own_are_read_on_their_way():
+    text = b'{"ok":{"valid":false,"issues":[["/a"],["is odd"]]}}'
+    answer = text + b'\0[{"at":"/ok/issues","keys":["path","message"]}]\0'
+    reply = EXTENDED["Schema.Check"].reply.decode(outline_of(answer), refuse_live_value)
+    assert reply["ok"]["issues"] == [{"path": "/a", "message": "is odd"}]

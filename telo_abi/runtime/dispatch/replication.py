@@ -52,8 +52,9 @@ def with_init(entry_points: list[str]) -> list[str]:
 
 def readable_part(session: Session, route: Route, payload: bytes) -> bytes:
     """Of a request with attachments. Those that are on their way to a replica are left unread."""
-    instance = route.decode(payload.partition(b"\0")[0])["instance"]
-    return outline_of(payload) if instance in session.pools else payload
+    outline = outline_of(payload)
+    instance = route.decode(outline, lambda entry, data: None)["instance"]
+    return outline if instance in session.pools else payload
 
 
 def forward(call: Call, body: Body, payload: bytes) -> bytes | None:
