@@ -121,10 +121,18 @@ class Endpoint:
         self.send_notification(type, session, self._encode(type, session, body, lower_plain), chunk)
 
     def send_request(
-        self, type: str, session: str | None, payload: bytes, on_answer: OnAnswer
+        self,
+        type: str,
+        session: str | None,
+        payload: bytes,
+        on_answer: OnAnswer,
+        id: int | None = None,
     ) -> int:
-        """Returns its id. `on_answer` runs on the thread that brings the answer, perhaps sooner."""
-        id = next(self.ids)
+        """Returns its id, which a caller may take from `ids` beforehand.
+
+        `on_answer` runs on the thread that brings the answer, perhaps before this returns.
+        """
+        id = next(self.ids) if id is None else id
         self.pending[id] = (type, session, on_answer)
         # Read after recording, so that either `sever` finds the request or we find the cause.
         if self.cause is None:

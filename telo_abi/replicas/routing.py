@@ -212,7 +212,8 @@ class Router(Limiter):
             payload, ticket.payload = ticket.payload, b""
             take = functools.partial(self._take_answer, ticket)
             type = call.route.message.name
-            ticket.id = replica.send_request(type, replica.session.id, payload, take)
+            ticket.id = next(replica.ids)  # Now, since the answer may overtake this thread.
+            replica.send_request(type, replica.session.id, payload, take, ticket.id)
             call.token.subscribe(functools.partial(self._pass_cancellation_on, ticket))
             if self._max_calls is not None and load.calls >= self._max_calls:
                 self._on_worn(replica)

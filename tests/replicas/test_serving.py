@@ -214,3 +214,24 @@ def test_rows_of_the_protocols_own_are_read_on_their_way():
     answer = text + b'\0[{"at":"/ok/issues","keys":["path","message"]}]\0'
     reply = EXTENDED["Schema.Check"].reply.decode(outline_of(answer), refuse_live_value)
     assert reply["ok"]["issues"] == [{"path": "/a", "message": "is odd"}]
+
+
+def test_a_stream_keeps_its_place_when_the_answer_overtakes_the_sender(scene, monkeypatch):
+    pool = scene.start()
+    (replicas,) = scene.kernel._binding.dispatcher.sessions["s1"].pools.values()
+    (replica,) = replicas._current()
+    request = replica.link.request
+
+    def dawdle(id, type, *rest):
+        request(id, type, *rest)
+        until(lambda: type != "Controller.Invoke" or id not in replica.pending)
+        if type == "Controller.Invoke":
+            # The second is asked once the call's answer has been dealt with.
+            for _ in range(2):
+                replica.ask_status(is_needed=False).result(30)
+
+    monkeypatch.setattr(replica.link, "request", dawdle)
+    dripping = pool.invoke(["drip", "go on"])
+    assert replicas.survey()[0]["calls"] == 1
+    scene.touch("go on")
+    assert dripping["body"].read() == b"firstsecond"
