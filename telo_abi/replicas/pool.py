@@ -340,10 +340,11 @@ class Pool:
         return [replica for slot in self._slots if (replica := slot.replica) is not None]
 
     def _poll(self) -> None:
+        is_needed = self._router.take_demand()
         for replica in self._current():
             slot = self._slots[replica.number]
             if (status := slot.status) is None or status.done():
-                slot.status = status = replica.ask_status(is_needed=self._router.has_waiting)
+                slot.status = status = replica.ask_status(is_needed=is_needed)
                 status.add_done_callback(functools.partial(self._check_wear, replica))
         if not self._is_stopping:
             self._instance.scheduler.later(STATUS_SECONDS, self._poll)

@@ -93,6 +93,7 @@ class Router(Limiter):
         self._entries: dict[str | None, EntryFacts] = {}
         self._failure: str | None = None
         self._turns = itertools.count(1)
+        self._has_refused = False
 
     # Calls.
 
@@ -108,6 +109,7 @@ class Router(Limiter):
             if load is not None:
                 self._assign(ticket, load)
             elif entry is not None and self.queue is not None and len(self._queue) >= self.queue:
+                self._has_refused = True
                 raise self.overflow()
             else:
                 self._queue[ticket] = None
@@ -360,10 +362,11 @@ class Router(Limiter):
         for ticket in waiting:
             ticket.call.report(ticket.call.fail(Error(EXITED, cause)))
 
-    @property
-    def has_waiting(self) -> bool:
-        """Whether any call is waiting for a place."""
-        return bool(self._queue)
+    def take_demand(self) -> bool:
+        """Whether any call is waiting for a place, or has been refused one since the last time."""
+        with self._routing:
+            has_refused, self._has_refused = self._has_refused, False
+            return has_refused or bool(self._queue)
 
     def counts_of(self, replica: Replica) -> tuple[int, int]:
         """How many calls it is running, and how many it has been given in all."""

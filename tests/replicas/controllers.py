@@ -128,6 +128,9 @@ class Worker(Journalled):
 
         return telo.Stream(pieces())
 
+    def lose_patience(self):
+        sys.modules["telo_abi.runtime.streams.channels"].UNREAD_SECONDS = 0.05
+
     def use_the_context(self):
         logging.getLogger("shop").debug("quiet")
         logging.getLogger("shop").warning("from a replica")

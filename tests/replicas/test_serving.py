@@ -1,5 +1,6 @@
 """What works in a replica, and which replica gets a call."""
 
+import contextlib
 import os
 
 import numpy as np
@@ -235,3 +236,17 @@ def test_a_stream_keeps_its_place_when_the_answer_overtakes_the_sender(scene, mo
     assert replicas.survey()[0]["calls"] == 1
     scene.touch("go on")
     assert dripping["body"].read() == b"firstsecond"
+
+
+def test_an_unread_stream_gives_its_place_up_to_calls_that_may_not_wait(scene):
+    pool = scene.start(queue=0)
+    pool.invoke(["lose_patience"])
+    unread = pool.invoke(["endless"])
+
+    def is_served():
+        with contextlib.suppress(telo.Error):
+            return pool.invoke(["who"])
+
+    until(is_served)
+    with pytest.raises(telo.Error, match="nobody read it"):
+        unread.read()
