@@ -4,7 +4,7 @@ import functools
 import itertools
 import threading
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 
 from telo_abi.protocol.link import EXITED
@@ -28,7 +28,8 @@ _THREADS = 32
 class _Place:
     """One call's share of a replica's `concurrency`, or one batch's."""
 
-    def __init__(self, room: int, fills_until: float) -> None:
+    def __init__(self, group: str | None, room: int, fills_until: float) -> None:
+        self.group = group
         self.calls = 0
         self.room = room
         self.fills_until = fills_until
@@ -55,7 +56,8 @@ class _Load:
     def __init__(self, replica: Replica) -> None:
         self.replica = replica
         self.tickets: set[_Ticket] = set()
-        self.places = 0
+        # The places that are in use, in each group.
+        self.places: Counter[str | None] = Counter()
         # For each batched entry, the place of the batch that was begun last.
         self.filling: dict[str | None, _Place] = {}
         self.calls = 0
@@ -113,11 +115,14 @@ class Router(Limiter):
                 raise self.overflow()
             else:
                 self._queue[ticket] = None
+                # It may have filled a batch, which can start where a partial one could not.
+                following = self._assign_waiting() if self._is_batched(ticket) else []
         if load is None:
             call.wait_in(functools.partial(self._withdraw_ticket, ticket))
             # If it has been sent meanwhile, `wait_in` may have taken its streams' arrivals over.
             if (load := ticket.load) is not None and call.incoming is not None:
                 load.replica.channels.resume(call.incoming.channels)
+            self._send(following)
         else:
             self._send([ticket])
 
@@ -126,6 +131,14 @@ class Router(Limiter):
             was_waiting = ticket in self._queue
             self._queue.pop(ticket, None)
             return was_waiting
+
+    def _is_batched(self, ticket: _Ticket) -> bool:
+        facts = self._entries.get(ticket.entry)
+        return facts is not None and facts.max_size > 0
+
+    def _group_of(self, ticket: _Ticket) -> str | None:
+        """With no `concurrency`, each batched entry has places of its own."""
+        return ticket.entry if self.concurrency is None and self._is_batched(ticket) else None
 
     def _places_for(self, ticket: _Ticket) -> int | None:
         """How many places a replica may have in use and still start it. None: it takes none."""
@@ -145,13 +158,13 @@ class Router(Limiter):
 
     def _choose(self, ticket: _Ticket) -> _Load | None:
         """A batch that is filling, or else the least busy replica that has a place."""
-        places, best = self._places_for(ticket), None
+        places, group, best = self._places_for(ticket), self._group_of(ticket), None
         for load in self._serving:
             if load.replica.cause is not None:
                 continue
             if load.filling and self._filling(ticket, load):
                 return load
-            if (places is None or load.places < places) and (
+            if (places is None or load.places[group] < places) and (
                 best is None
                 or (len(load.tickets), load.last_turn) < (len(best.tickets), best.last_turn)
             ):
@@ -182,8 +195,10 @@ class Router(Limiter):
         place = self._filling(ticket, load) if load.filling else None
         if place is None:
             facts = self._entries[ticket.entry]
-            place = _Place(facts.max_size, time.monotonic() + facts.max_wait)
-            load.places += 1
+            place = _Place(
+                self._group_of(ticket), facts.max_size, time.monotonic() + facts.max_wait
+            )
+            load.places[place.group] += 1
             if facts.max_size:
                 # Calls that were waiting together must be one batch, even with no `max_wait`.
                 place.fills_until += 0.001
@@ -257,10 +272,11 @@ class Router(Limiter):
             self._await_end(ticket, {"reason": call.cancelled_because, **timeout})
 
     def _count_down(self, ticket: _Ticket) -> None:
+        keeps_place = self.concurrency is not None and not self._is_batched(ticket)
         with self._routing:
             ticket.awaited -= 1
             is_over = not ticket.awaited
-            if not is_over and ticket.is_answered and self.concurrency is None:
+            if not is_over and ticket.is_answered and not keeps_place:
                 self._vacate(ticket)
             following = [] if is_over else self._assign_waiting()
         self._send(self._finish(ticket, None) if is_over else following)
@@ -269,7 +285,7 @@ class Router(Limiter):
         place, ticket.place = ticket.place, None
         if place is not None and ticket.load is not None:
             place.calls -= 1
-            ticket.load.places -= not place.calls
+            ticket.load.places[place.group] -= not place.calls
 
     def _finish(self, ticket: _Ticket, error: BaseException | None) -> list[_Ticket]:
         """End a call that has had a replica. Returns those that are to be sent in its place."""

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -177,7 +178,9 @@ class Batched(Journalled):
         if "crash" in inputs:
             self.await_file("go on")
             ctypes.string_at(0)
-        return [len(inputs)] * len(inputs)
+        if "wait" in inputs:
+            self.await_file("go on")
+        return [telo.Stream(count()) if it == "stream" else len(inputs) for it in inputs]
 
 
 class Scorer(telo.Interface, kind="Test.Scorer"):

@@ -250,3 +250,27 @@ def test_an_unread_stream_gives_its_place_up_to_calls_that_may_not_wait(scene):
     until(is_served)
     with pytest.raises(telo.Error, match="nobody read it"):
         unread.read()
+
+
+def test_a_full_batch_starts_beside_one_that_is_running(scene):
+    pool = scene.start(Batched, concurrency=None)
+    running = pool.begin("wait")
+    scene.wait_for("batch of 1")
+    assert [call.result() for call in [pool.begin(n) for n in range(4)]] == [4] * 4
+    scene.touch("go on")
+    running.result()
+
+
+def test_a_batch_does_not_wait_for_another_method(scene):
+    scores = scene.start(controllers.Scores)
+    waiting = scene.kernel._state.pool.run(scores.methods.wait, "go on")
+    scene.wait_for("waits for go on")
+    assert scores.methods.score([1.0, 2.0]) == 3
+    scene.touch("go on")
+    waiting.result(30)
+
+
+def test_a_batch_gives_its_place_up_while_its_streams_go_on(scene):
+    pool = scene.start(Batched)
+    with pool.invoke("stream"):
+        assert pool.invoke("next") == 1
