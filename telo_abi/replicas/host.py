@@ -13,6 +13,7 @@ from telo_abi.carriers import framed, transports
 from telo_abi.protocol.link import Loan
 from telo_abi.replicas.messages import AWAIT_END, STATUS, Assignment, EntryFacts
 from telo_abi.replicas.processes import STACKS_AND_DIE
+from telo_abi.runtime.concurrency.scopes import Scope
 from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.dispatch.dispatcher import Dispatcher
 from telo_abi.runtime.dispatch.limits import Limiter
@@ -67,15 +68,21 @@ class _ReplicaEnd:
         session.channels.prefix = self._assignment.channel_prefix
 
     def _await_end(self, id: int, session: str | None, body: Body) -> bytes | None:
-        if (call := self._unended.get(body["call"])) is None:
+        if (call := self._unended.get(body["call"])) is not None:
+            if "timeout" in body:
+                call.verdict = Error(TIMEOUT, body["timeout"])
+            if "reason" in body:
+                call.cancel(body["reason"])
+        if (work := self._batch_with(body["call"]) or call) is None:
             return b"{}"
-        if "timeout" in body:
-            call.verdict = Error(TIMEOUT, body["timeout"])
-        if "reason" in body:
-            call.cancel(body["reason"])
         answer = self._dispatcher.exchange.send_answer
-        call.on_end(functools.partial(answer, id, AWAIT_END, session, b"{}"))
+        work.on_end(functools.partial(answer, id, AWAIT_END, session, b"{}"))
         return None
+
+    def _batch_with(self, call: int) -> Scope | None:
+        instances = self._dispatcher.state.every_instance()
+        batchers = [each for instance in instances for each in instance.batchers.copy().values()]
+        return next(filter(None, (each.batch_with(call) for each in batchers)), None)
 
     def _status(self, is_needed: bool) -> Body:
         entries: dict[str, Entry] = {}

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # `{call, reason?, timeout?}`. It cancels that call if it has a reason, and is answered once the
-# call's handler and the streams that it returned have ended.
+# call's handler or batch, and the streams that it returned, have ended.
 AWAIT_END = "Replica.AwaitEnd"
 # `{needed}`, which says that calls are waiting for a place. Answered with `{memory, entries}`:
 # its resident bytes, and the members of an `EntryFacts` for each of its entry points and methods.

@@ -47,7 +47,7 @@ class _Ticket:
         # Its id at the replica, and how many answers about it are still to come from there.
         self.id = -1
         self.awaited = 1
-        self.is_answered = self.is_overdue = False
+        self.is_answered = self.is_overdue = self.has_left_batch = False
 
 
 class _Load:
@@ -239,9 +239,11 @@ class Router(Limiter):
         if isinstance(answer, Error):
             return  # Its replica's end deals with it, once the cause is known.
         assert ticket.load is not None
-        if ticket.load.replica.channels.has_streams:
-            self._await_end(ticket, {})
         call = ticket.call
+        # A caller that leaves a batch is answered at once, while the batch goes on.
+        ticket.has_left_batch = self._is_batched(ticket) and call.is_cancelled()
+        if ticket.has_left_batch or ticket.load.replica.channels.has_streams:
+            self._await_end(ticket, {})
         call.keep()
         ticket.is_answered = True
         is_error = answer.startswith(b'{"error"') and call.arrived
@@ -272,7 +274,8 @@ class Router(Limiter):
             self._await_end(ticket, {"reason": call.cancelled_because, **timeout})
 
     def _count_down(self, ticket: _Ticket) -> None:
-        keeps_place = self.concurrency is not None and not self._is_batched(ticket)
+        streams_keep_place = self.concurrency is not None and not self._is_batched(ticket)
+        keeps_place = streams_keep_place or ticket.has_left_batch
         with self._routing:
             ticket.awaited -= 1
             is_over = not ticket.awaited

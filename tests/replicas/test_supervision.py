@@ -219,3 +219,15 @@ def test_metrics_show_state_restarts_and_memory(tmp_path):
 def test_nothing_of_the_pool_is_imported_until_it_is_asked_for():
     script = "import sys, telo_abi.carriers.framed; print(*sys.modules)"
     assert "telo_abi.replicas" not in run(sys.executable, "-c", script).stdout
+
+
+@pytest.mark.parametrize("is_cancelled_first", [False, True])
+def test_a_timeout_ends_a_batch_that_is_stuck(scene, is_cancelled_first):
+    pool = scene.start(controllers.Batched, timeout=2)
+    call, stuck = pool.begin("wait"), scene.wait_for("batch of 1")
+    if is_cancelled_first:
+        call.cancel()
+    with pytest.raises(telo.Error, match=r"ERR_CONTROLLER_TIMEOUT|ERR_INVOKE_CANCELLED"):
+        call.result()
+    assert scene.wait_for("up", 2) != stuck
+    until(lambda: not is_alive(stuck))

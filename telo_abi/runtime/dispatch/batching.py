@@ -47,20 +47,27 @@ class Batcher(Limiter):
         self._unbatched: set[Call] = set()
         self._filling: dict[Call, tuple[Any, float]] = {}
         # Each running batch, and whether a partial one has to wait for it.
-        self._running: dict[Scope, bool] = {}
+        self._running: dict[_RunningBatch, bool] = {}
         self._stop_timer: Job | None = None
 
     def holders(self) -> list[Scope]:
         """The running batches, if no other could start."""
-        running = list(self._running.copy())
+        running: list[Scope] = list(self._running.copy())
         return running if len(running) >= self._for_partial else []
+
+    def batch_with(self, id: int) -> Scope | None:
+        """The running batch that has the call with that id, even if it has been answered early."""
+        with self._filling_lock:
+            running = list(self._running)
+        return next((batch for batch in running if batch.has_call(id)), None)
 
     def refuse_dispatch_from(self, scope: Scope) -> None:
         """With no `concurrency` it has no limit to be at, so the batch stands aside instead."""
         if self.concurrency is not None:
             return super().refuse_dispatch_from(scope)
+        lineage = scope.lineage()
         with self._filling_lock:
-            self._running |= {each: False for each in scope.lineage() if each in self._running}
+            self._running |= {each: False for each in self._running if each in lineage}
         self._start_what_is_due()
 
     def refuse_descendant(self, call: Call) -> None:
@@ -133,7 +140,7 @@ class Batcher(Limiter):
             self._stop_timer = None
         self._start_what_is_due()
 
-    def _on_batch_end(self, batch: Scope) -> None:
+    def _on_batch_end(self, batch: "_RunningBatch") -> None:
         with self._filling_lock:
             del self._running[batch]
         self._start_what_is_due()
@@ -149,6 +156,9 @@ class _RunningBatch(Work):
 
     def describe(self) -> str:
         return f"a batch of {self.owner.label}"
+
+    def has_call(self, id: int) -> bool:
+        return any(call.id == id for call in self._members.copy())
 
     def start(self, entry: Entry) -> None:
         self.enlist(False)
