@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import logging
 import threading
 import time
@@ -32,7 +31,6 @@ STATUS_SECONDS = 1.0
 # A replica that is still busy when its resource has stopped waiting gets this long to unwind.
 _BUSY_STOP_SECONDS = 10.0
 _MIB = 1024 * 1024
-_serials = itertools.count(1)
 
 
 class _Slot:
@@ -126,7 +124,7 @@ class Pool:
             if self._is_stopping or life != self._life:
                 raise Error(CANCELLED, f"{instance.label} is stopping")
             self._states[replica] = STARTING
-        prefix = f"{instance.shared.channels.prefix}r{next(_serials)}:"
+        prefix = f"{instance.shared.channels.mint()}:"
         handle = instance.creation["controller"]
         created = None
         try:

@@ -231,3 +231,14 @@ def test_a_timeout_ends_a_batch_that_is_stuck(scene, is_cancelled_first):
         call.result()
     assert scene.wait_for("up", 2) != stuck
     until(lambda: not is_alive(stuck))
+
+
+def test_credit_may_cross_the_close_of_any_number_of_its_streams(scene, monkeypatch):
+    monkeypatch.setattr("telo_abi.runtime.streams.channels._REMEMBERED", 1)
+    pool, state = scene.start(concurrency=3), scene.kernel._state
+    streams = [pool.invoke(["drip", "never"])["body"] for _ in range(2)]
+    with pytest.raises(telo.Error, match=EXITED):
+        pool.invoke(["crash"])
+    for stream in streams:
+        stream._source.tell("Channel.Credit", bytes=1)
+    assert state.endpoint.cause is None

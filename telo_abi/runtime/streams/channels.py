@@ -406,8 +406,9 @@ class Channels:
         channel = self.open.get(id)
         if channel is not None or id in self._crossable:
             return channel
-        number = id.removeprefix(self.prefix)
-        if number != id and number.isdecimal() and len(number) < 20 and int(number) <= self._minted:
+        # A replica's ids begin with one that we minted for it, and a colon.
+        number = id[len(self.prefix) :].partition(":")[0] if id.startswith(self.prefix) else ""
+        if number.isdecimal() and len(number) < 20 and int(number) <= self._minted:
             return None
         raise Violation(f"no channel {id!r} is open")
 
