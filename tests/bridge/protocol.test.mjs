@@ -465,3 +465,32 @@ scenario("a mount streams both ways, and hears of a client that leaves", async (
   }
   server.close();
 });
+
+scenario("a stalled body ends for the application at its 408", async (kernel) => {
+  let handle;
+  const app = {
+    supportedMethods: ["POST"],
+    initialConfig: { bodyLimit: 100 },
+    route: ({ preParsing }) => (handle = preParsing),
+    addHook() {},
+  };
+  // A later server cancels only a request that has not been answered.
+  const scope = { context: createCancellationSource().context, reject() {} };
+  (await kernel.start("Web")).register(app, "/", { forRequest: () => scope });
+  const server = createServer((raw, response) => {
+    handle({ raw }, { raw: response, hijack() {}, getHeaders: () => ({}) }, raw);
+  });
+  await once(server.listen(0, "127.0.0.1").unref(), "listening");
+  const { setTimeout: real } = globalThis;
+  globalThis.setTimeout = (run, ms, ...rest) => real(run, ms === 60_000 ? 1 : ms, ...rest);
+  try {
+    const { port } = server.address();
+    const upload = request({ host: "127.0.0.1", port, path: "/silent", method: "POST" });
+    upload.on("error", () => {}).write("some");
+    equal((await once(upload, "response"))[0].statusCode, 408);
+  } finally {
+    globalThis.setTimeout = real;
+  }
+  await until(async () => (await kernel.notes()).includes("/silent disconnected"));
+  server.close();
+});

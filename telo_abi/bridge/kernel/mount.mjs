@@ -155,12 +155,20 @@ function bodyOf(payload, limit, response) {
   // What Python leaves unread is discarded, since the response may still be going out.
   const chunks = chunksOf(payload, () => payload.resume())[Symbol.asyncIterator]();
   let size = 0;
-  const stalled = () =>
-    response.headersSent || refuse(response.setHeader("connection", "close"), 408);
+  /** @param {(error: Failure) => void} reject Node never ends a body that has been answered. */
+  const stalled = (reject) => {
+    if (response.headersSent) return;
+    refuse(response.setHeader("connection", "close"), 408);
+    reject(new Failure(TRUNCATED, `nothing of the request's body came for ${STALL_MS / 1000} s`));
+  };
   const iterator = {
     async next() {
-      const timer = setTimeout(stalled, STALL_MS).unref();
-      const piece = await chunks.next().finally(() => clearTimeout(timer));
+      /** @type {NodeJS.Timeout | undefined} */
+      let timer;
+      const piece = await new Promise((resolve, reject) => {
+        timer = setTimeout(stalled, STALL_MS, reject).unref();
+        chunks.next().then(resolve, reject);
+      }).finally(() => clearTimeout(timer));
       if ((size += piece.value?.length ?? 0) <= limit) return piece;
       refuse(response, 413);
       throw new Failure(TRUNCATED, `the request's body is over the limit of ${limit} bytes`);
