@@ -110,7 +110,8 @@ export class Reloader {
     const held = new Map();
     let failure;
     do {
-      failure = undefined;
+      // Or else a host that cannot start would be tried again for ever.
+      [failure, this.#isStale] = [undefined, false];
       await this.#restart(held).catch(
         (error) => (failure = toKernel(error, this.ctx, this.#bundle)),
       );

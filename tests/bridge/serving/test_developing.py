@@ -42,6 +42,18 @@ def test_the_next_request_runs_the_edit_and_nothing_broken_lasts(project):
     assert server.node.process.wait(30) == 0
 
 
+def test_a_host_that_cannot_start_is_reported_and_waits_for_the_next_edit(project):
+    server = project.start("--watch")
+    assert word(server) == (200, {"value": "old"})
+    settings = project.folder / "bundle" / "bundle.conf"
+    hidden = settings.rename(settings.with_name("hidden"))
+    project.edit('"old"', '"new"')
+    server.node.wait_for("Python could not restart")
+    hidden.rename(settings)
+    project.edit('"new"', '"mended"')
+    assert word(server) == (200, {"value": "mended"})
+
+
 def test_the_kernel_reloads_when_python_alone_cannot(project):
     project.edit("WORD = ", "WORD = = ")
     server = project.start("--watch", ready="SyntaxError")
