@@ -100,7 +100,7 @@ typedef struct TeloHost {
      * [any thread] [borrowed: message] [out] */
     int32_t (*respond)(void *ctx, const TeloMessage *message, TeloBuf *out);
 
-    /* The controller refuses a message (§3.5), and `text` is its account in UTF-8. Called at most once, before the
+    /* The controller refuses a message (§3.5), and `text` is its explanation in UTF-8. Called at most once, before the
      * call that carried the message returns. The carrier is now terminal: the kernel fails its own pending
      * requests, and any message that was already on its way to it. It must not block.
      * [any thread] [borrowed: text] */

@@ -48,7 +48,8 @@ python-debian: setup $(TOOLS)/debian/ready
 	$(BIN)/uv venv -q --allow-existing --python /usr/bin/python3 build/debian
 	$(BIN)/uv pip install -q --python build/debian/bin/python -r pyproject.toml --group core
 	pwd > "$$(echo build/debian/lib/*/site-packages)/telo_abi.pth"
-	build/debian/bin/python -m pytest -q -n 2 -p telo_abi.testing.plugin tests/interpreter
+	cp -r $(VENV)/lib/*/site-packages/telo_abi-*.dist-info build/debian/lib/*/site-packages
+	build/debian/bin/python -m pytest -q -n 2 tests/interpreter
 
 pythons: $(OTHER_PYTHONS:%=python-%) setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q tests/carriers/toolchains/test_two_pythons.py

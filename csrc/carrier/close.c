@@ -82,10 +82,10 @@ static int32_t finish(Closing *closing, pthread_t thread, uint32_t timeout_ms, T
     pthread_join(thread, NULL);
     int32_t status = TELO_OK;
     if (timeout_ms && !closing->stopped) {
-        char *account = text_of(LATE "%.*s", (int)closing->stragglers.len,
+        char *explanation = text_of(LATE "%.*s", (int)closing->stragglers.len,
                                 closing->stragglers.ptr ? (char *)closing->stragglers.ptr : "");
-        status = fail(out, EXITED, account);
-        free(account);
+        status = fail(out, EXITED, explanation);
+        free(explanation);
     }
     discard(closing);
     return status;

@@ -175,7 +175,7 @@ static int32_t respond_slot(void *self, const TeloMessage *message, TeloBuf *out
 static void *open_slot(const char *bundle, const TeloHost *host, TeloBuf *out) {
     const char *unreachable = why_unreachable();
     Carrier *carrier = unreachable ? NULL : calloc(1, sizeof *carrier);
-    TeloBuf account = {0};
+    TeloBuf explanation = {0};
     if (carrier) {
         carrier->host = *host;
         carrier->host_users = 1;
@@ -183,14 +183,14 @@ static void *open_slot(const char *bundle, const TeloHost *host, TeloBuf *out) {
         pthread_cond_init(&carrier->answer_queued, NULL);
         carrier->sigpipe_ignored = sigpipe_is_ignored();
         adopt_thread();
-        bool holding = sigpipe_hold(), opened = telo_open_dispatcher(carrier, bundle, &account);
+        bool holding = sigpipe_hold(), opened = telo_open_dispatcher(carrier, bundle, &explanation);
         if (holding) sigpipe_let_go();
         if (opened) return carrier;
         free(carrier);
     }
-    Span text = account.ptr ? (Span){account.ptr, account.len} : span_of(unreachable ? unreachable : "out of memory");
+    Span text = explanation.ptr ? (Span){explanation.ptr, explanation.len} : span_of(unreachable ? unreachable : "out of memory");
     fail_with(out, json_failure(INCOMPATIBLE, text));
-    free(account.ptr);
+    free(explanation.ptr);
     return NULL;
 }
 

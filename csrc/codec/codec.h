@@ -185,7 +185,7 @@ void writer_start_with(Writer *writer, PyObject *const *args, Py_ssize_t count);
 bool writer_refuse(Writer *writer, PyObject *type, const char *format, ...);
 bool writer_step(Writer *writer, PyObject *step);
 bool write_value(Writer *writer, PyObject *value);
-/* buffers.c: a telo_abi.values.stand_ins.Numbers. */
+/* buffers.c: a telo_abi.values.placeholders.Numbers. */
 bool write_numbers(Writer *writer, const Walk *walk, PyObject *numbers);
 bool write_any_text(Writer *writer, Span text);
 bool wide_text_of(Writer *writer, PyObject *string, Span *text);
@@ -194,7 +194,7 @@ bool wide_text_of(Writer *writer, PyObject *string, Span *text);
 bool push_members(Writer *writer, PyObject *map, PyObject *names, bool *tagged);
 void drop_members(Writer *writer, size_t first);
 
-/* attach.c. `attach_live` takes a telo_abi.values.stand_ins.Attached. */
+/* attach.c. `attach_live` takes a telo_abi.values.placeholders.Attached. */
 static inline bool can_attach(const Writer *writer) { return writer->extended && !writer->open_tagged_maps; }
 bool attach_bytes(Writer *writer, const Walk *walk, PyObject *bytes);
 bool attach_numbers(Writer *writer, const Walk *walk, const Packed *packed);

@@ -2,7 +2,7 @@
  *
  * The first pass builds values and gives up at any fault, without saying which. Faults have a fixed order of
  * precedence over the whole text, so a second, `plain` pass then reads bare JSON, reporting bad syntax and
- * repeated members itself, and hands the tree to telo_abi.values.faults for the rest. */
+ * repeated members itself, and hands the tree to telo_abi.values.frame_errors for the rest. */
 #include "codec.h"
 
 #include <stdatomic.h>

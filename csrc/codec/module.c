@@ -88,8 +88,8 @@ PyMODINIT_FUNC PyInit__codec(void) {
     numbers_init();
     if (!IMPORT("errors", FrameError) || !IMPORT("errors", ShapeError) || !IMPORT("errors", Unencodable) ||
         !IMPORT("scalars", UInt) || !IMPORT("times", Timestamp) || !IMPORT("times", Duration) ||
-        !IMPORT("urls", Url) || !IMPORT("maps", Map) || !IMPORT("maps", from_pairs) || !IMPORT("faults", explain) ||
-        !IMPORT("stand_ins", Numbers) || !IMPORT("stand_ins", Renamed) || !IMPORT("stand_ins", Attached) ||
+        !IMPORT("urls", Url) || !IMPORT("maps", Map) || !IMPORT("maps", from_pairs) || !IMPORT("frame_errors", explain) ||
+        !IMPORT("placeholders", Numbers) || !IMPORT("placeholders", Renamed) || !IMPORT("placeholders", Attached) ||
         !import(&pointer_of, "telo_abi.values.errors", "pointer_of"))
         return NULL;
     PyObject *module = PyModule_Create(&definition);

@@ -29,7 +29,7 @@ struct Kernel {
 };
 
 /* Takes over `payload`. The first cause wins, and every waiter wakes to it. */
-static void sever(Kernel *kernel, char *payload) {
+static void terminate(Kernel *kernel, char *payload) {
     pthread_mutex_lock(&kernel->lock);
     if (kernel->cause) free(payload);
     else kernel->cause = payload;
@@ -73,11 +73,11 @@ static int32_t on_respond(void *ctx, const TeloMessage *message, TeloBuf *out) {
     }
     pthread_mutex_unlock(&kernel->lock);
     if (expected) return TELO_OK;
-    sever(kernel, json_failure(VIOLATION, span_of("the controller answered a request that is not outstanding")));
+    terminate(kernel, json_failure(VIOLATION, span_of("the controller answered a request that is not outstanding")));
     return terminal(kernel, out);
 }
 
-static void on_refuse(void *ctx, const uint8_t *text, size_t len) { sever(ctx, json_failure(VIOLATION, (Span){text, len})); }
+static void on_refuse(void *ctx, const uint8_t *text, size_t len) { terminate(ctx, json_failure(VIOLATION, (Span){text, len})); }
 
 static void on_free(TeloBuf buffer) { free(buffer.ptr); }
 
@@ -117,7 +117,7 @@ char *kernel_ask(Kernel *kernel, const char *type, const char *session, const ch
     TeloBuf out = {0};
     int32_t status = kernel->library.table->request(kernel->library.self, &message, flags, &out);
     char *inline_answer = status == TELO_PENDING ? NULL : library_take(&kernel->library, out);
-    if (status != TELO_OK && status != TELO_PENDING) sever(kernel, inline_answer);
+    if (status != TELO_OK && status != TELO_PENDING) terminate(kernel, inline_answer);
     pthread_mutex_lock(&kernel->lock);
     while (status == TELO_PENDING && !asked.answer && !kernel->cause) pthread_cond_wait(&asked.answered, &kernel->lock);
     Pending **link = &kernel->pending;
@@ -133,13 +133,13 @@ bool kernel_tell(Kernel *kernel, const char *type, const char *session, const ch
     TeloBuf out = {0};
     message.chunk = buffer_of(chunk);
     if (!kernel->cause && kernel->library.table->notify(kernel->library.self, &message, &out) != TELO_OK)
-        sever(kernel, library_take(&kernel->library, out));
+        terminate(kernel, library_take(&kernel->library, out));
     return !kernel->cause;
 }
 
 char *kernel_close(Kernel *kernel, uint32_t timeout_ms) {
     TeloBuf out = {0};
-    sever(kernel, json_failure("ERR_CONTROLLER_HOST_EXITED", span_of("the carrier instance was closed")));
+    terminate(kernel, json_failure("ERR_CONTROLLER_HOST_EXITED", span_of("the carrier instance was closed")));
     int32_t status = kernel->library.table->close(kernel->library.self, timeout_ms, &out);
     return status == TELO_OK ? NULL : library_take(&kernel->library, out);
 }

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static char *incompatible(char *account) {
-    char *payload = json_failure("ERR_CONTROLLER_HOST_INCOMPATIBLE", span_of(account));
-    free(account);
+static char *incompatible(char *explanation) {
+    char *payload = json_failure("ERR_CONTROLLER_HOST_INCOMPATIBLE", span_of(explanation));
+    free(explanation);
     return payload;
 }
 

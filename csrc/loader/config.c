@@ -73,11 +73,11 @@ char *config_read(const char *bundle, Config *config) {
     char *why = text             ? config_parse((Span){(uint8_t *)text, len}, config)
                 : errno == EFBIG ? text_of("it is over the limit of 64 KiB")
                                  : text_of("%s", strerror(errno));
-    char *account = why ? text_of("cannot use %s: %s. Ship the bundle's whole folder, or make it again with"
+    char *explanation = why ? text_of("cannot use %s: %s. Ship the bundle's whole folder, or make it again with"
                                   " `telo-py bundle`", path, why)
                         : NULL;
     free(path), free(text), free(why);
-    return account;
+    return explanation;
 }
 
 void config_free(Config *config) {

@@ -9,7 +9,7 @@ typedef struct {
     char *tried;                 /* a line for each interpreter that was passed over */
 } Found;
 
-/* NULL, or the account of a failure with its remedy, from malloc. */
+/* NULL, or the explanation of a failure with its remedy, from malloc. */
 char *find_python(const char *bundle, const Config *config, Found *found);
 void found_free(Found *found);
 

@@ -139,10 +139,10 @@ static char *run_bootstrap(const Config *config, bool guest, bool fresh) {
                                        "fresh", fresh);
     PyObject *result = names ? py.PyRun_StringFlags(BOOTSTRAP, Py_file_input, names, names, NULL) : NULL;
     PyObject *address = result ? py.PyDict_GetItemString(names, "address") : NULL;
-    PyObject *account = result ? py.PyDict_GetItemString(names, "failure") : NULL;
+    PyObject *explanation = result ? py.PyDict_GetItemString(names, "failure") : NULL;
     if (address) runtime = py.PyLong_AsVoidPtr(address);
     char *failure = runtime   ? NULL
-                    : account ? text_of("%s", py.PyBytes_AsString(account))
+                    : explanation ? text_of("%s", py.PyBytes_AsString(explanation))
                               : text_of("Python's standard library is broken. Set TELO_PYTHON to another interpreter.");
     py.PyErr_Clear();
     py.Py_DecRef(result);

@@ -3,7 +3,7 @@
 
 #include "../common/runtime.h"
 
-/* Starts Python or joins it, and attaches this bundle. NULL with the account in `*failure`, from malloc. */
+/* Starts Python or joins it, and attaches this bundle. NULL with the explanation in `*failure`, from malloc. */
 const TeloRuntime *attach(char **failure);
 
 /* NULL until `attach` has succeeded. */

@@ -6,8 +6,8 @@ from typing import Any, TypeVar, overload
 from telo_abi import codes
 from telo_abi.runtime.errors import Error, refusal_of
 from telo_abi.values.errors import FrameError
+from telo_abi.values.hint_parser import read
 from telo_abi.values.loaders import loader
-from telo_abi.values.reading import read
 from telo_abi.values.unknown_keys import refuse_unknown_keys
 
 T = TypeVar("T")

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 
 from _telo_abi import ffi, lib  # type: ignore[import-not-found]
 
-from telo_abi.authoring.serving import serve
 from telo_abi.carriers import attached
+from telo_abi.carriers.dispatchers import serve
 from telo_abi.interpreter.signals import thread_starter
-from telo_abi.protocol.link import VIOLATION, Link, Severed
+from telo_abi.protocol.link import VIOLATION, CarrierEnded, Link
 from telo_abi.runtime.dispatch.dispatcher import Dispatcher
 from telo_abi.runtime.errors import printable, summary
 from telo_abi.runtime.loading.sources import SourceError, load_source
@@ -42,12 +42,12 @@ class _Link:
         senders = _native["senders"](_address(carrier), self._fault)
         self.request, self.notify, self.respond, self.queue_answer, self.send_queued = senders
 
-    def _cause(self) -> Severed:
+    def _cause(self) -> CarrierEnded:
         error = decode(ffi.string(lib.telo_cause(self._carrier)))["error"]
-        return Severed(error["code"], error["message"])
+        return CarrierEnded(error["code"], error["message"])
 
-    def refuse(self, account: str, /) -> Severed:
-        text = account.encode()
+    def refuse(self, explanation: str, /) -> CarrierEnded:
+        text = explanation.encode()
         lib.telo_refuse(self._carrier, text, len(text))
         return self._cause()
 

@@ -7,9 +7,9 @@ import sys
 import threading
 
 from telo_abi.carriers.outbox import Outbox
-from telo_abi.carriers.reader_handoff import ReadingTurn
+from telo_abi.carriers.reader_handoff import ReaderHandoff
 from telo_abi.protocol.framing import FramingError, head_of, new_reader
-from telo_abi.protocol.link import EXITED, VIOLATION, Chunk, End, Severed
+from telo_abi.protocol.link import EXITED, VIOLATION, CarrierEnded, Chunk, End
 from telo_abi.protocol.messages import MESSAGES
 
 KERNEL_END, CONTROLLER_END = 0, 1
@@ -42,11 +42,11 @@ class Connection:
         lend: bool = False,
         never_waits: bool = False,
     ) -> None:
-        self.cause: Severed | None = None
+        self.cause: CarrierEnded | None = None
         # Whether it ended by the peer's closing it between frames.
         self.ended_cleanly = False
         # Set once the end has been told the cause.
-        self.severed = threading.Event()
+        self.terminated = threading.Event()
         self._socket = sock
         self._parity = parity
         self._stall = stall
@@ -55,16 +55,16 @@ class Connection:
         self._end: End | None = None
         self._frames = new_reader()
         self._outbox = Outbox(sock, stall, self._on_write_failure)
-        self._turn = ReadingTurn(self._read, lambda: self._frames.has_input(sock.fileno()))
+        self._turn = ReaderHandoff(self._read, lambda: self._frames.has_input(sock.fileno()))
         # Its holder alone sets `cause` and `ended_cleanly`, and only once. It takes no other lock.
         self._first_cause = threading.Lock()
         _configure(sock, stall)
 
-    def read_until_severed(self, end: End) -> None:
+    def read_until_terminated(self, end: End) -> None:
         """With `lend` it may return sooner, since another thread may go on reading."""
         self._end = end
         if self.cause is not None:
-            return end.sever(self.cause)
+            return end.terminate(self.cause)
         self._turn.take_first()
         self._read()
 
@@ -72,15 +72,15 @@ class Connection:
         try:
             if self._deliver_frames():
                 self._frames.finish()
-                self._sever(self.describe_end(), cleanly=True)
+                self._terminate(self.describe_end(), cleanly=True)
         except FramingError as error:
             self.refuse(f"refused a frame: {error}")
-        except Severed as error:
-            self.sever(error)
+        except CarrierEnded as error:
+            self.terminate(error)
         except (ConnectionResetError, BrokenPipeError):
-            self._sever(self.describe_end(), cleanly=True)
+            self._terminate(self.describe_end(), cleanly=True)
         except OSError as error:
-            self.sever(Severed(EXITED, f"the connection failed: {error.strerror}"))
+            self.terminate(CarrierEnded(EXITED, f"the connection failed: {error.strerror}"))
         except BaseException as error:
             self.refuse(f"telo-abi failed to handle a message: {error!r}")
             raise
@@ -117,25 +117,25 @@ class Connection:
         return False
 
     def close(self) -> None:
-        """Close the socket, once it is severed and nothing is reading it."""
+        """Close the socket, once it is terminated and nothing is reading it."""
         self._outbox.close()
 
-    def describe_end(self) -> Severed:
+    def describe_end(self) -> CarrierEnded:
         """The cause to record when the peer has closed the connection."""
         peer = "kernel" if self._parity == CONTROLLER_END else "controller's host"
-        return Severed(EXITED, f"the {peer} closed the connection")
+        return CarrierEnded(EXITED, f"the {peer} closed the connection")
 
     def _on_write_failure(self, error: OSError | None) -> None:
         if error is None:
-            self.sever(Severed(EXITED, f"the peer has read nothing for {self._stall:g} s"))
+            self.terminate(CarrierEnded(EXITED, f"the peer has read nothing for {self._stall:g} s"))
         else:
-            self._sever(self.describe_end(), cleanly=isinstance(error, ConnectionError))
+            self._terminate(self.describe_end(), cleanly=isinstance(error, ConnectionError))
 
-    def sever(self, cause: Severed) -> Severed:
+    def terminate(self, cause: CarrierEnded) -> CarrierEnded:
         """End the carrier instance, and return its first cause."""
-        return self._sever(cause, cleanly=False)
+        return self._terminate(cause, cleanly=False)
 
-    def _sever(self, cause: Severed, *, cleanly: bool) -> Severed:
+    def _terminate(self, cause: CarrierEnded, *, cleanly: bool) -> CarrierEnded:
         with self._first_cause:
             first = self.cause is None
             if self.cause is None:
@@ -145,21 +145,21 @@ class Connection:
         if first:
             self._turn.stop()
             self.tell_end(cause)
-        return Severed(self.cause.code, self.cause.message)
+        return CarrierEnded(self.cause.code, self.cause.message)
 
-    def tell_end(self, cause: Severed) -> None:
+    def tell_end(self, cause: CarrierEnded) -> None:
         """Called once, with the first cause."""
         try:
             if self._end is not None:
-                self._end.sever(cause)
+                self._end.terminate(cause)
         finally:
-            self.severed.set()
+            self.terminated.set()
 
-    def refuse(self, account: str, /) -> Severed:
+    def refuse(self, explanation: str, /) -> CarrierEnded:
         """As `Link.refuse`. The peer learns of it by the connection's closing."""
         if self._turn.holder == threading.get_ident():
             self._outbox.flush()  # The answers to the messages before the refused one.
-        return self.sever(Severed(VIOLATION, account))
+        return self.terminate(CarrierEnded(VIOLATION, explanation))
 
     def request(
         self, id: int, type: str, session: str | None, payload: bytes, _: object, /
@@ -183,7 +183,7 @@ class Connection:
         else:
             self._outbox.send(head, chunk)
         if self.cause is not None:
-            raise self.sever(self.cause)
+            raise self.terminate(self.cause)
 
 
 def _configure(sock: socket.socket, stall: float) -> None:

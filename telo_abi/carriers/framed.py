@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from telo_abi.authoring.serving import serve
 from telo_abi.carriers import _framed, supervision
 from telo_abi.carriers.connection import CONTROLLER_END, STALL_SECONDS, Connection
+from telo_abi.carriers.dispatchers import serve
 from telo_abi.interpreter import debugger, process_pools, startup, stderr
-from telo_abi.protocol.link import EXITED, End, Severed
+from telo_abi.protocol.link import EXITED, CarrierEnded, End
 from telo_abi.runtime.dispatch.dispatcher import Dispatcher
 from telo_abi.runtime.loading.sources import Selector
 
@@ -33,13 +33,13 @@ _supervisor = -1
 
 
 class _HostConnection(Connection):
-    def _sever(self, cause: Severed, *, cleanly: bool) -> Severed:
+    def _terminate(self, cause: CarrierEnded, *, cleanly: bool) -> CarrierEnded:
         # A signal shuts the socket down, which reads as if the kernel had.
         if name := _framed.signal_received():
-            cause, cleanly = Severed(EXITED, f"the host received {name}"), False
-        return super()._sever(cause, cleanly=cleanly)
+            cause, cleanly = CarrierEnded(EXITED, f"the host received {name}"), False
+        return super()._terminate(cause, cleanly=cleanly)
 
-    def tell_end(self, cause: Severed) -> None:
+    def tell_end(self, cause: CarrierEnded) -> None:
         """Outputs that are broken are given up before any inverse can print."""
         _framed.begin_ending()
         super().tell_end(cause)
@@ -91,17 +91,17 @@ def host(
         _framed.catch_signals()
     if _supervisor >= 0:
         supervision.answer_on(_supervisor, dispatcher)
-        dispatcher.state.on_fatal = lambda cause: connection.sever(Severed(EXITED, cause))
+        dispatcher.state.on_fatal = lambda cause: connection.terminate(CarrierEnded(EXITED, cause))
     # No handler runs on the main thread, on any carrier.
     threading.Thread(
-        target=connection.read_until_severed,
+        target=connection.read_until_terminated,
         args=[adapt(dispatcher)],
         name="telo-reader",
         daemon=True,
     ).start()
     status = 1
     try:
-        connection.severed.wait()
+        connection.terminated.wait()
         assert connection.cause is not None
         if not connection.ended_cleanly:
             stderr.write(f"telo-py host: {connection.cause.message}\n")
@@ -117,7 +117,7 @@ def host(
     except BaseException as error:
         # Such as one from a signal handler that the source installed.
         stderr.write(f"telo-py host: stopped by {error!r}\n")
-        connection.sever(Severed(EXITED, f"the host was stopped by {error!r}"))
+        connection.terminate(CarrierEnded(EXITED, f"the host was stopped by {error!r}"))
         dispatcher.close(unwind)
     finally:
         # An ordinary exit would wait for any thread that a controller left running.

@@ -17,8 +17,8 @@ def launch(bundle: str, script: list[str]) -> None:
     runtime = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     sys.path.append(runtime)
     from telo_abi.interpreter.environment import activate
-    from telo_abi.interpreter.origins import with_current_source
     from telo_abi.interpreter.settings import read_settings
+    from telo_abi.interpreter.stale_source import with_current_source
 
     sys.path.pop()
     settings = with_current_source(bundle, read_settings(bundle))

@@ -9,23 +9,23 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from time import perf_counter
 
-# The standby takes over from a handler that it sees twice, looking this often.
-_LOOK_SECONDS = 0.001
-# After this many looks with no call between them, it rests until the next call.
-_IDLE_LOOKS = 10
-# A handler that takes longer gains little from the loan, so frames should not wait behind it.
+# The standby thread polls this often, and takes over reading if it sees the same handler twice.
+_POLL_SECONDS = 0.001
+# After this many polls with no call between them, it sleeps until the next call.
+_IDLE_POLLS = 10
+# A slower handler gains little from running on the reader, and would hold up later frames.
 _QUICK_SECONDS = 0.00015
-# When they have, loans pause. The pause doubles each time, and wears off with quick handlers.
-# The first two are not taken, since a quick handler also looks slow when it is preempted.
+# After a slow one, lending pauses. The pause doubles each time, and decays with quick handlers.
+# The first two slow calls are ignored, since a quick handler also looks slow when it is preempted.
 _SHORTEST_PAUSE_SECONDS = 0.001
 _LONGEST_PAUSE_SECONDS = 0.05
-_WEAR = 0.97
+_PAUSE_DECAY = 0.97
 
 
-class ReadingTurn:
-    """A `Loan`, for whichever thread has the turn.
+class ReaderHandoff:
+    """A `LentThread`, for whichever thread has the turn.
 
-    `read` reads until the carrier is severed or the turn is lost. `has_input` says whether
+    `read` reads until the carrier is terminated or the turn is lost. `has_input` says whether
     anything is waiting to be read.
     """
 
@@ -78,7 +78,7 @@ class ReadingTurn:
             return False
         self.holder = thread
         if perf_counter() - self._began < _QUICK_SECONDS:
-            self._pause *= _WEAR
+            self._pause *= _PAUSE_DECAY
         elif self._has_input():
             self._pause_loans()
         return True
@@ -113,7 +113,7 @@ class ReadingTurn:
         seen, idle = self._loans, 0
         while not self._stopped:
             try:
-                urgent = self._calls_to_standby.get(timeout=_LOOK_SECONDS)
+                urgent = self._calls_to_standby.get(timeout=_POLL_SECONDS)
                 if not urgent:
                     continue
             except Empty:
@@ -121,7 +121,7 @@ class ReadingTurn:
             idle = idle + 1 if seen == self._loans else 0
             seen = self._loans
             # Said before trying for the turn, so that a loan either is seen or wakes us.
-            self._resting = resting = idle >= _IDLE_LOOKS
+            self._resting = resting = idle >= _IDLE_POLLS
             if (urgent or idle) and self._turn.acquire(False):
                 self._resting = False
                 return True

@@ -63,7 +63,7 @@ def listen(address: str, announce: Callable[[str, int, str], None], wait: float)
 
 
 class _Diallers(selectors.DefaultSelector):
-    """All are heard at once, so a silent one delays nobody."""
+    """Connections that have yet to prove themselves, read together so that none stalls the rest."""
 
     def __init__(self, listener: socket.socket) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, cast
 
-from telo_abi.interpreter import lookups
+from telo_abi.interpreter import importlib_patches
 from telo_abi.interpreter.source_folders import hide, modules_in, overlap, places_of, shares_of
 
 # Guards the claiming of names. No author's code runs under it.
@@ -51,7 +51,7 @@ class SourceModules:
         self.shared_with_a_source = self.renamed.keys() & _source_of.keys()
         _source_of.update(dict.fromkeys(ours, self))
         if self.renamed:
-            lookups.install()
+            importlib_patches.install()
             for name, spec in ours.items():
                 self._own(name, spec)
             for root in roots:
@@ -65,8 +65,8 @@ class SourceModules:
             sys.meta_path.insert(0, _Finder)
 
     def import_module(self, name: str) -> ModuleType:
-        with lookups.asked_by(self):
-            return importlib.import_module(lookups.mapped(self, name))
+        with importlib_patches.asked_by(self):
+            return importlib.import_module(importlib_patches.mapped(self, name))
 
     def import_file(self, path: str) -> ModuleType:
         stem = os.path.basename(path).removesuffix(".py")
@@ -86,10 +86,10 @@ class SourceModules:
         fromlist: Any = (),
         level: int = 0,
     ) -> Any:
-        name = name if level else lookups.mapped(self, name)
+        name = name if level else importlib_patches.mapped(self, name)
         module = builtins.__import__(name, globals, locals, fromlist, level)
-        is_lookup = not level and name.partition(".")[0] in lookups.LOOKUP_MODULES
-        return lookups.LookupModule(module, self) if is_lookup else module
+        is_lookup = not level and name.partition(".")[0] in importlib_patches.LOOKUP_MODULES
+        return importlib_patches.LookupModule(module, self) if is_lookup else module
 
 
 def modules_of(*roots: str, first_is_the_code: bool = False) -> SourceModules:
@@ -131,7 +131,7 @@ class _MappingLoader(SourceFileLoader):
             **vars(builtins),
             "__import__": self.source.import_statement,
         }
-        with lookups.asked_by(self.source):
+        with importlib_patches.asked_by(self.source):
             super().exec_module(module)
 
 
@@ -168,7 +168,7 @@ class _Finder:
     @staticmethod
     def find_distributions(context: Any = None) -> Iterable[Any]:
         """A source's own metadata comes before another's of the same name."""
-        source, _ = lookups.asking_source()
+        source, _ = importlib_patches.asking_source()
         if source is None or not source.renamed or context is None or context.path is not sys.path:
             return ()
         return PathFinder.find_distributions(type(context)(name=context.name, path=source.roots))

@@ -36,13 +36,13 @@ def _tie_each_start(module: ModuleType) -> None:
             _untie(worker)
         if isinstance(pid := process.pid, int) and pid != os.getpid():
             with contextlib.suppress(OSError):  # It has ended already, or no descriptor is left.
-                _tie(process, pid)
+                _kill_with_parent(process, pid)
 
     module.BaseProcess.start = start_tied
     os.register_at_fork(after_in_child=_forget_ties)
 
 
-def _tie(worker: Any, pid: int) -> None:
+def _kill_with_parent(worker: Any, pid: int) -> None:
     """We hold both ends of a pipe. When the system closes one, the other signals its owner.
 
     PR_SET_PDEATHSIG would fire when the starting thread ends, and needs code in the worker.

@@ -15,12 +15,12 @@ from telo_abi.protocol.credit import ReaderCredit, WriterCredit
 from telo_abi.protocol.link import Chunk, Violation
 from telo_abi.protocol.units import ItemReader
 from telo_abi.runtime.errors import TRUNCATED, Body, Error, failure
-from telo_abi.runtime.streams.arrivals import error_for
 from telo_abi.runtime.streams.channels import bytes_of
 from telo_abi.runtime.streams.outgoing import sendable_failure
+from telo_abi.runtime.streams.reader import error_for
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.runtime.streams.writer import StreamWriter
-from telo_abi.values.stand_ins import Attached
+from telo_abi.values.placeholders import Attached
 
 __tracebackhide__ = True
 

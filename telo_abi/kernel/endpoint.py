@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from telo_abi.kernel.futures import settle
 from telo_abi.protocol.attachments import refuse_live_value
-from telo_abi.protocol.link import MAX_ID, VIOLATION, Chunk, Link, Severed
+from telo_abi.protocol.link import MAX_ID, VIOLATION, CarrierEnded, Chunk, Link
 from telo_abi.protocol.messages import EXTENDED, KERNEL, MESSAGES, Message
 from telo_abi.runtime.errors import Body, Error, Violation, failure, refusal_of
 from telo_abi.runtime.exchange.exchange import SURELY_FITS, fits, too_large
@@ -32,7 +32,7 @@ Serve = Callable[[Message, str, Body, Chunk | None], "Body | Future[Body] | None
 OnAnswer = Callable[[bytes | Error], object]
 
 
-class Crossing(NamedTuple):
+class MessageRecord(NamedTuple):
     """One message, as it crossed."""
 
     at: float
@@ -55,13 +55,13 @@ class Endpoint:
     link: Link
 
     def __init__(self, serve: Serve, first_id: int = 0) -> None:
-        self.cause: Severed | None = None
+        self.cause: CarrierEnded | None = None
         self.sessions: set[str] = set()
         # Whoever removes a request from here answers it, so each is answered once.
         self.pending: dict[int, tuple[str, str | None, OnAnswer]] = {}
         self.ids = itertools.count(first_id, 2)
-        self.tap: Callable[[Crossing], object] | None = None
-        self.on_severed: Callable[[Error], object] = lambda cause: None
+        self.tap: Callable[[MessageRecord], object] | None = None
+        self.on_terminated: Callable[[Error], object] = lambda cause: None
         # Given each error that the controller answers with, to add where it was raised.
         self.explain: Callable[[Error], Error] = lambda error: error
         # Whether Session.Extend has been answered.
@@ -70,7 +70,7 @@ class Endpoint:
         self.claim: Callable[[str, Body, bytes | None], Any] = lambda _, *it: refuse_live_value(*it)
         self._serve = serve
         self._serving: set[int] = set()
-        self._lock = threading.Lock()  # `cause` is set once, by whoever severs first
+        self._lock = threading.Lock()  # `cause` is set once, by whoever terminates first
 
     def cause_as_error(self) -> Error:
         """Why the carrier instance ended."""
@@ -79,7 +79,7 @@ class Endpoint:
 
     def _note(self, *message: Any, chunk: Chunk | None = None) -> None:
         if self.tap is not None:
-            self.tap(Crossing._make((time.perf_counter(), *message, len(chunk or b""))))
+            self.tap(MessageRecord._make((time.perf_counter(), *message, len(chunk or b""))))
 
     def _decode(self, shape: Shape, session: str | None, payload: bytes) -> Any:
         claim = functools.partial(self.claim, session or "") if self.extended else None
@@ -134,14 +134,14 @@ class Endpoint:
         """
         id = next(self.ids) if id is None else id
         self.pending[id] = (type, session, on_answer)
-        # Read after recording, so that either `sever` finds the request or we find the cause.
+        # Read after recording, so that either `terminate` finds the request or we find the cause.
         if self.cause is None:
             self._note(True, id, type, session, payload)
             try:
                 if (inline := self.link.request(id, type, session, payload, False)) is not None:
                     self.respond(id, type, session, inline)
-            except Severed as cause:
-                self.sever(cause)
+            except CarrierEnded as cause:
+                self.terminate(cause)
         if self.cause is not None and self.pending.pop(id, None) is not None:
             on_answer(self.cause_as_error())
         return id
@@ -155,15 +155,15 @@ class Endpoint:
             self._note(True, id, type, session, payload, chunk=chunk)
             try:
                 self.link.notify(id, type, session, payload, chunk)
-            except Severed as cause:
-                self.sever(cause)
+            except CarrierEnded as cause:
+                self.terminate(cause)
 
     def send_answer(self, id: int, type: str, session: str, payload: bytes) -> None:
         """Answer a request for which `receive` returned None."""
         self._serving.discard(id)
         if self.cause is None:
             self._note(True, id, type, session, payload)
-            with suppress(Severed):
+            with suppress(CarrierEnded):
                 self.link.respond(id, type, session, payload)
 
     def abandon(self, types: Container[str], error: Error) -> None:
@@ -172,29 +172,29 @@ class Endpoint:
             if type in types:
                 on_answer(error)
 
-    def sever(self, cause: Severed, /) -> None:
+    def terminate(self, cause: CarrierEnded, /) -> None:
         """Record the first cause, and fail every request with it."""
         with self._lock:
             if self.cause is not None:
                 return
-            self.cause = Severed(cause.code, cause.message)
+            self.cause = CarrierEnded(cause.code, cause.message)
         for id in self.pending.copy():
             if asked := self.pending.pop(id, None):
                 asked[2](self.cause_as_error())
-        self.on_severed(self.cause_as_error())
+        self.on_terminated(self.cause_as_error())
 
-    def refuse(self, account: str, /) -> Severed:
+    def refuse(self, explanation: str, /) -> CarrierEnded:
         """As `Link.refuse`, for a dispatcher in this process."""
-        self.sever(Severed(VIOLATION, account))
-        return self._severed()
+        self.terminate(CarrierEnded(VIOLATION, explanation))
+        return self._terminated()
 
-    def _severed(self) -> Severed:
+    def _terminated(self) -> CarrierEnded:
         assert self.cause is not None
-        return Severed(self.cause.code, self.cause.message)
+        return CarrierEnded(self.cause.code, self.cause.message)
 
-    def _refusal(self, account: str) -> Severed:
-        self.sever(self.cause or self.link.refuse(f"the kernel refused {account}"))
-        return self._severed()
+    def _refusal(self, explanation: str) -> CarrierEnded:
+        self.terminate(self.cause or self.link.refuse(f"the kernel refused {explanation}"))
+        return self._terminated()
 
     def _admit(self, id: int, type: str, session: str | None, is_request: bool) -> Message:
         message = (EXTENDED if self.extended else MESSAGES).get(type)

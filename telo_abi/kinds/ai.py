@@ -191,8 +191,8 @@ def tools(*functions: Callable[..., Any], **options: Any) -> type[Any]:
         def call_tool(self, name: str, args: dict[str, Any]) -> Any:
             if (found := by_name.get(name)) is None:
                 raise telo.Error("ERR_AGENT_UNKNOWN_TOOL", f"there is no tool named {name!r}")
-            supplies = {each: self._supplies[each] for each in found.supplied}
-            return found.function(**vars(found.convert(args)), **supplies)
+            injectables = {each: self._supplies[each] for each in found.supplied}
+            return found.function(**vars(found.convert(args)), **injectables)
 
     Tools.__init__.__annotations__["config"] = next(iter(configs), Any)
     Tools.__qualname__ = "Tools"

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from telo_abi.protocol.link import Violation
-from telo_abi.values.stand_ins import Attached
+from telo_abi.values.placeholders import Attached
 
 # A stream that has already ended travels in its message, up to this size.
 MAX_INLINE_BODY = 256 * 1024

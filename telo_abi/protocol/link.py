@@ -23,7 +23,7 @@ class Violation(Exception):
     """The peer sent what the protocol does not permit. The text says what."""
 
 
-class Severed(Exception):
+class CarrierEnded(Exception):
     """The carrier instance is terminal, for this recorded cause (§3.5)."""
 
     def __init__(self, code: str, message: str) -> None:
@@ -35,7 +35,7 @@ class Severed(Exception):
         return f"{self.code}: {self.message}"
 
 
-class Loan(Protocol):
+class LentThread(Protocol):
     """A reader's offer of its own thread, which another takes over from if the work lasts."""
 
     def begin(self) -> bool:
@@ -46,7 +46,7 @@ class Loan(Protocol):
 
 
 class Receiver(Protocol):
-    """Takes messages, from any thread and reentrantly. Each call raises `Severed` once terminal.
+    """Takes messages, from any thread and reentrantly. Once ended, it raises `CarrierEnded`.
 
     A message is validated, and applied or queued in order, before its call returns.
     """
@@ -77,7 +77,7 @@ class Link(Receiver, Protocol):
     It may decline a notification by raising `telo_abi.Error`, which the author then gets.
     """
 
-    def refuse(self, account: str, /) -> Severed:
+    def refuse(self, explanation: str, /) -> CarrierEnded:
         """End the carrier instance over a refused message, and return the first cause.
 
         Idempotent. It returns only once the peer has been told, by whichever thread was first.
@@ -92,16 +92,16 @@ class AnswerQueue(Protocol):
         """False, with nothing done, unless a thread is in `send_queued` and there is room."""
 
     def send_queued(self) -> None:
-        """Send what is queued, until nothing has been for a moment. May raise `Severed`."""
+        """Send what is queued, until nothing has been for a moment. May raise `CarrierEnded`."""
 
 
 class End(Receiver, Protocol):
     """The dispatcher or a kernel, as a carrier sees it."""
 
     def request(
-        self, id: int, type: str, session: str | None, payload: bytes, lent: bool | Loan, /
+        self, id: int, type: str, session: str | None, payload: bytes, lent: bool | LentThread, /
     ) -> bytes | None:
-        """It may take a `Loan` up, or act as if nothing were lent."""
+        """It may take a `LentThread` up, or act as if nothing were lent."""
 
-    def sever(self, cause: Severed, /) -> None:
+    def terminate(self, cause: CarrierEnded, /) -> None:
         """The carrier instance has become terminal. Idempotent, and never waits."""

@@ -32,7 +32,7 @@ class _Feed:
         self._lock = threading.Lock()
         self._rest: tuple[memoryview, bool] | None = None
         self._ended = False
-        # One that the kernel writes only on demand is to stay so.
+        # No first credit, if the kernel writes this channel only when it is read.
         first = 0 if channel.is_on_demand else FIRST_CREDIT
         self._credit = WriterCredit(first)
         encoding = "utf-8" if channel.text else "bytes"

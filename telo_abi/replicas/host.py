@@ -10,7 +10,7 @@ import sys
 from typing import Any, NoReturn
 
 from telo_abi.carriers import framed, transports
-from telo_abi.protocol.link import Loan
+from telo_abi.protocol.link import LentThread
 from telo_abi.replicas.messages import AWAIT_END, STATUS, Assignment, EntryFacts
 from telo_abi.replicas.processes import STACKS_AND_DIE
 from telo_abi.runtime.concurrency.scopes import Scope
@@ -38,7 +38,7 @@ class _ReplicaEnd:
 
     def __init__(self, assignment: Assignment, dispatcher: Dispatcher) -> None:
         self.notify, self.respond = dispatcher.notify, dispatcher.exchange.respond
-        self.sever = dispatcher.sever
+        self.terminate = dispatcher.terminate
         self._assignment = assignment
         self._dispatcher = dispatcher
         # A call that has answered is here until the streams that it returned have ended.
@@ -51,7 +51,7 @@ class _ReplicaEnd:
         call.on_end(functools.partial(self._unended.pop, call.id))
 
     def request(
-        self, id: int, type: str, session: str | None, payload: bytes, lent: bool | Loan, /
+        self, id: int, type: str, session: str | None, payload: bytes, lent: bool | LentThread, /
     ) -> bytes | None:
         if type == AWAIT_END:
             return self._await_end(id, session, json.loads(payload))

@@ -12,7 +12,7 @@ from telo_abi.replicas.messages import STATES
 
 
 class _Surveyed(Protocol):
-    def survey(self) -> list[dict[str, int]]: ...
+    def statistics(self) -> list[dict[str, int]]: ...
 
 
 _pools: weakref.WeakKeyDictionary[_Surveyed, dict[str, str]] = weakref.WeakKeyDictionary()
@@ -30,7 +30,7 @@ def forget(pool: _Surveyed) -> None:
 
 def _observe(columns: tuple[str, ...], _: object) -> Iterator[metrics.Observation]:
     for pool, resource in list(_pools.items()):
-        for number, row in enumerate(pool.survey()):
+        for number, row in enumerate(pool.statistics()):
             for column in columns:
                 state = {"telo.replica.state": column} if column in STATES else {}
                 yield metrics.Observation(

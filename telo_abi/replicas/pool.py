@@ -67,7 +67,7 @@ class Pool:
         self._changed = threading.Condition()
         self._states: dict[Replica, str] = {}
         self._is_supervising = self._is_stopping = self._is_polling = False
-        # Counts the times that it has been stopped, so that a late start knows itself for stale.
+        # Counts the times that it has been stopped, so that a start from before a stop is ignored.
         self._life = 0
         instance.root.token.subscribe(self._hang_up)
         if instance.observer is not None:
@@ -142,7 +142,7 @@ class Pool:
         """Make it the slot's, and only then let the one before it drain."""
         with self._changed:
             if self._states.get(replica) != STARTING:
-                raise Error(EXITED, replica.obituary or f"{replica.label} has been stopped")
+                raise Error(EXITED, replica.exit_reason or f"{replica.label} has been stopped")
             self._states[replica] = READY
             previous, slot.replica, slot.ready_since = slot.replica, replica, time.monotonic()
             slot.status, slot.failed_starts = None, 0
@@ -236,14 +236,14 @@ class Pool:
             is_alone = is_current and not self._is_supervising and not self._states
         # A failed start is reported by whoever was starting it.
         if not replica.was_stopped and (state != STARTING or replica.traceback):
-            self._log(logging.ERROR, replica.obituary, replica.traceback)
+            self._log(logging.ERROR, replica.exit_reason, replica.traceback)
         calls = self._router.remove(replica)
         if is_current:
             # One that dies by itself as soon as it is ready must not be restarted flat out.
             is_early = not calls and time.monotonic() < slot.ready_since + FIRST_BACKOFF_SECONDS
             self._fill(slot, None, FIRST_BACKOFF_SECONDS if is_early else 0)
         if is_alone:
-            self._router.fail(replica.obituary)
+            self._router.fail(replica.exit_reason)
 
     def _renew(self, replica: Replica) -> None:
         self._fill(self._slots[replica.number], replica)
@@ -343,11 +343,11 @@ class Pool:
             slot = self._slots[replica.number]
             if (status := slot.status) is None or status.done():
                 slot.status = status = replica.ask_status(is_needed=is_needed)
-                status.add_done_callback(functools.partial(self._check_wear, replica))
+                status.add_done_callback(functools.partial(self._check_renewal_limits, replica))
         if not self._is_stopping:
             self._instance.scheduler.later(STATUS_SECONDS, self._poll)
 
-    def _check_wear(self, replica: Replica, _: object) -> None:
+    def _check_renewal_limits(self, replica: Replica, _: object) -> None:
         calls, limit = self._router.counts_of(replica)[1], self._plan.settings.max_calls
         if calls and (self._is_too_large(replica) or (limit is not None and calls >= limit)):
             self._renew(replica)
@@ -357,7 +357,7 @@ class Pool:
         log = self._instance.log
         log.write(logging.LogRecord(log.name, level, __file__, 0, text, None, None))
 
-    def survey(self) -> list[dict[str, int]]:
+    def statistics(self) -> list[dict[str, int]]:
         """For each number: its processes in each state, restarts, resident bytes and calls."""
         with self._changed:
             states = self._states.copy()

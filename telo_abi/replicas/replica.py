@@ -20,7 +20,7 @@ from telo_abi.kernel.futures import outcome_of, settle
 from telo_abi.kernel.sessions import Session, shake_hands
 from telo_abi.kernel.waits import Waits
 from telo_abi.protocol.attachments import outline_of
-from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Chunk, Severed
+from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, CarrierEnded, Chunk
 from telo_abi.protocol.messages import EITHER, Message
 from telo_abi.replicas.channels import ReplicaChannels
 from telo_abi.replicas.handles import OPENINGS, RELEASES, Handles
@@ -63,7 +63,7 @@ class Replica(Endpoint):
         self.memory = 0
         self.entries: dict[str, EntryFacts] = {}
         # Why it ended, for its callers, and Python's traceback, for the log. Set before `on_end`.
-        self.obituary = self.traceback = ""
+        self.exit_reason = self.traceback = ""
         self.ended: threading.Event = threading.Event()
         self.channels: ReplicaChannels = ReplicaChannels(instance.shared.channels, self._tell_of)
         self.session: Session = Session(self, instance.shared.session, Waits())
@@ -79,7 +79,7 @@ class Replica(Endpoint):
         self._is_hung_up = self.has_session = False
         self._killed_because = ""
 
-    # Its life. Each of these blocks, and raises its obituary if it dies meanwhile.
+    # Its life. Each of these blocks, and raises its exit_reason if it dies meanwhile.
 
     def start(self, placement: Placement, assignment: Assignment) -> None:
         """Start its process. If that raises, it has ended."""
@@ -97,7 +97,7 @@ class Replica(Endpoint):
         except Exception as error:
             why = error.message if isinstance(error, Error) else summary(error)
             self._end(f"could not be started: {why}")
-            raise Error(EXITED, self.obituary) from None
+            raise Error(EXITED, self.exit_reason) from None
         try:
             start_thread("telo-replica", self._read)
         except RuntimeError:
@@ -160,13 +160,13 @@ class Replica(Endpoint):
             if self.cause is None:
                 raise
             self.ended.wait()
-            raise Error(EXITED, self.obituary) from None
+            raise Error(EXITED, self.exit_reason) from None
 
     def hang_up(self) -> None:
         """It then cancels its work, runs whatever inverses are left, and exits. Never waits."""
         self._is_hung_up = self._is_hung_up or self.cause is None
         if self._connection is not None:
-            self._connection.sever(Severed(EXITED, f"{self.label} has been stopped"))
+            self._connection.terminate(CarrierEnded(EXITED, f"{self.label} has been stopped"))
 
     @property
     def was_stopped(self) -> bool:
@@ -182,7 +182,7 @@ class Replica(Endpoint):
     def _read(self) -> None:
         assert self._connection is not None
         try:
-            self._connection.read_until_severed(self)
+            self._connection.read_until_terminated(self)
         finally:
             self._all_read.set()
         if not self._is_hung_up and not self.ended.wait(_EXIT_SECONDS / 5):
@@ -203,10 +203,10 @@ class Replica(Endpoint):
         self._end(cause)
 
     def _end(self, cause: str) -> None:
-        self.obituary = f"{self.label} {cause}"
+        self.exit_reason = f"{self.label} {cause}"
         try:
-            self.sever(Severed(EXITED, self.obituary))
-            self.channels.end_all(self.obituary)
+            self.terminate(CarrierEnded(EXITED, self.exit_reason))
+            self.channels.end_all(self.exit_reason)
             self._release_handles()
             self._on_end(self)
         finally:
@@ -273,7 +273,7 @@ class Replica(Endpoint):
             return None
         sender, exchange = self._instance.client.sender, self._instance.carrier.exchange
         try:
-            if not sender.gate.enter():
+            if not sender.guard.enter():
                 raise sender.gone()
             if message.reply is None:
                 exchange.send_notification(type, session, payload, chunk)
@@ -285,7 +285,7 @@ class Replica(Endpoint):
             if type == "Channel.Open":
                 self._decline_channel(message.request.decode(payload)["channelId"], error)
         finally:
-            sender.gate.leave()
+            sender.guard.leave()
         return None
 
     def _decline_channel(self, id: str, error: Error) -> None:
@@ -310,8 +310,8 @@ class Replica(Endpoint):
         def pass_on(reply: Body) -> None:
             if type in OPENINGS and "ok" in reply:
                 self._handles.note_opened(type, asked, reply["ok"])
-                # Read after noting it, so that either `_end` finds it or we find the obituary.
-                if self.obituary:
+                # Read after noting it, so that either `_end` finds it or we find the exit_reason.
+                if self.exit_reason:
                     self._instance.scheduler.soon(self._release_handles)
             live_values, pending.on_reply = pending.live_values, None
             if isinstance(live_values, Incoming):

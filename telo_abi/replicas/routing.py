@@ -25,7 +25,7 @@ OVERRUN_SECONDS = 2.0
 _THREADS = 32
 
 
-class _Place:
+class _ConcurrencySlot:
     """One call's share of a replica's `concurrency`, or one batch's."""
 
     def __init__(self, group: str | None, room: int, fills_until: float) -> None:
@@ -35,7 +35,7 @@ class _Place:
         self.fills_until = fills_until
 
 
-class _Ticket:
+class _RoutedCall:
     """One call, from its arrival until its replica has finished with it."""
 
     def __init__(self, call: Call, entry: str | None, payload: bytes) -> None:
@@ -43,7 +43,7 @@ class _Ticket:
         self.entry = entry
         self.payload = payload
         self.load: _Load | None = None
-        self.place: _Place | None = None
+        self.place: _ConcurrencySlot | None = None
         # Its id at the replica, and how many answers about it are still to come from there.
         self.id = -1
         self.awaited = 1
@@ -55,11 +55,11 @@ class _Load:
 
     def __init__(self, replica: Replica) -> None:
         self.replica = replica
-        self.tickets: set[_Ticket] = set()
+        self.tickets: set[_RoutedCall] = set()
         # The places that are in use, in each group.
         self.places: Counter[str | None] = Counter()
         # For each batched entry, the place of the batch that was begun last.
-        self.filling: dict[str | None, _Place] = {}
+        self.filling: dict[str | None, _ConcurrencySlot] = {}
         self.calls = 0
         self.last_turn = 0
         self.is_stuck = False
@@ -89,7 +89,7 @@ class Router(Limiter):
         # of either ends it. The first in `_queue` fits no replica in `_serving`. It guards every
         # ticket, place and load, and nothing is sent or called back under it.
         self._routing = threading.Lock()
-        self._queue: OrderedDict[_Ticket, None] = OrderedDict()
+        self._queue: OrderedDict[_RoutedCall, None] = OrderedDict()
         self._loads: dict[Replica, _Load] = {}
         self._serving: list[_Load] = []
         self._entries: dict[str | None, EntryFacts] = {}
@@ -101,7 +101,7 @@ class Router(Limiter):
 
     def submit(self, call: Call, entry: str | None, payload: bytes) -> None:
         """Raises if it may not wait. With no `entry` it takes no place, and has no timeout."""
-        ticket = _Ticket(call, entry, payload)
+        ticket = _RoutedCall(call, entry, payload)
         if entry is not None:
             self.start_clock(call)
         with self._routing:
@@ -126,21 +126,21 @@ class Router(Limiter):
         else:
             self._send([ticket])
 
-    def _withdraw_ticket(self, ticket: _Ticket) -> bool:
+    def _withdraw_ticket(self, ticket: _RoutedCall) -> bool:
         with self._routing:
             was_waiting = ticket in self._queue
             self._queue.pop(ticket, None)
             return was_waiting
 
-    def _is_batched(self, ticket: _Ticket) -> bool:
+    def _is_batched(self, ticket: _RoutedCall) -> bool:
         facts = self._entries.get(ticket.entry)
         return facts is not None and facts.max_size > 0
 
-    def _group_of(self, ticket: _Ticket) -> str | None:
+    def _group_of(self, ticket: _RoutedCall) -> str | None:
         """With no `concurrency`, each batched entry has places of its own."""
         return ticket.entry if self.concurrency is None and self._is_batched(ticket) else None
 
-    def _places_for(self, ticket: _Ticket) -> int | None:
+    def _places_for(self, ticket: _RoutedCall) -> int | None:
         """How many places a replica may have in use and still start it. None: it takes none."""
         facts = self._entries.get(ticket.entry)
         if facts is None or self.concurrency is not None:
@@ -151,12 +151,12 @@ class Router(Limiter):
         is_upload = ticket.call.incoming is not None and bool(ticket.call.incoming.channels)
         return None if (facts.is_async or is_upload) and self.queue is None else _THREADS
 
-    def _filling(self, ticket: _Ticket, load: _Load) -> _Place | None:
+    def _filling(self, ticket: _RoutedCall, load: _Load) -> _ConcurrencySlot | None:
         place = load.filling.get(ticket.entry)
         is_open = place and place.calls and place.room and time.monotonic() < place.fills_until
         return place if is_open else None
 
-    def _choose(self, ticket: _Ticket) -> _Load | None:
+    def _choose(self, ticket: _RoutedCall) -> _Load | None:
         """A batch that is filling, or else the least busy replica that has a place."""
         places, group, best = self._places_for(ticket), self._group_of(ticket), None
         for load in self._serving:
@@ -175,7 +175,7 @@ class Router(Limiter):
         """The calls that hold its places. Asked under the lock, when there is none to spare."""
         return [each.call for load in self._serving for each in load.tickets if each.place]
 
-    def _choose_for_descendant(self, ticket: _Ticket) -> _Load | None:
+    def _choose_for_descendant(self, ticket: _RoutedCall) -> _Load | None:
         """Law 6. With no `concurrency`, the limit is ours alone and gives way."""
         try:
             self.refuse_descendant(ticket.call)
@@ -185,7 +185,7 @@ class Router(Limiter):
             return min(self._serving, key=lambda load: len(load.tickets))
         return None
 
-    def _assign(self, ticket: _Ticket, load: _Load) -> None:
+    def _assign(self, ticket: _RoutedCall, load: _Load) -> None:
         ticket.load = load
         load.tickets.add(ticket)
         load.last_turn = next(self._turns)
@@ -195,7 +195,7 @@ class Router(Limiter):
         place = self._filling(ticket, load) if load.filling else None
         if place is None:
             facts = self._entries[ticket.entry]
-            place = _Place(
+            place = _ConcurrencySlot(
                 self._group_of(ticket), facts.max_size, time.monotonic() + facts.max_wait
             )
             load.places[place.group] += 1
@@ -207,7 +207,7 @@ class Router(Limiter):
         place.calls += 1
         place.room -= 1
 
-    def _assign_waiting(self) -> list[_Ticket]:
+    def _assign_waiting(self) -> list[_RoutedCall]:
         assigned = []
         while self._queue and (load := self._choose(ticket := next(iter(self._queue)))):
             self._assign(ticket, load)
@@ -215,14 +215,14 @@ class Router(Limiter):
             assigned.append(ticket)
         return assigned
 
-    def _send(self, tickets: list[_Ticket]) -> None:
+    def _send(self, tickets: list[_RoutedCall]) -> None:
         for ticket in tickets:  # It grows, as calls that were cancelled give their places up.
             call, load = ticket.call, ticket.load
             assert load is not None
             replica = load.replica
             call.mark_started()
             if call.is_cancelled():
-                tickets += self._finish(ticket, Cancelled(call.token.account))
+                tickets += self._finish(ticket, Cancelled(call.token.explanation))
                 continue
             if call.incoming is not None:
                 replica.channels.feed(call.incoming.channels)
@@ -235,7 +235,7 @@ class Router(Limiter):
             if self._max_calls is not None and load.calls >= self._max_calls:
                 self._on_worn(replica)
 
-    def _take_answer(self, ticket: _Ticket, answer: bytes | Error) -> None:
+    def _take_answer(self, ticket: _RoutedCall, answer: bytes | Error) -> None:
         if isinstance(answer, Error):
             return  # Its replica's end deals with it, once the cause is known.
         assert ticket.load is not None
@@ -253,7 +253,7 @@ class Router(Limiter):
         self._count_down(ticket)
         call.report(outcome)
 
-    def _await_end(self, ticket: _Ticket, body: Body) -> None:
+    def _await_end(self, ticket: _RoutedCall, body: Body) -> None:
         assert ticket.load is not None
         with self._routing:
             if ticket not in ticket.load.tickets:
@@ -266,14 +266,14 @@ class Router(Limiter):
 
         ticket.load.replica.ask_privately(AWAIT_END, {**body, "call": ticket.id}, take)
 
-    def _pass_cancellation_on(self, ticket: _Ticket, _: str | None) -> None:
+    def _pass_cancellation_on(self, ticket: _RoutedCall, _: str | None) -> None:
         """The kernel's own signal reaches every replica. This is for a stop or a timeout."""
         call = ticket.call
         if call.cancelled_because is not None:
             timeout = {} if call.verdict is None else {"timeout": call.verdict.message}
             self._await_end(ticket, {"reason": call.cancelled_because, **timeout})
 
-    def _count_down(self, ticket: _Ticket) -> None:
+    def _count_down(self, ticket: _RoutedCall) -> None:
         streams_keep_place = self.concurrency is not None and not self._is_batched(ticket)
         keeps_place = streams_keep_place or ticket.has_left_batch
         with self._routing:
@@ -284,13 +284,13 @@ class Router(Limiter):
             following = [] if is_over else self._assign_waiting()
         self._send(self._finish(ticket, None) if is_over else following)
 
-    def _vacate(self, ticket: _Ticket) -> None:
+    def _vacate(self, ticket: _RoutedCall) -> None:
         place, ticket.place = ticket.place, None
         if place is not None and ticket.load is not None:
             place.calls -= 1
             ticket.load.places[place.group] -= not place.calls
 
-    def _finish(self, ticket: _Ticket, error: BaseException | None) -> list[_Ticket]:
+    def _finish(self, ticket: _RoutedCall, error: BaseException | None) -> list[_RoutedCall]:
         """End a call that has had a replica. Returns those that are to be sent in its place."""
         load, call = ticket.load, ticket.call
         assert load is not None
@@ -344,7 +344,7 @@ class Router(Limiter):
     def add(self, replica: Replica) -> None:
         """It is ready for calls, unless it has ended already."""
         with self._routing:
-            if replica.obituary or replica in self._loads:
+            if replica.exit_reason or replica in self._loads:
                 return
             self._loads[replica] = load = _Load(replica)
             self._serving.append(load)
@@ -370,7 +370,7 @@ class Router(Limiter):
             self._serving = [each for each in self._serving if each is not load]
             tickets, load.on_idle, load.is_stuck = list(load.tickets), None, False
         for ticket in tickets:
-            self._send(self._finish(ticket, Error(EXITED, replica.obituary)))
+            self._send(self._finish(ticket, Error(EXITED, replica.exit_reason)))
         return load.calls
 
     def fail(self, cause: str) -> None:

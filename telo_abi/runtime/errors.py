@@ -7,7 +7,7 @@ from typing import Any
 
 from telo_abi import codes
 from telo_abi.interpreter import stderr
-from telo_abi.protocol.link import Severed
+from telo_abi.protocol.link import CarrierEnded
 from telo_abi.protocol.link import Violation as Violation
 from telo_abi.values.errors import FrameError
 
@@ -142,7 +142,7 @@ def _coded(error: BaseException) -> tuple[str, str, Any] | None:
         return SUSPENDED, getattr(error, "message", "suspended"), getattr(error, "data", None)
     if is_cancellation(error):
         return CANCELLED, text_of(error) or "the call was cancelled", None
-    if isinstance(error, Severed):
+    if isinstance(error, CarrierEnded):
         return error.code, error.message, None
     if isinstance(error, FrameError):
         return error.code, str(error), {"path": error.path}

@@ -12,17 +12,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from telo_abi.authoring.serving import serve
 from telo_abi.carriers.artifacts import NATIVE, RELAY, artifact_in, editable_settings, write_loader
 from telo_abi.carriers.connection import KERNEL_END, Connection
+from telo_abi.carriers.dispatchers import serve
 from telo_abi.kernel.endpoint import Endpoint
 from telo_abi.protocol.link import (
     EXITED,
     INCOMPATIBLE,
     VIOLATION,
+    CarrierEnded,
     End,
     Link,
-    Severed,
 )
 from telo_abi.runtime.errors import FAILURE_OBSERVERS
 from telo_abi.runtime.loading.sources import load_source
@@ -31,7 +31,7 @@ from telo_abi.testing.telo3 import SlotCalls
 from telo_abi.testing.tracebacks import Tracebacks
 
 CARRIERS = ("direct", "framed", "abi", "telo3")
-CLOSED = Severed(EXITED, "the kernel closed the carrier instance")
+CLOSED = CarrierEnded(EXITED, "the kernel closed the carrier instance")
 
 _EXIT_SECONDS = 15
 
@@ -73,7 +73,7 @@ class Direct:
 
     def close(self) -> list[str]:
         """End it, and name what did not stop in time."""
-        self._end.sever(CLOSED)
+        self._end.terminate(CLOSED)
         with suppress(ValueError):
             FAILURE_OBSERVERS.remove(self.tracebacks.record)
         return [
@@ -89,11 +89,11 @@ class _RelayConnection(Connection):
     def events(self) -> list[dict[str, str]]:
         return [json.loads(line) for line in self.reports.read_bytes().split(b"\n")[:-1]]
 
-    def describe_end(self) -> Severed:
+    def describe_end(self) -> CarrierEnded:
         codes = {"refuse": VIOLATION, "open": INCOMPATIBLE}
         for event in self.events():
             if event["event"] in codes:
-                return Severed(codes[event["event"]], event["text"])
+                return CarrierEnded(codes[event["event"]], event["text"])
         return super().describe_end()
 
 
@@ -154,7 +154,7 @@ class Process:
                 env={**os.environ, "PYTHONUNBUFFERED": "1"},
             )
         self._reader = threading.Thread(
-            target=self.link.read_until_severed, args=[end], name="kernel-reader", daemon=True
+            target=self.link.read_until_terminated, args=[end], name="kernel-reader", daemon=True
         )
         self._reader.start()
 
@@ -164,7 +164,7 @@ class Process:
 
     def close(self) -> list[str]:
         """Hang up, wait for the process to exit, and say what went wrong with that."""
-        ours = self.link.sever(CLOSED).message == CLOSED.message
+        ours = self.link.terminate(CLOSED).message == CLOSED.message
         try:
             status = self.process.wait(_EXIT_SECONDS)
         except subprocess.TimeoutExpired:

@@ -20,7 +20,7 @@ from telo_abi.testing.controls import Controls
 from telo_abi.testing.sinks import Sinks
 from telo_abi.testing.targets import Target
 from telo_abi.values._codec import decode, encode
-from telo_abi.values.stand_ins import Attached
+from telo_abi.values.placeholders import Attached
 
 
 def context_in(body: Body, member: str = "context") -> Body:
@@ -77,7 +77,7 @@ class State:
         self._numbers: defaultdict[str, itertools.count[int]] = defaultdict(
             lambda: itertools.count(1)
         )
-        self.endpoint.on_severed = self.channels.end_all
+        self.endpoint.on_terminated = self.channels.end_all
 
     def number(self, of: str) -> int:
         """The next of that series, from 1."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from telo_abi.carriers.telo3.plain import from_json, to_json
-from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Chunk, End, Severed
+from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, CarrierEnded, Chunk, End
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.runtime.errors import Body, Error, failure
 from telo_abi.testing.projects import spelling
@@ -45,10 +45,10 @@ class SlotCalls:
     def __init__(self, sock: socket.socket, on_bind: Callable[[str, str], object]) -> None:
         self._socket = sock
         self._on_bind = on_bind
-        self._cause: Severed | None = None
+        self._cause: CarrierEnded | None = None
         self._calls: dict[int, _Call] = {}
         self._handles: dict[str, int] = {}
-        self._severing = threading.Lock()  # `_cause` is set once, by whoever severs first
+        self._shutdown = threading.Lock()  # `_cause` is set once, by whoever terminates first
         self._writing = threading.Lock()  # keeps the bytes of one request together
 
     def _send(self, id: int, slot: int, handle: int = 0, text: bytes = b"") -> None:
@@ -58,8 +58,8 @@ class SlotCalls:
         except OSError:
             raise self._host_left() from None
 
-    def _host_left(self) -> Severed:
-        return self.sever(Severed(EXITED, "the controller's host closed the connection"))
+    def _host_left(self) -> CarrierEnded:
+        return self.terminate(CarrierEnded(EXITED, "the controller's host closed the connection"))
 
     def _slot_for(self, type: str, body: Body) -> tuple[int, int, bytes] | Body:
         """The slot, handle and text of a request, or its answer if it needs no slot."""
@@ -120,17 +120,17 @@ class SlotCalls:
         """Never rightly called, since a telo-3 library asks nothing."""
         raise self.refuse(f"generation 3 made no {type} request")
 
-    def refuse(self, account: str, /) -> Severed:
+    def refuse(self, explanation: str, /) -> CarrierEnded:
         """End the carrier instance over a refused answer."""
-        return self.sever(Severed(VIOLATION, account))
+        return self.terminate(CarrierEnded(VIOLATION, explanation))
 
-    def sever(self, cause: Severed) -> Severed:
+    def terminate(self, cause: CarrierEnded) -> CarrierEnded:
         """Hang up, on which the host exits. Returns the first cause."""
-        with self._severing:
+        with self._shutdown:
             self._cause = first = self._cause or cause
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
-        return Severed(first.code, first.message)
+        return CarrierEnded(first.code, first.message)
 
     def _reply(self, call: _Call, failed: bool, handle: int, text: bytes) -> Body:
         value = from_json(text) if text else None
@@ -146,7 +146,7 @@ class SlotCalls:
         member = {"Controller.Invoke": "result", "Controller.Snapshot": "state"}.get(call.type)
         return {"ok": {} if member is None else {member: value}}
 
-    def read_until_severed(self, end: End) -> None:
+    def read_until_terminated(self, end: End) -> None:
         """Give `end` each answer, and at last the cause."""
         try:
             with self._socket.makefile("rb") as answers:
@@ -159,9 +159,9 @@ class SlotCalls:
                     shape = MESSAGES[call.type].reply
                     assert shape is not None
                     end.respond(id, call.type, call.session, shape.encode(reply))
-        except (OSError, Severed):
+        except (OSError, CarrierEnded):
             pass
         except (Error, ValueError) as error:
             self.refuse(f"the kernel refused a slot's answer: {error}")
         finally:
-            end.sever(self._host_left())
+            end.terminate(self._host_left())

@@ -13,9 +13,9 @@ from typing import Any
 from telo_abi.values import forms
 from telo_abi.values.forms import Dump, Form, Library, holds_fields
 from telo_abi.values.leaves import keep
-from telo_abi.values.likeness import by_member
+from telo_abi.values.placeholders import COLLECTIONS, Replaced
 from telo_abi.values.records import is_named_tuple, is_typed_dict, library_of, shows_less
-from telo_abi.values.stand_ins import COLLECTIONS, Replaced
+from telo_abi.values.result_scoring import by_member
 
 
 class Conformer(forms.Compiler[Dump]):

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from telo_abi.values.refusals import Load, Place, fail
+from telo_abi.values.hint_errors import Load, Place, fail
 
 
 class Constraint(NamedTuple):

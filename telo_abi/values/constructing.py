@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 from telo_abi.values import forms
 from telo_abi.values._codec import plain_loader
 from telo_abi.values.forms import Form
+from telo_abi.values.hint_errors import Load, Place, fail, mismatch, unquoted
 from telo_abi.values.leaves import keep
 from telo_abi.values.records import is_named_tuple, is_typed_dict, library_of
-from telo_abi.values.refusals import Load, Place, fail, mismatch, unquoted
 
 
 def _refuse(error: Exception, value: Any, place: Place) -> NoReturn:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from telo_abi.values.hint_errors import Place, mismatch
 from telo_abi.values.leaves import to_int
-from telo_abi.values.refusals import Place, mismatch
 
 _Convert = Callable[[Any, Place], Any]
 _DEEPEST = 64

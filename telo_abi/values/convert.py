@@ -10,9 +10,9 @@ from typing import Any
 
 from telo_abi.values import forms
 from telo_abi.values.dumpers import dumper
+from telo_abi.values.hint_parser import read
 from telo_abi.values.leaves import keep
 from telo_abi.values.loaders import loader
-from telo_abi.values.reading import read
 from telo_abi.values.records import camel
 
 __all__ = ["Convert", "camel", "converter", "converter_of", "result_converter"]

@@ -13,12 +13,12 @@ from telo_abi.values import forms
 from telo_abi.values.dumpers import dumper
 from telo_abi.values.errors import FrameError
 from telo_abi.values.forms import Form
+from telo_abi.values.hint_errors import NAMES, Place, fail, mismatch, pointer_to
 from telo_abi.values.leaves import is_option, keep
 from telo_abi.values.lowering import lower
+from telo_abi.values.placeholders import in_order
 from telo_abi.values.plain_json import LARGEST_EXACT, JsonHint, as_received, with_doubles
 from telo_abi.values.records import is_typed_dict
-from telo_abi.values.refusals import NAMES, Place, fail, mismatch, pointer_to
-from telo_abi.values.stand_ins import in_order
 
 Dump = Callable[[Any, Place], Any]
 # Gives the dumper for a form that only the runtime knows, such as a stream's.

@@ -15,12 +15,12 @@ from telo_abi.values import forms
 from telo_abi.values.constructing import define
 from telo_abi.values.errors import FrameError
 from telo_abi.values.forms import Dump, Form, has_fields, holds_fields
+from telo_abi.values.hint_errors import NAMES
 from telo_abi.values.leaves import keep
 from telo_abi.values.maps import Map
+from telo_abi.values.placeholders import COLLECTIONS, Refused, Renamed, Sealed, in_order
 from telo_abi.values.records import camel, fields_of, is_array_like, is_typed_dict, library_of
-from telo_abi.values.refusals import NAMES
 from telo_abi.values.registry import registration_for
-from telo_abi.values.stand_ins import COLLECTIONS, Refused, Renamed, Sealed, in_order
 
 # These hide no fields.
 _SCALARS = NAMES.keys() - {list, dict, Map}
@@ -117,7 +117,7 @@ class _Compiler(forms.Compiler[Dump]):
                 item = dumper(form.item)
                 return lambda value: form.kind._dump_items(item, form.item_hint, value)
             case forms.Union():
-                from telo_abi.values.likeness import by_member
+                from telo_abi.values.result_scoring import by_member
 
                 return by_member(form, self.compile)
             case forms.Items():

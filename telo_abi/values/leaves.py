@@ -7,7 +7,7 @@ from typing import Any
 
 from telo_abi.values import forms
 from telo_abi.values.errors import FrameError
-from telo_abi.values.refusals import NAMES, Load, Place, fail, mismatch, pointer_to, unquoted
+from telo_abi.values.hint_errors import NAMES, Load, Place, fail, mismatch, pointer_to, unquoted
 from telo_abi.values.scalars import UInt
 from telo_abi.values.time_text import to_duration, to_timestamp
 from telo_abi.values.times import Duration, Timestamp

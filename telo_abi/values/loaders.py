@@ -7,9 +7,9 @@ from telo_abi.values import forms, leaves
 from telo_abi.values._codec import whole_numbers
 from telo_abi.values.constructing import record_loader, unchanged_type
 from telo_abi.values.forms import Form
+from telo_abi.values.hint_errors import Load, Place, fail, mismatch
 from telo_abi.values.leaves import keep, through
 from telo_abi.values.maps import Map
-from telo_abi.values.refusals import Load, Place, fail, mismatch
 from telo_abi.values.scalars import Secret, UInt
 
 # From this length it is quicker to check a list's types all at once.

@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 from telo_abi.values import forms, registry
 from telo_abi.values.dumpers import instance_dumper
 from telo_abi.values.errors import Unencodable
+from telo_abi.values.hint_parser import read
 from telo_abi.values.leaves import keep
 from telo_abi.values.maps import Map
-from telo_abi.values.reading import read
+from telo_abi.values.placeholders import Numbers, Refused, Sealed
 from telo_abi.values.records import fields_of, is_typed_dict, library_of
 from telo_abi.values.scalars import Secret, UInt
-from telo_abi.values.stand_ins import Numbers, Refused, Sealed
 
 Lower = Callable[[Any], Any]
 

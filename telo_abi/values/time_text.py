@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Any
 
-from telo_abi.values.refusals import fail, mismatch
+from telo_abi.values.hint_errors import fail, mismatch
 from telo_abi.values.times import Duration, Timestamp
 
 _INSTANT = (

@@ -30,9 +30,9 @@ class _Nanoseconds(Hintable):
 
     def __init__(self, seconds: int = 0, nanos: int = 0) -> None:
         self._total = operator.index(seconds) * _SECOND + operator.index(nanos)
-        least, most, account = self._RANGE
+        least, most, explanation = self._RANGE
         if not least <= self._total <= most:
-            raise ValueError(account)
+            raise ValueError(explanation)
 
     @property
     def total_nanos(self) -> int:

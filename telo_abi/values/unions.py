@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 
 from telo_abi.values import forms
 from telo_abi.values.errors import FrameError
-from telo_abi.values.fit import WRONG_TAG, Judge, may_take, tags_of
 from telo_abi.values.forms import Form, bare
+from telo_abi.values.hint_errors import NAMES, Load, Place, fail, pointer_to
+from telo_abi.values.input_scoring import WRONG_TAG, Scorer, may_take, tags_of
 from telo_abi.values.leaves import is_option
-from telo_abi.values.refusals import NAMES, Load, Place, fail, pointer_to
 
 
-class _Attempts(Judge):
+class _Attempts(Scorer):
     """What the unions inside one value have come to, so that none is settled twice."""
 
     def __init__(self) -> None:
@@ -72,7 +72,7 @@ def _choosing(members: dict[Form, Load]) -> Load:
                 fail(f"the field {tagged[0][0]!r} is missing", place)
         attempts = _ATTEMPTS.get()
         if type(value) is not dict and type(value) is not list:
-            return _first_to_take(members, value, place, Judge())
+            return _first_to_take(members, value, place, Scorer())
         if attempts is None:
             outer = _ATTEMPTS.set(attempts := _Attempts())
             try:
@@ -108,8 +108,8 @@ def _by_tag(members: dict[Form, Load]) -> tuple[str, dict[Any, Load]] | None:
     return None
 
 
-def _first_to_take(members: dict[Form, Load], value: Any, place: Place, judge: Judge) -> Any:
-    costs = {member: judge.cost(member, value) for member in members}
+def _first_to_take(members: dict[Form, Load], value: Any, place: Place, scorer: Scorer) -> Any:
+    costs = {member: scorer.cost(member, value) for member in members}
     ranked = sorted(members, key=costs.__getitem__)
     refusals = []
     for member in ranked:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from telo_abi.values import forms
 from telo_abi.values.errors import INPUT_INVALID, FrameError
-from telo_abi.values.fit import Judge, inside, may_take
+from telo_abi.values.hint_errors import Place, pointer_to
+from telo_abi.values.input_scoring import Scorer, inside, may_take
 from telo_abi.values.maps import Map
 from telo_abi.values.records import library_of
-from telo_abi.values.refusals import Place, pointer_to
 
 
 class _Unknown(NamedTuple):
@@ -22,7 +22,7 @@ class _Unknown(NamedTuple):
 def refuse_unknown_keys(readers: Iterable[forms.Form], value: Any) -> None:
     """Raises FrameError for the first key that none of these forms takes."""
     found = [
-        {pointer_to((each.place, each.key)): each for each in _unknown(form, value, None, Judge())}
+        {pointer_to((each.place, each.key)): each for each in _unknown(form, value, None, Scorer())}
         for form in readers
     ]
     for pointer in dict.fromkeys(pointer for each in found for pointer in each):
@@ -44,22 +44,22 @@ def _reason(found: list[_Unknown]) -> str:
     return f"there is no field {key!r}" + "".join(f"; the nearest is {it!r}" for it in nearest)
 
 
-def _unknown(form: forms.Form, value: Any, place: Place, judge: Judge) -> Iterator[_Unknown]:
+def _unknown(form: forms.Form, value: Any, place: Place, scorer: Scorer) -> Iterator[_Unknown]:
     if type(value) not in (dict, list, Map) or not may_take(form, type(value)):
         return
     if isinstance(form, forms.Model) and form.library == "pydantic":
-        yield from _confirmed(list(_unknown(form.inner, value, place, judge)), form, value)
+        yield from _confirmed(list(_unknown(form.inner, value, place, scorer)), form, value)
     elif isinstance(form, forms.Wrapper):
-        yield from _unknown(form.inner, value, place, judge)
+        yield from _unknown(form.inner, value, place, scorer)
     elif isinstance(form, forms.Union):
-        best = min(form.members, key=lambda member: judge.cost(member, value))
-        yield from _unknown(best, value, place, judge)
+        best = min(form.members, key=lambda member: scorer.cost(member, value))
+        yield from _unknown(best, value, place, scorer)
     # An expression in a record's place has an error of its own.
     elif type(value) is list or "$teloCompiled" not in value:
         if isinstance(form, forms.Record):
             yield from _own(form, value, place)
         for step, part, each in inside(form, value):
-            yield from () if part is None else _unknown(part, each, (place, step), judge)
+            yield from () if part is None else _unknown(part, each, (place, step), scorer)
 
 
 def _own(record: forms.Record, value: Any, place: Place) -> Iterator[_Unknown]:

@@ -9,7 +9,7 @@ import pytest
 
 from telo_abi.interpreter.settings import PYTHON
 from telo_abi.tools.bundle.editable import write_editable
-from telo_abi.tools.bundle.standalone import write_sealed
+from telo_abi.tools.bundle.standalone import write_standalone
 from tests.interpreter.building import HERE, call, ok, refusal_in, result_of
 from tests.running import run
 
@@ -38,7 +38,9 @@ assert not gc.isenabled() and gc.get_freeze_count() <= frozen
 
 @pytest.fixture(scope="module")
 def sealed(tmp_path_factory):
-    return write_sealed(HERE / "controllers.py", tmp_path_factory.mktemp("a") / "b", "telo-6", None)
+    return write_standalone(
+        HERE / "controllers.py", tmp_path_factory.mktemp("a") / "b", "telo-6", None
+    )
 
 
 @pytest.fixture(scope="module")

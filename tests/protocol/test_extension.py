@@ -10,7 +10,7 @@ import pytest
 
 from telo_abi.kernel.sessions import Session, shake_hands
 from telo_abi.protocol.framing import FrameReader, FramingError, head_of
-from telo_abi.protocol.link import EXITED, VIOLATION, Severed
+from telo_abi.protocol.link import EXITED, VIOLATION, CarrierEnded
 from telo_abi.tools.conformance.peer import Peer
 from tests.compiling import ROOT
 
@@ -73,7 +73,7 @@ def play(peer, vector):
 
 
 def assert_refused(peer):
-    with pytest.raises(Severed) as ended:
+    with pytest.raises(CarrierEnded) as ended:
         peer.take(lambda frame: False)
     assert ended.value.code in (VIOLATION, EXITED)
 

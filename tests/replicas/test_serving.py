@@ -233,7 +233,7 @@ def test_a_stream_keeps_its_place_when_the_answer_overtakes_the_sender(scene, mo
 
     monkeypatch.setattr(replica.link, "request", dawdle)
     dripping = pool.invoke(["drip", "go on"])
-    assert replicas.survey()[0]["calls"] == 1
+    assert replicas.statistics()[0]["calls"] == 1
     scene.touch("go on")
     assert dripping["body"].read() == b"firstsecond"
 

@@ -15,7 +15,7 @@ from telo_abi.protocol.shapes import Items, Value, record
 from telo_abi.values._codec import Shape, decode, encode
 from telo_abi.values.errors import FrameError
 from telo_abi.values.lowering import lower
-from telo_abi.values.stand_ins import Attached
+from telo_abi.values.placeholders import Attached
 from tests.values.crossing import load, refusal
 
 FLOATS = [math.nan, -math.nan, math.inf, -math.inf, -0.0, 0.0, 5e-324, 0.1, 2.0**53, 1e308]

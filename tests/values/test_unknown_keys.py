@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 import telo_abi as telo
 from telo_abi.values.errors import FrameError
-from telo_abi.values.reading import read
+from telo_abi.values.hint_parser import read
 from telo_abi.values.unknown_keys import refuse_unknown_keys
 
 

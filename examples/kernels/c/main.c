@@ -25,9 +25,9 @@ static char *serve(Kernel *self, void *user, const TeloMessage *message, bool is
     if (!is_request) return NULL;
     int effect = span_is(type, "Effect.Register") ? effects++ : MAX_EFFECTS;
     if (effect >= MAX_EFFECTS) {
-        char *account = text_of("this example kernel does not serve %.*s", SPAN(type));
-        char *payload = json_failure("ERR_CONTROLLER_HOST_INCOMPATIBLE", span_of(account));
-        free(account);
+        char *explanation = text_of("this example kernel does not serve %.*s", SPAN(type));
+        char *payload = json_failure("ERR_CONTROLLER_HOST_INCOMPATIBLE", span_of(explanation));
+        free(explanation);
         return payload;
     }
     inverses[effect] = text_of("%.*s", SPAN(json_member(body, "inverse")));

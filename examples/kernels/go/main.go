@@ -74,8 +74,8 @@ func onRespond(ctx unsafe.Pointer, message *C.TeloMessage, out *C.TeloBuf) C.int
 }
 
 //export onRefuse
-func onRefuse(ctx unsafe.Pointer, account *C.char, length C.size_t) {
-	log.Fatal("refused: ", C.GoStringN(account, C.int(length)))
+func onRefuse(ctx unsafe.Pointer, explanation *C.char, length C.size_t) {
+	log.Fatal("refused: ", C.GoStringN(explanation, C.int(length)))
 }
 
 func ask(kind, session, payload string) string {

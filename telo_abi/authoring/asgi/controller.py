@@ -134,8 +134,8 @@ def controller_for(app: Callable[..., Any], hint: Any, factory: bool) -> type[An
     async def init(self: AsgiResource, config: Any, ctx: Context) -> None:
         made = app
         if factory:
-            supplies = {"config": config, "ctx": ctx}
-            made = await asyncio.to_thread(app, **{name: supplies[name] for name in asked})
+            injectables = {"config": config, "ctx": ctx}
+            made = await asyncio.to_thread(app, **{name: injectables[name] for name in asked})
             _check(made)
         await self._prepare(made, config)
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal
 
+from telo_abi.values.placeholders import in_order
 from telo_abi.values.registry import registration_for
-from telo_abi.values.stand_ins import in_order
 
 Schema = dict[str, Any]
 # Gives what is wrong with a value, by a schema.

@@ -8,6 +8,7 @@ from pydantic_core import PydanticSerializationError
 from telo_abi.authoring.json_schemas import keywords
 from telo_abi.authoring.json_schemas.keywords import DEFINED, Role, Schema
 from telo_abi.values.forms import Form
+from telo_abi.values.hint_parser import read
 from telo_abi.values.models.schemas import (
     FIELDS,
     Node,
@@ -17,7 +18,6 @@ from telo_abi.values.models.schemas import (
     name_inputs,
     name_outputs,
 )
-from telo_abi.values.reading import read
 from telo_abi.values.records import camel
 
 # pydantic follows every `$ref`, and sorts keys, so a schema of ours stays out of its sight.

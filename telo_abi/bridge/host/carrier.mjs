@@ -20,7 +20,7 @@ import { MESSAGES, REPLIES } from "../wire/messages.mjs";
  *   `answer`, now or later, and never throws.
  * @property {(entry: any, content: any, streams: any[]) => unknown} claim Gives an attachment's
  *   live value, and adds a stream's channel to `streams`.
- * @property {(cause: Failure) => void} severed
+ * @property {(cause: Failure) => void} terminated
  *
  * @typedef {import("../wire/decode.mjs").Makers} Values
  */
@@ -57,7 +57,7 @@ export class Carrier {
       this.#reader.push(bytes);
       this.#drain();
     };
-    child.onGone = (how) => this.sever(new Failure(EXITED, `the Python host ${how}`));
+    child.onGone = (how) => this.terminate(new Failure(EXITED, `the Python host ${how}`));
   }
 
   /** How many bytes the host has yet to take. */
@@ -161,13 +161,13 @@ export class Carrier {
    * End the carrier for good. Settles once the host has exited, and never rejects.
    * @param {Failure} cause Ignored if there is one already.
    */
-  sever(cause) {
+  terminate(cause) {
     if (!this.cause) {
       this.cause = cause;
       this.#hungUp = this.#child.hangUp();
       for (const { waiter } of this.#pending.values()) waiter.reject(cause);
       this.#pending.clear();
-      this.#listener.severed(cause);
+      this.#listener.terminated(cause);
     }
     return this.#hungUp;
   }
@@ -177,7 +177,7 @@ export class Carrier {
    * @param {unknown} error
    */
   refuse(error) {
-    void this.sever(error instanceof Violation ? error : new Violation(String(error)));
+    void this.terminate(error instanceof Violation ? error : new Violation(String(error)));
   }
 
   #drain() {
@@ -238,9 +238,9 @@ export class Carrier {
       return this.#listener.asked(envelope, streams, lack);
     }
     // The kernel is in the middle of an expression or a flush, so other work waits its turn.
-    const account = `${type} cannot be served while the kernel is blocked on this resource`;
+    const explanation = `${type} cannot be served while the kernel is blocked on this resource`;
     if (this.#blockedOn.includes(payload.instance)) {
-      return this.#listener.asked(envelope, streams, new Failure(LIMIT, account));
+      return this.#listener.asked(envelope, streams, new Failure(LIMIT, explanation));
     }
     queueMicrotask(() => this.#listener.asked(envelope, streams, lack));
   }

@@ -87,8 +87,8 @@ export class Resource {
   /** Throw unless Python still has this instance, since naming one that it lacks is terminal. */
   checkLive() {
     if (!this.#destroyed) return;
-    const account = `${this.manifest.metadata?.name} has been torn down`;
-    throw this.session.carrier.cause ?? new Failure(SCOPE_CLOSED, account);
+    const explanation = `${this.manifest.metadata?.name} has been torn down`;
+    throw this.session.carrier.cause ?? new Failure(SCOPE_CLOSED, explanation);
   }
 
   /**
@@ -302,7 +302,7 @@ export class Resource {
     this.#outputs.push(copy().catch(() => channel.leave()));
   }
 
-  severed() {
+  terminated() {
     this.#forget();
   }
 }

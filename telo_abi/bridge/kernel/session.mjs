@@ -37,7 +37,7 @@ const UNREAD = new Failure(TRUNCATED, "the call that carried this stream has fai
  * @property {string | undefined} kernelId
  * @property {(type: string, body: any) => unknown} serve
  * @property {(purpose: string, channel: import("./streams.mjs").Inbound) => void} output
- * @property {(cause: Failure) => void} severed
+ * @property {(cause: Failure) => void} terminated
  */
 
 export class Session {
@@ -68,10 +68,10 @@ export class Session {
     try {
       await session.#greet();
     } catch (error) {
-      await session.carrier.sever(/** @type {Failure} */ (error));
+      await session.carrier.terminate(/** @type {Failure} */ (error));
       throw new Failure(
         INCOMPATIBLE,
-        `${toWire(error).message} before it could serve; its own account is on stderr. Make the` +
+        `${toWire(error).message} before it could serve; its own explanation is on stderr. Make the` +
           " bundle again for this platform, or run `telo-py doctor` on it.",
       );
     }
@@ -94,7 +94,7 @@ export class Session {
       notified: (message, chunk) => this.#notified(message, chunk),
       asked: (message, streams, refusal) => this.#asked(message, streams, refusal),
       claim: (entry, content, streams) => this.#claim(entry, content, streams),
-      severed: (cause) => this.#severed(cause),
+      terminated: (cause) => this.#terminated(cause),
     });
     this.channels = new Channels(this.carrier, values, (failure) => toKernel(failure, ctx, bundle));
     this.contexts = new Contexts(
@@ -128,7 +128,9 @@ export class Session {
     await this.ask("Session.Close", { session: this.id }).catch((error) => {
       if (!this.carrier.cause) this.#report("The Python host failed to close", error);
     });
-    await this.carrier.sever(new Failure(EXITED, "the Python host has stopped with its kernel"));
+    await this.carrier.terminate(
+      new Failure(EXITED, "the Python host has stopped with its kernel"),
+    );
   }
 
   /**
@@ -338,11 +340,11 @@ export class Session {
   }
 
   /** @param {Failure} cause */
-  #severed(cause) {
+  #terminated(cause) {
     this.channels.endAll(cause);
     const members = [...this.members.values()];
     this.members.clear();
-    for (const member of members) member.severed(cause);
+    for (const member of members) member.terminated(cause);
     this.supervisor.ended(this.#isServing ? cause : undefined);
   }
 

@@ -146,8 +146,12 @@ export class Inbound {
       const raw = new Uint8Array(buffer, byteOffset, length);
       const piece = this.#decoder?.decode(raw, { stream: true }) ?? raw;
       if (piece.length) this.#items = [piece];
+    } else if (this.closed && !this.#error) {
+      // A last character that was cut short becomes U+FFFD, as it would anywhere else.
+      const rest = this.#decoder?.decode();
+      if (rest) this.#items = [rest];
     }
-    return Boolean(unit ?? chunk);
+    return Boolean(unit ?? chunk) || this.#items.length > 0;
   }
 
   /** @returns {Promise<IteratorResult<any, undefined>>} */

@@ -105,7 +105,9 @@ export class Supervisor {
   /** @param {string} why */
   #kill(why) {
     this.#child.abort();
-    void this.#session.carrier.sever(new Failure(EXITED, `the Python host ${why}, and was killed`));
+    void this.#session.carrier.terminate(
+      new Failure(EXITED, `the Python host ${why}, and was killed`),
+    );
   }
 
   /** Start the clock. The kernel would wait for ever for a call, a stream or an inverse. */
@@ -137,7 +139,7 @@ export class Supervisor {
     const late = "did not stop in time";
     if ((await this.#child.status.health()) === "silent") this.#kill(`held its GIL, ${late}`);
     // Python then runs its inverses by itself, and names what has not stopped.
-    else await this.#session.carrier.sever(new Failure(EXITED, `the Python host ${late}`));
+    else await this.#session.carrier.terminate(new Failure(EXITED, `the Python host ${late}`));
   }
 
   /** @param {Failure | undefined} cause Undefined if the session was closed in order. */

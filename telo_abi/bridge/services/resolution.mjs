@@ -80,8 +80,8 @@ export const resolution = {
   "Schema.Validate"({ ctx }, { value, schema }) {
     const issues = issuesOf(compile(ctx, schema, "Schema.Validate"), value);
     if (!issues.length) return;
-    const account = issues.map(({ path, message }) => `${path || "the value"} ${message}`);
-    throw new Failure("ERR_INPUT_INVALID", account.join("; "), { issues });
+    const explanation = issues.map(({ path, message }) => `${path || "the value"} ${message}`);
+    throw new Failure("ERR_INPUT_INVALID", explanation.join("; "), { issues });
   },
 
   "Schema.Compile": ({ ctx, session, validators }, { schema }) => ({

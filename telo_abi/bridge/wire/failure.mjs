@@ -23,9 +23,12 @@ export class Failure extends Error {
 
 /** The host sent what the protocol does not permit, which ends the carrier. */
 export class Violation extends Failure {
-  /** @param {string} account */
-  constructor(account) {
-    super("ERR_CONTROLLER_PROTOCOL_VIOLATION", `the Python host broke the protocol: ${account}`);
+  /** @param {string} explanation */
+  constructor(explanation) {
+    super(
+      "ERR_CONTROLLER_PROTOCOL_VIOLATION",
+      `the Python host broke the protocol: ${explanation}`,
+    );
   }
 }
 

@@ -52,7 +52,7 @@ class Activity:
         self._later = later
         self._warn = warn
         self._ended = False
-        # Counts the stops that have ended, so that a late timer leaves the next life alone.
+        # Counts the stops that have ended, so that an earlier stop's timer is ignored.
         self._stops = 0
         self._watchers: list[tuple[Condition, Job]] = []
 

@@ -10,14 +10,14 @@ from telo_abi.runtime.concurrency.tokens import Token
 class ResourceExecutors(ThreadPoolExecutor):
     """asyncio takes only this class as a default. It serves whatever is no resource's code."""
 
-    def __init__(self, resources_end: Callable[[], Token | None]) -> None:
+    def __init__(self, destruction_token: Callable[[], Token | None]) -> None:
         super().__init__(thread_name_prefix="asyncio")
-        self._resources_end = resources_end
+        self._destruction_token = destruction_token
         self._pools: dict[Token, ThreadPoolExecutor] = {}
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         """Called on the loop's thread."""
-        end = self._resources_end()
+        end = self._destruction_token()
         if end is None or end.cancelled:
             return super().submit(function, *args, **kwargs)
         if (pool := self._pools.get(end)) is not None:

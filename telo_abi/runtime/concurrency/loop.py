@@ -44,12 +44,12 @@ class EventLoop:
         self,
         start_thread: StartThread,
         on_busy: Callable[[], None],
-        resources_end: Callable[[], Token | None],
+        destruction_token: Callable[[], Token | None],
     ) -> None:
         selector = _Selector()
         selector.around = self._begin_turn
         self.loop = asyncio.SelectorEventLoop(selector)
-        self.loop.set_default_executor(ResourceExecutors(resources_end))
+        self.loop.set_default_executor(ResourceExecutors(destruction_token))
         # On the loop's thread. The caller keeps the task, since a loop holds it weakly.
         self.start_task = functools.partial(asyncio.Task, loop=self.loop, name="telo")
         self.thread: int | None = None
@@ -240,7 +240,7 @@ class Interrupter:
         task = self._task
         if task is not None and task not in self._token.told:
             self._token.told.add(task)
-            self._fired = task.cancel(self._token.account)
+            self._fired = task.cancel(self._token.explanation)
 
     def withdraw(self) -> bool:
         """True if something else has asked meanwhile for the task to be cancelled."""

@@ -33,14 +33,14 @@ class Scheduler:
         self.starting = Lane(1024, max_pinned=1024)
         # Brief jobs of ours, such as answering a call that never started.
         self.housekeeping = Lane(4)
-        # Set once the carrier is severed. No handler starts afterwards.
+        # Set once the carrier is terminated. No handler starts afterwards.
         self.halted = False
         # When calls will be cancelled, by the monotonic clock, once the application is stopping.
         self.stop_deadline = 0.0
         self.started_loop: EventLoop | None = None
         self.on_loop_busy: Callable[[], None] = lambda: None
         # Gives the token that trips when the current resource is destroyed.
-        self.resources_end: Callable[[], Token | None] = lambda: None
+        self.destruction_token: Callable[[], Token | None] = lambda: None
         self.all_threads_ended = Waiter()
         self._start_thread = start_thread
         # Invariant: there is at most one loop, and `stop` sees it.
@@ -82,7 +82,7 @@ class Scheduler:
                     raise Cancelled("the controller has shut down")
                 if self.started_loop is None:
                     self.started_loop = EventLoop(
-                        self.start_thread, self.on_loop_busy, self.resources_end
+                        self.start_thread, self.on_loop_busy, self.destruction_token
                     )
         return self.started_loop
 

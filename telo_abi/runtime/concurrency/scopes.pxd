@@ -3,7 +3,7 @@ from telo_abi.runtime.concurrency.activity cimport Activity
 cdef class Scope
 
 cdef class Owner:
-    cdef public object label, scheduler, mirrors, observer, calls, urgent, lasting, streams
+    cdef public object label, scheduler, cancellations, observer, calls, urgent, lasting, streams
     cdef public Activity activity
     cdef public dict parts, signalled
     cdef public Scope root

@@ -9,7 +9,7 @@ from telo_abi.runtime.concurrency.activity import Activity
 from telo_abi.runtime.concurrency.affinity import Affinity
 from telo_abi.runtime.concurrency.locks import STATE
 from telo_abi.runtime.concurrency.scheduler import Scheduler
-from telo_abi.runtime.concurrency.tokens import Mirrors, Token
+from telo_abi.runtime.concurrency.tokens import Cancellations, Token
 from telo_abi.runtime.concurrency.workers import Lane
 from telo_abi.runtime.errors import Body, Error, Suspended, summary
 
@@ -41,12 +41,12 @@ class Observer(Protocol):
 class Owner:
     """A resource, as far as running its code goes. Higher layers find their own `part` of it."""
 
-    def __init__(self, label: str, scheduler: Scheduler, mirrors: Mirrors) -> None:
+    def __init__(self, label: str, scheduler: Scheduler, cancellations: Cancellations) -> None:
         self.label = label
         self.scheduler = scheduler
         # One for each session.
-        self.mirrors = mirrors
-        self.signalled = mirrors.signalled
+        self.cancellations = cancellations
+        self.signalled = cancellations.signalled
         self.activity = Activity(label, scheduler.later, self.report)
         self.observer: Observer | None = None
         self.calls = Lane(32, fair=True)
@@ -103,7 +103,7 @@ class Scope:
         # Why we cancelled it ourselves, and the error to report in place of the signal.
         self.cancelled_because: str | None = None
         self.verdict: Error | None = None
-        # Where what is entered here must exit.
+        # The thread or task in which context managers entered in this scope must exit.
         self.affinity: Affinity | None = None
         # Most calls never look at their token, so it is made on demand.
         self._token: Token | None = None
@@ -128,7 +128,7 @@ class Scope:
         parent = self.parent
         token = Token((self.owner.root if parent is None or parent.dead else parent).token)
         if self.context is not None:
-            self.owner.mirrors.observe(self.context["cancellation"], token)
+            self.owner.cancellations.observe(self.context["cancellation"], token)
         with STATE:
             if self._token is None:
                 self._token = token
@@ -142,7 +142,7 @@ class Scope:
     def _drop(self, token: Token) -> None:
         token.release()
         if self.context is not None:
-            self.owner.mirrors.forget(self.context["cancellation"]["source"], token)
+            self.owner.cancellations.forget(self.context["cancellation"]["source"], token)
 
     def cancel(self, reason: str) -> None:
         with STATE:
@@ -193,7 +193,7 @@ class Scope:
             self._keepers += 1
 
     def end(self) -> None:
-        if self._keepers and self._spend_keeper():
+        if self._keepers and self._release_keepalive():
             return
         self.dead = True
         if self._token is not None:
@@ -201,7 +201,7 @@ class Scope:
         if self._endings is not None:
             self._run_endings()
 
-    def _spend_keeper(self) -> bool:
+    def _release_keepalive(self) -> bool:
         with STATE:
             kept = self._keepers > 0
             self._keepers -= kept
@@ -216,7 +216,7 @@ def live_scope(owner: Owner) -> Scope:
     scope = CURRENT.get()
     while scope is not None and scope.dead:
         scope = scope.parent
-    if scope is None or scope.owner.mirrors is not owner.mirrors:
+    if scope is None or scope.owner.cancellations is not owner.cancellations:
         return owner.root
     return scope
 

@@ -62,12 +62,12 @@ class Token:
             self._followed.unsubscribe(self._follow)
 
     @property
-    def account(self) -> str:
+    def explanation(self) -> str:
         """The message of the signal."""
         return "the call was cancelled" + (f": {self.reason}" if self.reason else "")
 
 
-class Mirrors:
+class Cancellations:
     """One session's sources: the tokens that observe each, and the signals seen lately."""
 
     def __init__(self, in_flight: Callable[[], Iterable[str]]) -> None:

@@ -45,11 +45,11 @@ def cancellation(token: Token) -> BaseException:
     """What to raise here for a tripped token."""
     if running_loop() is None:
         token.told.add(threading.get_ident())
-        return Cancelled(token.account)
+        return Cancelled(token.explanation)
     import asyncio
 
     token.told.add(asyncio.current_task())
-    return asyncio.CancelledError(token.account)
+    return asyncio.CancelledError(token.explanation)
 
 
 def forbid_on_loop(what: str, instead: str) -> None:

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 from telo_abi.interpreter import stderr
 from telo_abi.interpreter.signals import StartThread
-from telo_abi.protocol.link import Loan
+from telo_abi.protocol.link import LentThread
 from telo_abi.runtime.errors import LIMIT, Error, summary
 
 Job = Callable[[], object]
@@ -63,7 +63,7 @@ class Lane:
 
 class _Here(threading.local):
     worker: "Worker | None" = None
-    loan: Loan | None = None
+    loan: LentThread | None = None
 
 
 here = _Here()

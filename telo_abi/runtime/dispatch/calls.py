@@ -120,7 +120,7 @@ class Call(Work):
 
     def turn_away(self) -> bytes | None:
         self.cancel(self.owner.activity.reason)
-        return self.fail(Cancelled(self.token.account))
+        return self.fail(Cancelled(self.token.explanation))
 
     # Waiting to start.
 
@@ -153,14 +153,14 @@ class Call(Work):
                 is_inline = not channel.opened
                 self._on_arrival(0 if is_inline else channel.watch(self._on_arrival))
         self._check_waiting_bytes()
-        mirrors = self.owner.mirrors
+        cancellations = self.owner.cancellations
         if watch and self.context is not None:
             # Not its own token, since a `def` that never looks at that answers with its result.
             signal = Token()
             signal.subscribe(self._leave_queues)
-            mirrors.observe(self.context["cancellation"], signal)
+            cancellations.observe(self.context["cancellation"], signal)
             source = self.context["cancellation"]["source"]
-            self.on_end(functools.partial(mirrors.forget, source, signal))
+            self.on_end(functools.partial(cancellations.forget, source, signal))
         if self.cancelled_because is not None or self._is_signalled():
             self._leave_queues(None)
 
@@ -208,7 +208,7 @@ class Call(Work):
             self.owner.scheduler.soon(self._fail_unstarted)
 
     def _fail_unstarted(self) -> None:
-        self.report(self.fail(Cancelled(self.token.account)))
+        self.report(self.fail(Cancelled(self.token.explanation)))
 
     def cancel(self, reason: str) -> None:
         Work.cancel(self, reason)
@@ -237,7 +237,7 @@ class Call(Work):
         if self.cancellable:
             owner = self.owner
             if self.calls.exchange.cause is not None:
-                raise self.calls.exchange.severed()
+                raise self.calls.exchange.terminated()
             if self.needs_admission and owner.activity.closed:
                 self.cancel(owner.activity.reason)
             if self.is_cancelled():
@@ -253,7 +253,7 @@ class Call(Work):
         if self.verdict is not None:
             raise self.verdict
         if self._token is not None and self._token.cancelled and self.cancellable:
-            raise Cancelled(self._token.account)
+            raise Cancelled(self._token.explanation)
 
     # Answering.
 
@@ -323,7 +323,7 @@ class Call(Work):
 
     def abandon(self) -> None:
         if self.owner.activity.claim_early(self):
-            body = failure(self.verdict or Cancelled(self.token.account))
+            body = failure(self.verdict or Cancelled(self.token.explanation))
             if self.on_failure is not None:
                 self.on_failure()
             self._answering(body["code"])

@@ -17,7 +17,7 @@ from telo_abi.runtime.errors import CANCELLED, INVALID, Body, Error, Violation, 
 from telo_abi.runtime.loading.arguments import Composed
 from telo_abi.runtime.loading.decorators import Limits
 from telo_abi.runtime.loading.descriptions import ControllerDescription
-from telo_abi.runtime.loading.entries import METHOD, Entry, Supplies
+from telo_abi.runtime.loading.entries import METHOD, Entry, Injectables
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.runtime.logs.routing import package_of
 from telo_abi.runtime.logs.sinks import TEARDOWN_PRIORITY, SinkQueue
@@ -104,11 +104,11 @@ def _build(
     if schema is not None and "invoke" in controller.entry_points():
         contract = contract_converter(schema, lambda id: Stream._from_telo(id, ""))
     context = functools.cache(functools.partial(state.make_context, instance))
-    supplies = Supplies(instance.label, manifest, context, contract)
-    if state.replica is None and (settings := controller.settle_replication(supplies)):
+    injectables = Injectables(instance.label, manifest, context, contract)
+    if state.replica is None and (settings := controller.settle_replication(injectables)):
         plan = Plan(*settings, state.catalog.path, controller.binding, payload, state.on_fatal)
         return replication.build(session, instance, plan)
-    instance.object, entries, limits = controller.build(supplies)
+    instance.object, entries, limits = controller.build(injectables)
     if state.replica is not None:
         limits = Limits(limits.concurrency)  # The queue and the clock are its pool's.
     answer: Body = {"entryPoints": controller.entry_points(entries)}

@@ -15,7 +15,7 @@ cdef class Dispatcher:
     cdef public dict sessions
     cdef public Calls calls
     cdef Owner _owner
-    cdef object _start_thread, _severing
+    cdef object _start_thread, _shutdown
     cdef object __weakref__
 
     @cython.locals(calls=Calls, call=Call, route=Route, within=Session, exchange=Exchange, may_forward=bint)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from telo_abi.interpreter.signals import StartThread
 from telo_abi.protocol.attachments import Referenced, refuse_live_value
-from telo_abi.protocol.link import EXITED, MAX_ID, Chunk, Link, Severed
+from telo_abi.protocol.link import EXITED, MAX_ID, CarrierEnded, Chunk, Link
 from telo_abi.protocol.messages import CONTROLLER, EXTEND, EXTENDED, GENERATION, MESSAGES, Message
 from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.watchdog import Watchdog
@@ -19,7 +19,7 @@ from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.dispatch.invocations import Lent, invoke, method
 from telo_abi.runtime.dispatch.notifications import NOTIFICATIONS, receive_chunk
 from telo_abi.runtime.dispatch.sessions import Session
-from telo_abi.runtime.dispatch.shutdown import Severing
+from telo_abi.runtime.dispatch.shutdown import Shutdown
 from telo_abi.runtime.dispatch.state import CarrierState
 from telo_abi.runtime.errors import Body, Violation
 from telo_abi.runtime.exchange.exchange import SURELY_FITS, Exchange
@@ -80,21 +80,21 @@ class Dispatcher:
         start_thread: StartThread | None = None,
     ) -> None:
         self._start_thread = start_thread or start_daemon
-        self.exchange = Exchange(link, self._on_severed, self._incoming_in)
+        self.exchange = Exchange(link, self._on_terminated, self._incoming_in)
         self.scheduler = Scheduler(self._start_thread)
         self.scheduler.on_loop_busy = Watchdog(self.scheduler).wake
         self.state = CarrierState(self.exchange, self.scheduler, catalog, make_context, guest)
         self.sessions = self.state.sessions
         self.calls = self.state.calls
         self._owner = self.state.owner
-        self._severing = Severing(self.state)
+        self._shutdown = Shutdown(self.state)
         # In a replica: told of each request before it is served.
         self.on_call: Callable[[Call], object] | None = None
         if not guest:
             self.state.capture_logs(logging.root)
 
     @property
-    def cause(self) -> Severed | None:
+    def cause(self) -> CarrierEnded | None:
         return self.exchange.cause
 
     def request(
@@ -102,7 +102,7 @@ class Dispatcher:
     ) -> bytes | None:
         exchange, calls = self.exchange, self.calls
         if exchange.cause is not None:
-            raise exchange.severed()
+            raise exchange.terminated()
         route = (_EXTENDED_ROUTES if exchange.extended else _ROUTES).get(type)
         within = self.sessions.get(session)  # type: ignore[arg-type]
         try:
@@ -160,14 +160,14 @@ class Dispatcher:
         except Exception as error:
             answer = call.fail(error)
         if exchange.cause is not None:
-            raise exchange.severed()
+            raise exchange.terminated()
         return answer
 
     def notify(
         self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /
     ) -> None:
         if self.exchange.cause is not None:
-            raise self.exchange.severed()
+            raise self.exchange.terminated()
         try:
             message = self._check_envelope(id, type, session, payload, is_request=False)
             within = self._session(session)
@@ -219,29 +219,29 @@ class Dispatcher:
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
         self.exchange.respond(id, type, session, payload)
 
-    def refuse(self, account: str) -> NoReturn:
-        self.exchange.refuse(account)
+    def refuse(self, explanation: str) -> NoReturn:
+        self.exchange.refuse(explanation)
 
-    def sever(self, cause: Severed, /) -> None:
-        self.exchange.sever(cause)
+    def terminate(self, cause: CarrierEnded, /) -> None:
+        self.exchange.terminate(cause)
 
-    def _on_severed(self) -> None:
+    def _on_terminated(self) -> None:
         # Work enlists and then reads this, so either the unwinding waits for it or it never starts.
         self.scheduler.halted = True
         try:
-            self._start_thread("telo-unwind", self._severing.run)
+            self._start_thread("telo-unwind", self._shutdown.run)
         except RuntimeError:
-            self.scheduler.soon(self._severing.run)
+            self.scheduler.soon(self._shutdown.run)
 
-    def close(self, timeout: float, cause: Severed | None = None) -> list[str]:
-        """Sever, unwind within the timeout (law 8), and name what did not stop."""
+    def close(self, timeout: float, cause: CarrierEnded | None = None) -> list[str]:
+        """Terminate, unwind within the timeout (law 8), and name what did not stop."""
         if timeout > 0:
             # A little early, so that the last steps are over by the time we stop waiting.
-            self._severing.set_deadline(time.monotonic() + timeout * 0.95)
-        self.sever(cause or Severed(EXITED, "the carrier instance was closed"))
+            self._shutdown.set_deadline(time.monotonic() + timeout * 0.95)
+        self.terminate(cause or CarrierEnded(EXITED, "the carrier instance was closed"))
         if timeout > 0:
-            self._severing.finished.wait(timeout)
-        return self._severing.stragglers()
+            self._shutdown.finished.wait(timeout)
+        return self._shutdown.stragglers()
 
     def probe(self) -> dict[str, int]:
         return self.state.probe()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.scopes import Owner, Scope
-from telo_abi.runtime.concurrency.tokens import Mirrors
+from telo_abi.runtime.concurrency.tokens import Cancellations
 from telo_abi.runtime.concurrency.workers import Job
 from telo_abi.runtime.dispatch.pools import Pool
 from telo_abi.runtime.dispatch.runs import Run
@@ -47,7 +47,7 @@ class Shared(NamedTuple):
     """What the instances of one session have in common."""
 
     session: str
-    mirrors: Mirrors
+    cancellations: Cancellations
     channels: Channels
     instances: dict[str, "Instance"]
     # The parent of each running invocation that has dispatched.
@@ -58,7 +58,7 @@ class Instance(Owner):
     def __init__(self, carrier: Carrier, shared: Shared, creation: Body) -> None:
         self.handle: Handle = creation["instance"]
         self.id, ref = self.handle["id"], self.handle["ref"]
-        super().__init__(f"{ref['kind']} {ref['name']!r}", carrier.scheduler, shared.mirrors)
+        super().__init__(f"{ref['kind']} {ref['name']!r}", carrier.scheduler, shared.cancellations)
         self.carrier = carrier
         self.shared = shared
         self.creation = creation

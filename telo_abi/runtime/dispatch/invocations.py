@@ -6,7 +6,7 @@ from threading import get_ident
 from typing import Any
 
 from telo_abi import codes
-from telo_abi.protocol.link import Loan
+from telo_abi.protocol.link import LentThread
 from telo_abi.runtime.concurrency import workers
 from telo_abi.runtime.concurrency.waiting import LOOP_THREADS
 from telo_abi.runtime.dispatch.calls import Call
@@ -18,7 +18,7 @@ from telo_abi.runtime.loading.entries import METHOD, Entry
 MAX_INVOCATIONS = 65_536
 _WELL_FILLED = 256
 
-Lent = bool | Loan
+Lent = bool | LentThread
 
 
 def lacks(call: Call, name: str, code: str = INVALID) -> bytes | None:
@@ -142,7 +142,7 @@ def _start_now(call: Call, entry: Entry, argument: Any, lent: Lent) -> bytes | N
     return None
 
 
-def _run_on_loan(call: Call, entry: Entry, argument: Any, loan: Loan) -> bytes | None:
+def _run_on_loan(call: Call, entry: Entry, argument: Any, loan: LentThread) -> bytes | None:
     lane = call.owner.calls
     workers.here.loan = loan
     lane.on_loan = True

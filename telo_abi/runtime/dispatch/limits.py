@@ -16,7 +16,7 @@ from telo_abi.runtime.streams.channels import Channels, Inbound
 Start = Callable[[], object]
 
 # While calls wait, this often we look for streams that keep a place and are not moving.
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 
 
 class Limiter:
@@ -41,8 +41,8 @@ class Limiter:
 
     def _expire(self, call: Call) -> None:
         if call.verdict is None and not call.dead and not is_any_thread_being_debugged():
-            account = f"a call of {self._label} passed its timeout of {self.timeout:g} s"
-            call.verdict = Error(TIMEOUT, account)
+            explanation = f"a call of {self._label} passed its timeout of {self.timeout:g} s"
+            call.verdict = Error(TIMEOUT, explanation)
             call.cancel("it passed its timeout")
             call.abandon()
 
@@ -80,7 +80,7 @@ class Limiter:
         if not self._is_watching:
             self._is_watching = True
             look = functools.partial(self.close_idle_streams, channels)
-            call.owner.scheduler.later(LOOK_SECONDS, look)
+            call.owner.scheduler.later(POLL_SECONDS, look)
 
     def close_idle_streams(self, channels: Channels) -> None:
         with self._lock:

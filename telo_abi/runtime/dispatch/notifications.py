@@ -10,7 +10,7 @@ from telo_abi.runtime.streams.channels import Inbound, Outbound
 
 
 def _signal(state: CarrierState, session: Session, body: Body) -> None:
-    session.mirrors.signal(body["source"], body.get("reason"))
+    session.cancellations.signal(body["source"], body.get("reason"))
     for pool in session.pools.copy().values():
         pool.signal(body)
 

@@ -41,7 +41,7 @@ class Pool(Protocol):
     def update_threshold(self) -> None:
         """The resource's log has a new threshold."""
 
-    def survey(self) -> list[dict[str, int]]:
+    def statistics(self) -> list[dict[str, int]]:
         """Some counts for each replica."""
 
 

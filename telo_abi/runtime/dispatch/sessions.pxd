@@ -1,7 +1,7 @@
 from telo_abi.runtime.dispatch.instances cimport Instance
 
 cdef class Session:
-    cdef public object id, mirrors, channels, shared, run
+    cdef public object id, cancellations, channels, shared, run
     cdef public bint closing
     cdef public dict controllers, instances, failed_creations, early_thresholds, runs, unclaimed, pools
     cdef dict _handles

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from telo_abi.runtime.concurrency.locks import STATE
-from telo_abi.runtime.concurrency.tokens import Mirrors
+from telo_abi.runtime.concurrency.tokens import Cancellations
 from telo_abi.runtime.dispatch.instances import Instance, Shared
 from telo_abi.runtime.dispatch.pools import Pool
 from telo_abi.runtime.dispatch.runs import Run
@@ -35,14 +35,14 @@ class Session:
     ) -> None:
         self.id = id
         self.closing = False
-        self.mirrors = Mirrors(sources_in_flight)
+        self.cancellations = Cancellations(sources_in_flight)
         self.channels = Channels(ChannelClient(exchange, id))
         self.unclaimed = self.channels.unclaimed
         self.controllers: dict[str, ControllerDescription] = {}
         self.instances: dict[str, Instance] = {}
         # Those of its instances that have replicas.
         self.pools: dict[str, Pool] = {}
-        self.shared = Shared(id, self.mirrors, self.channels, self.instances, {})
+        self.shared = Shared(id, self.cancellations, self.channels, self.instances, {})
         # Their effects may still be reverted, and they may still be destroyed.
         self.failed_creations: dict[str, Instance] = {}
         # A threshold may overtake its instance's Create.

@@ -1,4 +1,4 @@
-"""Unwinding everything without the kernel, once the carrier is severed (law 8)."""
+"""Unwinding everything without the kernel, once the carrier is terminated (law 8)."""
 
 import functools
 import threading
@@ -21,7 +21,7 @@ _SECONDS = 10.0
 _WORK_SECONDS = 2.0
 
 
-class Severing:
+class Shutdown:
     """Runs on a thread of its own, which waits for the author's code but never runs it."""
 
     def __init__(self, state: CarrierState) -> None:
@@ -80,7 +80,7 @@ class Severing:
 
     def _unwind(self) -> None:
         state = self._state
-        cause, loop = state.exchange.severed(), state.scheduler.started_loop
+        cause, loop = state.exchange.terminated(), state.scheduler.started_loop
         for session in state.sessions.copy().values():
             session.end_channels(cause.code, cause.message)
         if loop is not None:
@@ -91,7 +91,7 @@ class Severing:
             instance.root.token.cancel(cause.message)
             instance.activity.turn_away()
         if not self._wait(self._all_idle(), 1 / 3, _WORK_SECONDS):
-            self._note_work_beneath_inverses()
+            self._record_work_still_running()
         instances = state.every_instance()
         for priority in sorted({instance.teardown_priority for instance in instances}):
             self._unwind_tier([each for each in instances if each.teardown_priority == priority])
@@ -101,12 +101,12 @@ class Severing:
             loop.cancel_all((cancelled := Waiter()).settle)
             self._wait(cancelled, 0.5)
         for instance in instances:
-            instance.client.sender.gate.closed = True
+            instance.client.sender.guard.closed = True
             instance.log.update(live=False)
             instance.retire()
         state.sessions.clear()
 
-    def _note_work_beneath_inverses(self) -> None:
+    def _record_work_still_running(self) -> None:
         for instance in self._state.every_instance():
             for work in instance.activity.unfinished():
                 if work.started and instance.effects.inverses:
@@ -127,7 +127,7 @@ class Severing:
             start = functools.partial(self._start, inverse, instance)
             if instance in behind:
                 # Within a resource the order holds, however long that takes.
-                behind[instance].when_finished(functools.partial(_whatever_came_of_it, start))
+                behind[instance].when_finished(functools.partial(_ignoring_outcome, start))
                 behind[instance] = inverse
             elif not self._wait(start(), 0.25 if behind else 0.8):
                 behind[instance] = inverse
@@ -194,5 +194,5 @@ class Severing:
         return list(dict.fromkeys(found)) or threads
 
 
-def _whatever_came_of_it(then: Callable[[], object], error: BaseException | None) -> None:
+def _ignoring_outcome(then: Callable[[], object], error: BaseException | None) -> None:
     then()

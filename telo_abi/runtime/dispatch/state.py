@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from telo_abi.runtime.concurrency.locks import STATE
 from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.scopes import CURRENT, Owner
-from telo_abi.runtime.concurrency.tokens import Mirrors, Token
+from telo_abi.runtime.concurrency.tokens import Cancellations, Token
 from telo_abi.runtime.dispatch.calls import Call, Calls
 from telo_abi.runtime.dispatch.children import Children
 from telo_abi.runtime.dispatch.instances import ChildRequest, Instance
@@ -19,7 +19,7 @@ from telo_abi.runtime.loading.sources import Selector
 from telo_abi.runtime.logs.routing import CAPTURE
 
 
-def _resources_end() -> Token | None:
+def _destruction_token() -> Token | None:
     scope = CURRENT.get()
     return None if scope is None else scope.owner.root.token
 
@@ -52,8 +52,8 @@ class CarrierState:
         self.calls = Calls(exchange)
         self.children = Children(self.sessions, self.new_session)
         # Owns the requests that are for no instance.
-        self.owner = Owner("the carrier", scheduler, Mirrors(list))
-        scheduler.resources_end = _resources_end
+        self.owner = Owner("the carrier", scheduler, Cancellations(list))
+        scheduler.destruction_token = _destruction_token
         self._captured: dict[logging.Logger, bool] = {}
 
     def new_session(self, id: str) -> Session:
@@ -85,7 +85,7 @@ class CarrierState:
             CAPTURE.detach(logger)
 
     def release_logs(self) -> None:
-        """Called once the carrier is severed."""
+        """Called once the carrier is terminated."""
         with STATE:
             captured, self._captured = self._captured, {}
         for logger in captured:
@@ -107,13 +107,13 @@ class CarrierState:
             "unclaimed": sum(len(each.channels.unclaimed) for each in sessions),
             "chains": sum(len(each.chains.held) for each in instances),
             "inverses": sum(len(each.effects.inverses) for each in instances),
-            "mirrors": sum(len(each.mirrors.observers) for each in sessions),
-            "signals": sum(len(each.mirrors.signalled) for each in sessions),
+            "observed_sources": sum(len(each.cancellations.observers) for each in sessions),
+            "signals": sum(len(each.cancellations.signalled) for each in sessions),
             "threads": len(self.scheduler.threads),
             **{
                 f"{each.handle['ref']['name']}.replica{number}.{name}": count
                 for each in instances
-                for number, counts in enumerate(each.pool.survey() if each.pool else ())
+                for number, counts in enumerate(each.pool.statistics() if each.pool else ())
                 for name, count in counts.items()
             },
         }

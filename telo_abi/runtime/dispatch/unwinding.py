@@ -19,12 +19,12 @@ def release(instance: Instance) -> Body:
             instance.sink.close()
     finally:
         _revert_leftovers(instance)
-        # Work that is still running can close nothing once the gate has.
+        # Work that is still running can close nothing once the guard is closed.
         for close, opened_in in reversed(instance.regions.copy().items()):
             if not opened_in.dead and not opened_in.is_root:
                 close()
         instance.root.token.cancel("the resource was destroyed")
-        instance.client.sender.gate.close()
+        instance.client.sender.guard.close()
         instance.standard.close()
         instance.log.update(live=False)
         instance.retire()
@@ -61,7 +61,7 @@ def end_session(state: CarrierState, session: Session) -> Body:
             )
     for released in releases:
         released.block()
-    session.channels.client.gate.close()
+    session.channels.client.guard.close()
     session.end_channels(TRUNCATED, f"session {session.id!r} has closed")
     session.instances.clear()
     session.failed_creations.clear()

@@ -159,14 +159,14 @@ _YIELDS_TWICE = (
 def _resume(generator: Generator[Any, Any, Any]) -> None:
     for _ in generator:
         frame = generator.gi_frame  # type: ignore[attr-defined]
-        account = _YIELDS_TWICE.format(frame.f_code.co_qualname, frame.f_lineno)
+        explanation = _YIELDS_TWICE.format(frame.f_code.co_qualname, frame.f_lineno)
         generator.close()
-        raise RuntimeError(account)
+        raise RuntimeError(explanation)
 
 
 async def _resume_async(generator: AsyncGenerator[Any, Any]) -> None:
     async for _ in generator:
         frame = generator.ag_frame  # type: ignore[attr-defined]
-        account = _YIELDS_TWICE.format(frame.f_code.co_qualname, frame.f_lineno)
+        explanation = _YIELDS_TWICE.format(frame.f_code.co_qualname, frame.f_lineno)
         await generator.aclose()
-        raise RuntimeError(account)
+        raise RuntimeError(explanation)

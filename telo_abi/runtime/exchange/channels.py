@@ -4,17 +4,17 @@ from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import EXTENDED
 from telo_abi.runtime.errors import SCOPE_CLOSED, Body, Error
 from telo_abi.runtime.exchange.exchange import Exchange
-from telo_abi.runtime.exchange.gate import Gate
+from telo_abi.runtime.exchange.handle_guard import HandleGuard
 
 
 class ChannelClient:
     def __init__(self, exchange: Exchange, session: str) -> None:
-        self.gate = Gate()
+        self.guard = HandleGuard()
         self._exchange = exchange
         self.session = session
 
     @property
-    def is_severed(self) -> bool:
+    def is_terminated(self) -> bool:
         return self._exchange.cause is not None
 
     @property
@@ -25,11 +25,11 @@ class ChannelClient:
         body["session"], body["channelId"] = self.session, channel
         payload = EXTENDED[type].request.encode(body)
         try:
-            if not self.gate.enter():
+            if not self.guard.enter():
                 raise Error(SCOPE_CLOSED, f"session {self.session!r} has closed")
             self._exchange.send_notification(type, self.session, payload, chunk)
         finally:
-            self.gate.leave()
+            self.guard.leave()
 
     def open(self, channel: str, credit: int, opening: Body) -> None:
         """`opening` has the purpose, and perhaps the instance and the encoding."""

@@ -12,7 +12,7 @@ cdef class Exchange:
     cdef public object link, cause
     cdef public bint extended
     cdef public dict pending
-    cdef object _ids, _on_severed, _queue, _request, _live_values_in
+    cdef object _ids, _on_terminated, _queue, _request, _live_values_in
     cdef bint _has_sender
 
     cpdef send_request(self, Pending pending, bytes payload)

@@ -9,9 +9,9 @@ from telo_abi.protocol.link import (
     MAX_EXTENDED_LENGTH,
     MAX_FRAME_LENGTH,
     AnswerQueue,
+    CarrierEnded,
     Chunk,
     Link,
-    Severed,
 )
 from telo_abi.protocol.messages import Message
 from telo_abi.runtime.concurrency.locks import STATE
@@ -86,7 +86,7 @@ class Exchange:
     def __init__(
         self,
         link: Link,
-        on_severed: Callable[[], None],
+        on_terminated: Callable[[], None],
         live_values_in: Callable[[str], LiveValues],
     ) -> None:
         self.link = link
@@ -94,11 +94,11 @@ class Exchange:
         self.extended = False
         self._live_values_in = live_values_in
         self._request = link.request
-        self.cause: Severed | None = None
+        self.cause: CarrierEnded | None = None
         self.pending: dict[int, Pending] = {}
         self._ids = itertools.count(1, 2)
         # Called once, after the cause is recorded and our waiters have it.
-        self._on_severed = on_severed
+        self._on_terminated = on_terminated
         self._queue = link if isinstance(link, AnswerQueue) else None
         self._has_sender = False
 
@@ -107,29 +107,29 @@ class Exchange:
         if not fits(id, type, session, payload, self.extended):
             raise Violation(f"it does not fit a {_limit(self.extended) >> 20} MiB frame")
 
-    def severed(self) -> Severed:
+    def terminated(self) -> CarrierEnded:
         """The cause, as a new exception: one raised on many threads would share a traceback."""
         assert self.cause is not None
-        return Severed(self.cause.code, self.cause.message)
+        return CarrierEnded(self.cause.code, self.cause.message)
 
     def lost(self) -> Error:
         """The cause, as authors see it."""
-        cause = self.severed()
+        cause = self.terminated()
         return Error(cause.code, cause.message)
 
-    def refuse(self, account: str) -> NoReturn:
-        self.sever(self.cause or self.link.refuse(printable(account)))
-        raise self.severed() from None
+    def refuse(self, explanation: str) -> NoReturn:
+        self.terminate(self.cause or self.link.refuse(printable(explanation)))
+        raise self.terminated() from None
 
-    def sever(self, cause: Severed, /) -> None:
+    def terminate(self, cause: CarrierEnded, /) -> None:
         with STATE:
             if self.cause is not None:
                 return
-            self.cause = Severed(cause.code, cause.message)
+            self.cause = CarrierEnded(cause.code, cause.message)
         for pending in self.pending.copy().values():
             pending.settle(None, self.lost())
         self.pending.clear()
-        self._on_severed()
+        self._on_terminated()
 
     def send_request(self, pending: Pending, payload: bytes) -> None:
         """Send, and leave the answer in `pending`."""
@@ -139,14 +139,14 @@ class Exchange:
         if len(payload) > _SURELY_FITS and not fits(id, type, session, payload, self.extended):
             raise too_large("this request", payload, self.extended)
         self.pending[id] = pending
-        # Read after recording, so that either `sever` finds the waiter or we find the cause.
+        # Read after recording, so that either `terminate` finds the waiter or we find the cause.
         if self.cause is None:
             try:
                 answer = self._request(id, type, session, payload, message.synchronous)
                 if answer is not None:
                     self.respond(id, type, session, answer)
-            except Severed as cause:
-                self.sever(cause)
+            except CarrierEnded as cause:
+                self.terminate(cause)
         if self.cause is not None:
             self.pending.pop(id, None)
             pending.settle(None, self.lost())
@@ -160,16 +160,16 @@ class Exchange:
         if self.cause is None:
             try:
                 return self.link.notify(id, type, session, payload, chunk)
-            except Severed as cause:
-                self.sever(cause)
+            except CarrierEnded as cause:
+                self.terminate(cause)
         raise self.lost()
 
     def send_answer(self, id: int, type: str, session: str | None, payload: bytes) -> None:
         if self.cause is None:
             try:
                 self.link.respond(id, type, session, payload)
-            except Severed as cause:
-                self.sever(cause)
+            except CarrierEnded as cause:
+                self.terminate(cause)
 
     def queue_answer(
         self, id: int, type: str, session: str, payload: bytes, start_thread: StartThread
@@ -192,13 +192,13 @@ class Exchange:
         assert self._queue is not None
         try:
             self._queue.send_queued()
-        except Severed as cause:
-            self.sever(cause)
+        except CarrierEnded as cause:
+            self.terminate(cause)
         self._has_sender = False
 
     def respond(self, id: int, type: str, session: str | None, payload: bytes) -> None:
         if self.cause is not None:
-            raise self.severed()
+            raise self.terminated()
         # It stays recorded until it is known to be good, so that a refusal wakes its waiter.
         pending = self.pending.get(id)
         try:

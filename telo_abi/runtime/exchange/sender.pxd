@@ -1,10 +1,10 @@
 cimport cython
 
 from telo_abi.runtime.exchange.exchange cimport Exchange, Pending
-from telo_abi.runtime.exchange.gate cimport Gate
+from telo_abi.runtime.exchange.handle_guard cimport HandleGuard
 
 cdef class Sender:
-    cdef public Gate gate
+    cdef public HandleGuard guard
     cdef public object owner
     cdef Exchange _exchange
     cdef object _session, _id, _lower

@@ -19,7 +19,7 @@ from telo_abi.runtime.errors import (
     refusal_of,
 )
 from telo_abi.runtime.exchange.exchange import Exchange, Pending
-from telo_abi.runtime.exchange.gate import Gate
+from telo_abi.runtime.exchange.handle_guard import HandleGuard
 from telo_abi.values.errors import FrameError
 
 Lower = Callable[[Any], Any]
@@ -38,7 +38,7 @@ class Attachments(Protocol):
 
 class Sender:
     def __init__(self, exchange: Exchange, session: str, id: str, owner: Owner, lower: Lower):
-        self.gate = Gate()
+        self.guard = HandleGuard()
         self.owner = owner
         self._exchange = exchange
         self._session = session
@@ -51,7 +51,7 @@ class Sender:
     @property
     def is_cut_off(self) -> bool:
         """Whether the instance or the carrier has ended, releasing its handles with it."""
-        return self.gate.closed or self._exchange.cause is not None
+        return self.guard.closed or self._exchange.cause is not None
 
     @property
     def extended(self) -> bool:
@@ -77,21 +77,21 @@ class Sender:
 
     def _send(self, pending: Pending, payload: bytes) -> None:
         try:
-            if not self.gate.enter() and self._exchange.cause is None:
+            if not self.guard.enter() and self._exchange.cause is None:
                 raise self.gone()
             self._exchange.send_request(pending, payload)
         finally:
-            self.gate.leave()
+            self.guard.leave()
 
     def tell(self, type: str, body: Body) -> None:
         """A notification."""
         payload = self._encode(self._message(type), body, self._lower)
         try:
-            if not self.gate.enter():
+            if not self.guard.enter():
                 raise self.gone()
             self._exchange.send_notification(type, self._session, payload, None)
         finally:
-            self.gate.leave()
+            self.guard.leave()
 
     def post(self, type: str, body: Body) -> Pending:
         """A request, without waiting for its answer."""
@@ -174,7 +174,7 @@ class Sender:
     def _interrupted_by(self, type: str) -> Token | None:
         """The token that interrupts this wait, after raising any signal that is latched."""
         self.check_carrier()
-        if self.gate.closed:
+        if self.guard.closed:
             raise self.gone()
         scope = live_scope(self.owner)
         token = scope.token

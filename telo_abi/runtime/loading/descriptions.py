@@ -20,7 +20,7 @@ from telo_abi.runtime.loading.decorators import (
     replication_of,
     settled,
 )
-from telo_abi.runtime.loading.entries import Batch, Entry, Supplies
+from telo_abi.runtime.loading.entries import Batch, Entry, Injectables
 from telo_abi.runtime.loading.signatures import Convert, Signature, is_method, place_of
 from telo_abi.values.forms import Form
 
@@ -43,7 +43,7 @@ SINKS_KEYS = ("level", "buffer", "on_full", "flush_interval")
 _MAY_SEND = [name for name, message in MESSAGES.items() if message.direction != KERNEL]
 
 
-class Built(NamedTuple):
+class Constructed(NamedTuple):
     """One instance: the author's object, its entry points, and the limits on its calls."""
 
     object: Any
@@ -80,11 +80,11 @@ class Method:
         self._reason = summary or getattr(function, "__qualname__", name)
 
     def bind(
-        self, function: Callable[..., Any], supplies: Supplies, config: Callable[[], Any]
+        self, function: Callable[..., Any], injectables: Injectables, config: Callable[[], Any]
     ) -> Entry:
         signature = self.signature
         if signature.supplied:
-            function = functools.partial(function, **supplies.to(signature))
+            function = functools.partial(function, **injectables.to(signature))
         if self._name == "call":
             run: Convert = KeywordCall(function, self._parameters, signature.takes_any).run
         elif self._name not in _TAKES_A_VALUE or not signature.values:
@@ -93,7 +93,7 @@ class Method:
             run = function
         else:
             run = _naming(function, signature.values[0].name)
-        contract = supplies.contract if self._name == "invoke" else None
+        contract = injectables.contract if self._name == "invoke" else None
         entry = Entry(run, signature.is_async, signature.is_generator, self._reason)
         if self.batching is None:
             run = in_turn(contract, self.convert, run) or run
@@ -155,28 +155,28 @@ class ControllerDescription:
         sink = _SINK_ENTRY_POINTS if "write" in present or "write_batch" in present else []
         return [*(["create"] if entries is None else []), *points, "destroy", *sink]
 
-    def build(self, supplies: Supplies) -> Built:
+    def build(self, injectables: Injectables) -> Constructed:
         """Run the author's constructor. An instance drops an entry point by setting it to None."""
-        supplies.config(self._refuse_unknown_keys)
+        injectables.config(self._refuse_unknown_keys)
         names = [*self.methods, *self.implemented]
         if self.constructor is None:
             built, functions = self.target, dict.fromkeys(names, self.target)
         else:
-            built = self.target(**supplies.to(self.constructor))
+            built = self.target(**injectables.to(self.constructor))
             functions = {name: getattr(built, name, None) for name in names}
-        config = functools.cache(lambda: supplies.config(self._convert_config()))
+        config = functools.cache(lambda: injectables.config(self._convert_config()))
         try:
             entries = {
-                name: method.bind(functions[name], supplies, config)
+                name: method.bind(functions[name], injectables, config)
                 for name, method in self.methods.items()
                 if callable(functions[name])
             }
             for name, each in self.implemented.items():
                 if callable(functions[name]) or each.declared.required:
-                    entries[each.entry] = each.bind(functions[name], supplies, config)
-            return Built(built, entries, settled(self.limits, config))
+                    entries[each.entry] = each.bind(functions[name], injectables, config)
+            return Constructed(built, entries, settled(self.limits, config))
         except SettingError as error:
-            raise Error(INVALID, f"the limits of {supplies.label}: {error}") from None
+            raise Error(INVALID, f"the limits of {injectables.label}: {error}") from None
 
     def check_replication(self) -> None:
         """Refuse replicas for what cannot have them."""
@@ -189,18 +189,18 @@ class ControllerDescription:
                 why = _NOT_IN_REPLICAS[entry]
                 raise Error(INVALID, f"{self.name} cannot have `replicas`, since {why}")
 
-    def settle_replication(self, supplies: Supplies) -> tuple[Replication, Limits] | None:
+    def settle_replication(self, injectables: Injectables) -> tuple[Replication, Limits] | None:
         """For one resource, without constructing it. None if that is to have no replicas."""
         if self.replication.replicas is None:
             return None
-        config = functools.cache(lambda: supplies.config(self._convert_config()))
+        config = functools.cache(lambda: injectables.config(self._convert_config()))
         try:
             replication = settled(self.replication, config)
             if replication.replicas is None and replication.placement is not None:
                 raise SettingError("`placement` needs `replicas`, whose function gave None")
             return replication.replicas and (replication, settled(self.limits, config))
         except SettingError as error:
-            raise Error(INVALID, f"the limits of {supplies.label}: {error}") from None
+            raise Error(INVALID, f"the limits of {injectables.label}: {error}") from None
 
     def config_forms(self) -> list[Form]:
         """What each `config` parameter's hint means."""
@@ -258,12 +258,12 @@ def _misspellings(target: type, present: list[str]) -> list[str]:
             continue
         if name in ("teardown", "destroy"):
             found.append(f"{place_of(method)} is never called; undo after a `yield` in `init`")
-        elif near := [entry for entry in absent if _is_slip_for(name.lower(), entry)]:
+        elif near := [entry for entry in absent if _is_typo_of(name.lower(), entry)]:
             found.append(f"{place_of(method)} is not an entry point; did you mean `{near[0]}`?")
     return found
 
 
-def _is_slip_for(name: str, entry: str) -> bool:
+def _is_typo_of(name: str, entry: str) -> bool:
     """The same letters, or one letter dropped, added or changed."""
 
     def shortened(word: str) -> list[str]:

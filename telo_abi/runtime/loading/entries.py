@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     is_stream: bool = False
 
 
-class Supplies(NamedTuple):
+class Injectables(NamedTuple):
     """What one instance's functions can ask for by name, and what converts by its contract."""
 
     label: str

@@ -8,7 +8,7 @@ from typing import Any
 from telo_abi.runtime.errors import INVALID, Body, Error
 from telo_abi.runtime.loading.arguments import Composed, in_turn
 from telo_abi.runtime.loading.decorators import batching_of, settled
-from telo_abi.runtime.loading.entries import METHOD, Batch, Entry, Supplies
+from telo_abi.runtime.loading.entries import METHOD, Batch, Entry, Injectables
 from telo_abi.runtime.loading.interfaces import InterfaceDescription, InterfaceMethod, interface_of
 from telo_abi.runtime.loading.signatures import Convert, Signature, is_method
 from telo_abi.values.convert import converter_of
@@ -44,17 +44,19 @@ class Implementation:
         signature.require_at_most(len(names), f"the arguments of {self.declared.label}")
         return by_name
 
-    def bind(self, function: Any, supplies: Supplies, config: Callable[[], Any]) -> Entry:
+    def bind(self, function: Any, injectables: Injectables, config: Callable[[], Any]) -> Entry:
         declared, signature = self.declared, self.signature
         if not callable(function):
-            raise Error(INVALID, f"{supplies.label} lacks `{declared.name}`, of {declared.label}")
+            raise Error(
+                INVALID, f"{injectables.label} lacks `{declared.name}`, of {declared.label}"
+            )
         if signature.supplied:
-            function = functools.partial(function, **supplies.to(signature))
+            function = functools.partial(function, **injectables.to(signature))
         load: Convert = declared.load_arguments
         if self.entry == "invoke":
-            load = in_turn(supplies.contract, _as_arguments, load) or load
+            load = in_turn(injectables.contract, _as_arguments, load) or load
         if (prepare := declared.options.prepare) is not None:
-            inherited = supplies.config(converter_of(self.interface.config_form))
+            inherited = injectables.config(converter_of(self.interface.config_form))
             load = Composed(load, lambda values: prepare(inherited, *values)).run
         call = _calling(function, self._keywords)
         entry = Entry(call, signature.is_async, False, declared.label, is_stream=declared.is_stream)

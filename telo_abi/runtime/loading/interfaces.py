@@ -15,10 +15,10 @@ from telo_abi.values import forms
 from telo_abi.values.convert import camel
 from telo_abi.values.declared import Dump, declared_dumper
 from telo_abi.values.errors import FrameError
+from telo_abi.values.hint_errors import Load, Place, fail, mismatch
+from telo_abi.values.hint_parser import read
 from telo_abi.values.leaves import by_hook, keep
 from telo_abi.values.loaders import loader
-from telo_abi.values.reading import read
-from telo_abi.values.refusals import Load, Place, fail, mismatch
 
 # An argument's position, or that and a key inside the argument.
 Position = int | tuple[int, str]

@@ -9,7 +9,7 @@ from telo_abi.runtime.errors import INVALID, Error, summary
 from telo_abi.values import convert, forms
 from telo_abi.values.annotations import Namespace
 from telo_abi.values.dumpers import dumper
-from telo_abi.values.reading import read
+from telo_abi.values.hint_parser import read
 
 Convert = Callable[[Any], Any]
 

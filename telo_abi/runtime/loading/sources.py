@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any, Protocol
 
-from telo_abi.interpreter import lookups
+from telo_abi.interpreter import importlib_patches
 from telo_abi.interpreter.modules import SourceModules, modules_of
 from telo_abi.runtime.concurrency.scopes import CURRENT
 from telo_abi.runtime.loading.decorators import listing_of
@@ -26,7 +26,7 @@ def _running_source() -> SourceModules | None:
     return None if scope is None else _served.get(scope.owner.scheduler)
 
 
-lookups.RUNNING_SOURCE.append(_running_source)
+importlib_patches.RUNNING_SOURCE.append(_running_source)
 
 
 class SourceError(Exception):

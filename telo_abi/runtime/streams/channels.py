@@ -167,7 +167,7 @@ class Inbound(Channel):
 
     def raise_if_cancelled(self, token: Token) -> None:
         """Once the carrier has ended, the reader is to see that error instead."""
-        if token.cancelled and not self.channels.client.is_severed:
+        if token.cancelled and not self.channels.client.is_terminated:
             raise cancellation(token)
 
     def take(self) -> tuple[Chunk, bool] | Waiter | None:

@@ -26,7 +26,7 @@ from telo_abi.runtime.streams.stream import Stream, lower_plain
 from telo_abi.runtime.streams.writer import StreamWriter
 from telo_abi.values._codec import decode, encode
 from telo_abi.values.errors import Unencodable
-from telo_abi.values.stand_ins import Attached
+from telo_abi.values.placeholders import Attached
 
 # An error's data is left out of a Channel.Close if it is larger than this.
 _LARGEST_DATA = 1024 * 1024
@@ -243,7 +243,7 @@ class _Producer(Work):
 
     def succeed(self, result: Any) -> None:
         if self.token.told:
-            raise Cancelled(self.token.account)  # A swallowed signal must not read as the end.
+            raise Cancelled(self.token.explanation)  # A swallowed signal must not read as the end.
         if self.suspension is not None:
             raise self.suspension
         self._finish(None)
@@ -268,5 +268,5 @@ class _Producer(Work):
 
     def abandon(self) -> None:
         if self.owner.activity.claim_early(self):
-            error = self._origin.verdict or Cancelled(self.token.account)
+            error = self._origin.verdict or Cancelled(self.token.explanation)
             self._channel.finish(sendable_failure(failure(error)))

@@ -24,7 +24,7 @@ class StandardChannels:
     def output(self, purpose: str) -> Outbound:
         """Its stdout or its stderr."""
         with STATE:
-            if self._sender.gate.closed:
+            if self._sender.guard.closed:
                 raise self._sender.gone()
             if purpose not in self._outputs:
                 opening = {"purpose": purpose, "instance": self._instance}

@@ -11,12 +11,12 @@ from telo_abi.runtime.concurrency.operations import Blocking, blocking, operatio
 from telo_abi.runtime.concurrency.scopes import Owner, Scope, live_scope
 from telo_abi.runtime.concurrency.waiting import forbid_on_loop, run_blocking
 from telo_abi.runtime.errors import refusal_of
-from telo_abi.runtime.streams.arrivals import Arrivals
 from telo_abi.runtime.streams.channels import Inbound
+from telo_abi.runtime.streams.reader import ChannelReader
 from telo_abi.values import Hintable
 from telo_abi.values.errors import FrameError, Unencodable
+from telo_abi.values.hint_errors import NAMES, Load, Place, fail
 from telo_abi.values.lowering import lower
-from telo_abi.values.refusals import NAMES, Load, Place, fail
 
 if TYPE_CHECKING:
     # Type checkers carry this module; Python's own TypeVar takes a default only from 3.13.
@@ -42,7 +42,7 @@ class Stream(Hintable, Generic[Item]):
     # Its source is one of these three.
     _pieces: Iterator[Any] | None = None
     _async_pieces: AsyncIterator[Any] | None = None
-    _arrivals: Arrivals | None = None
+    _arrivals: ChannelReader | None = None
     # What a hint does to each item as it is read, with the stream's place and the item's number.
     _load: Load | None = None
     _place: Place = None
@@ -63,7 +63,7 @@ class Stream(Hintable, Generic[Item]):
         if isinstance(source, Piece):
             self._is_one_piece, self._pieces = True, iter([source])
             text = isinstance(source, str) if text is None else text
-        elif isinstance(source, Arrivals):
+        elif isinstance(source, ChannelReader):
             self._arrivals = source
         elif isinstance(source, AsyncIterable):
             self._async_pieces = aiter(source)
@@ -255,7 +255,7 @@ def _as_text(item: Any, place: Place) -> Any:
 
 def arriving(channel: Inbound, scope: Scope | None) -> Stream:
     """The stream that reads a channel for that scope."""
-    return Stream(cast(Any, Arrivals(channel, scope)))
+    return Stream(cast(Any, ChannelReader(channel, scope)))
 
 
 def reading(channel: Inbound, owner: Owner) -> Stream:

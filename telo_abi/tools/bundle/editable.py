@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from telo_abi.carriers.artifacts import ARTIFACT, BundleError, editable_settings, write_loader
+from telo_abi.tools.bundle.atomic_output import replacing
 from telo_abi.tools.bundle.bridge import write_bridge
-from telo_abi.tools.bundle.replacing import replacing
 from telo_abi.tools.bundle.static_analysis import controllers_of, exports_of
 from telo_abi.tools.bundle.symbols import export_entries
 

@@ -17,6 +17,7 @@ from telo_abi.tools.bundle import (
     programs,
     requirements,
 )
+from telo_abi.tools.bundle.atomic_output import replacing
 from telo_abi.tools.bundle.bridge import write_bridge
 from telo_abi.tools.bundle.bytecode import compile_bundle
 from telo_abi.tools.bundle.contents import Selection
@@ -24,7 +25,6 @@ from telo_abi.tools.bundle.imports import check_imports
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.publishing import archive_dropped_files
-from telo_abi.tools.bundle.replacing import replacing
 from telo_abi.tools.bundle.runtime import add_runtime
 from telo_abi.tools.bundle.static_analysis import controllers_of, exports_of
 from telo_abi.tools.bundle.symbols import export_entries
@@ -62,7 +62,7 @@ class Bundle:
         return self.folder / self.target.artifact
 
 
-def write_sealed(source: Path, target: Path, abi: str, requirements_file: Path | None) -> Path:
+def write_standalone(source: Path, target: Path, abi: str, requirements_file: Path | None) -> Path:
     """A bundle for this machine. Returns its library."""
     return make_bundle(Options(source, abi, requirements_file), this_machine(), target).artifact
 
@@ -77,7 +77,7 @@ def make_bundle(options: Options, target: Target, output: Path) -> Bundle:
     with replacing(output) as bundle, tempfile.TemporaryDirectory(prefix="telo-py-") as scratch:
         installer = Installer(target, project.folder, Path(scratch).resolve(), options.links)
         source = f"source/{options.source.name}" if project.is_script else "source"
-        settings = sealed_settings(options.abi, source)._replace(python=target.python)
+        settings = standalone_settings(options.abi, source)._replace(python=target.python)
         if options.pythons is not None:
             prefix = carried_python.choose(list(options.pythons), installer)
             settings = settings._replace(interpreter=carried_python.carry(prefix, bundle, target))
@@ -103,7 +103,7 @@ def make_bundle(options: Options, target: Target, output: Path) -> Bundle:
     return made
 
 
-def sealed_settings(abi: str, source: str) -> Settings:
+def standalone_settings(abi: str, source: str) -> Settings:
     # The first place to look at load. Unlike a virtual environment, it outlives the build.
     base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     return Settings(abi, PYTHON, base, False, "lib", source, ("lib",))

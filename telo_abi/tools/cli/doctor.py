@@ -15,7 +15,7 @@ from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.errors import Error
 from telo_abi.testing import Kernel
 from telo_abi.testing.applications import find_telo
-from telo_abi.tools.bundle.standalone import sealed_settings
+from telo_abi.tools.bundle.standalone import standalone_settings
 
 # The bridge runs on Node 20, but the kernel refuses to start below this.
 _KERNELS_NODE = 24
@@ -94,7 +94,7 @@ def command(bundle: Path | None) -> None:
         if bundle is not None:
             return _examine(bundle if bundle.is_dir() else bundle.parent)
         with tempfile.TemporaryDirectory() as folder:
-            write_loader(Path(folder), sealed_settings("telo-6", "source"))
+            write_loader(Path(folder), standalone_settings("telo-6", "source"))
             _search(Path(folder))
     except (Error, BundleError, OSError, RuntimeError, ValueError) as error:
         raise click.ClickException(str(error)) from None

@@ -4,7 +4,7 @@ import json
 import threading
 from typing import Any, TextIO
 
-from telo_abi.kernel.endpoint import Crossing
+from telo_abi.kernel.endpoint import MessageRecord
 from telo_abi.protocol.messages import EXTENDED
 from telo_abi.runtime.errors import Body
 from telo_abi.runtime.logs.records import ROUTINE
@@ -59,7 +59,7 @@ class Trace:
         if diagram is not None:
             diagram.write("sequenceDiagram\n    participant Kernel\n    participant Controller\n")
 
-    def _content(self, crossing: Crossing) -> str:
+    def _content(self, crossing: MessageRecord) -> str:
         try:
             body = decode(crossing.payload, _attachment)
             if crossing.is_response and "error" in body:
@@ -73,7 +73,7 @@ class Trace:
             # It is tapped before it is validated, and the refusal will say what is wrong.
             return f"<{len(crossing.payload)} bytes>"
 
-    def __call__(self, crossing: Crossing) -> None:
+    def __call__(self, crossing: MessageRecord) -> None:
         with self._lock:
             self._start = self._start or crossing.at
             title, content = crossing.type, self._content(crossing)

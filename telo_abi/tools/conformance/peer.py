@@ -1,4 +1,4 @@
-"""A kernel with no mind of its own: it sends what it is given, and queues what arrives."""
+"""A scripted kernel, which sends what it is given, and queues what arrives."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,7 +9,7 @@ from telo_abi.kernel.endpoint import Endpoint
 from telo_abi.kernel.sessions import Session, shake_hands
 from telo_abi.kernel.waits import Waits
 from telo_abi.protocol.framing import Frame
-from telo_abi.protocol.link import Chunk, Severed
+from telo_abi.protocol.link import CarrierEnded, Chunk
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.runtime.errors import Body, Error
 from telo_abi.testing.bindings import Process
@@ -34,7 +34,7 @@ class Peer:
         self._endpoint.link = self.binding.link
 
     @property
-    def cause(self) -> Severed | None:
+    def cause(self) -> CarrierEnded | None:
         return self._endpoint.cause
 
     def __enter__(self) -> Self:
@@ -59,13 +59,13 @@ class Peer:
             return self._endpoint.respond(id, type, session, payload)
         self.notify(id, type, session, payload, None)
 
-    def sever(self, cause: Severed, /) -> None:
-        self._endpoint.sever(cause)
+    def terminate(self, cause: CarrierEnded, /) -> None:
+        self._endpoint.terminate(cause)
         self._waits.wake()
 
     def send(self, frame: Frame) -> None:
         """A frame says by its id and type what it is. A failure shows at the next `take`."""
-        with suppress(Severed):
+        with suppress(CarrierEnded):
             self.binding.link.notify(*frame)
 
     def take(self, wanted: Callable[[Frame], bool] = lambda frame: True) -> Frame:

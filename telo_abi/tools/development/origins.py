@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from telo_abi.interpreter.origins import NOTE, identity_of, notes_of
+from telo_abi.interpreter.stale_source import NOTE, identity_of, notes_of
 from telo_abi.testing.projects import MANIFEST
 from telo_abi.tools.bundle.standalone import Bundle
 

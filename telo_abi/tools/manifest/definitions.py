@@ -17,7 +17,7 @@ from telo_abi.testing.schemas import issues_of
 from telo_abi.tools.manifest.errors import ManifestError
 from telo_abi.values.annotations import Namespace
 from telo_abi.values.forms import Form
-from telo_abi.values.reading import read
+from telo_abi.values.hint_parser import read
 from telo_abi.values.records import camel
 
 schema_of = functools.partial(schemas.schema_of, issues_of=issues_of)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy
 
 from telo_abi.values._codec import pack
+from telo_abi.values.hint_errors import Place, fail, mismatch
 from telo_abi.values.leaves import SCALARS
+from telo_abi.values.placeholders import Numbers, Refused
 from telo_abi.values.plain_json import LARGEST_EXACT
-from telo_abi.values.refusals import Place, fail, mismatch
 from telo_abi.values.registrations import Registration
 from telo_abi.values.scalars import UInt
-from telo_abi.values.stand_ins import Numbers, Refused
 from telo_abi.values.times import Duration
 
 _ELEMENTS: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "U": str}

@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow
 
+from telo_abi.values.hint_errors import fail
 from telo_abi.values.libraries import tables
-from telo_abi.values.refusals import fail
 from telo_abi.values.registrations import Registration
 from telo_abi.values.times import Duration, Timestamp
 

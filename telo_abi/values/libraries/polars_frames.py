@@ -5,8 +5,8 @@ from typing import Any
 
 import polars
 
+from telo_abi.values.hint_errors import fail
 from telo_abi.values.libraries import tables
-from telo_abi.values.refusals import fail
 from telo_abi.values.registrations import Registration
 from telo_abi.values.times import Duration, Timestamp
 

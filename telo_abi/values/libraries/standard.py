@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from telo_abi.values.refusals import fail, mismatch
+from telo_abi.values.hint_errors import fail, mismatch
 from telo_abi.values.registrations import STANDARD, Registration
 from telo_abi.values.scalars import UInt
 from telo_abi.values.time_text import read_instant, to_duration

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from telo_abi.values.hint_errors import fail, mismatch
 from telo_abi.values.leaves import SCALARS
 from telo_abi.values.libraries import standard
-from telo_abi.values.refusals import fail, mismatch
 from telo_abi.values.scalars import UInt
 from telo_abi.values.urls import Url
 

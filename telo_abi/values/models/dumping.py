@@ -26,10 +26,10 @@ from telo_abi.values.models.schemas import (
     name_outputs,
 )
 from telo_abi.values.models.wrapping import Shown, as_sent, is_authors, marked, showing
+from telo_abi.values.placeholders import Refused, Replaced, Sealed, in_order
 from telo_abi.values.records import camel, fields_of, library_of, shows_less
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import Hintable, UInt
-from telo_abi.values.stand_ins import Refused, Replaced, Sealed, in_order
 
 _PLAIN = {type(None), bool, int, float, str, bytes, UInt, Sealed, Replaced, Shown}
 # Python mode leaves these as objects that the codec would refuse.

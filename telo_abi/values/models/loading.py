@@ -10,6 +10,8 @@ from pydantic_core import core_schema as core
 
 from telo_abi.values import forms
 from telo_abi.values.errors import FrameError
+from telo_abi.values.hint_errors import Load, Place, fail, pointer_to, unquoted
+from telo_abi.values.hint_parser import read
 from telo_abi.values.leaves import copied, whole
 from telo_abi.values.maps import Map
 from telo_abi.values.models.schemas import (
@@ -21,9 +23,7 @@ from telo_abi.values.models.schemas import (
     fields_in,
     name_inputs,
 )
-from telo_abi.values.reading import read
 from telo_abi.values.records import camel
-from telo_abi.values.refusals import Load, Place, fail, pointer_to, unquoted
 from telo_abi.values.time_text import DURATION, to_duration
 from telo_abi.values.times import Duration, Timestamp
 from telo_abi.values.urls import Url

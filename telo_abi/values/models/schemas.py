@@ -77,8 +77,8 @@ class Rewriter:
         if node["type"] == "definition-ref":
             self._referrers[node["schema_ref"]] = self._annotation
         elif node["type"] == "definitions" and type(self) is not Rewriter:
-            (survey := Rewriter()).copy(node)
-            self._referrers = survey._referrers
+            (statistics := Rewriter()).copy(node)
+            self._referrers = statistics._referrers
         elif node["type"] in _CLASSES:
             self._owner = node["cls"]
             self.classes.add(node["cls"])

@@ -11,8 +11,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from telo_abi.values.placeholders import Sealed
 from telo_abi.values.records import camel
-from telo_abi.values.stand_ins import Sealed
 
 # No key of the data can begin with it.
 _MARK = os.urandom(8).hex()

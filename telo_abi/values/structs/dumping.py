@@ -13,12 +13,12 @@ from telo_abi.values import forms
 from telo_abi.values._codec import rename
 from telo_abi.values.dumpers import dumper
 from telo_abi.values.forms import Dump
+from telo_abi.values.hint_parser import read
 from telo_abi.values.libraries.standard import decimal_text
-from telo_abi.values.reading import read
+from telo_abi.values.placeholders import Refused, Renamed, Replaced, Sealed, in_order
 from telo_abi.values.records import fields_of, is_array_like, is_typed_dict, library_of
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import UInt
-from telo_abi.values.stand_ins import Refused, Renamed, Replaced, Sealed, in_order
 
 # Takes an object, and what msgspec made of it, which it may change.
 _Finish = Callable[[Any, Any], Any]

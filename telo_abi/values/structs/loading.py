@@ -11,11 +11,11 @@ import msgspec
 
 from telo_abi.values import forms
 from telo_abi.values._codec import rename
-from telo_abi.values.fit import may_take
 from telo_abi.values.forms import Form, bare
+from telo_abi.values.hint_errors import NAMES, Load, Place, fail, unquoted
+from telo_abi.values.input_scoring import may_take
 from telo_abi.values.leaves import keep, whole
 from telo_abi.values.records import is_array_like
-from telo_abi.values.refusals import NAMES, Load, Place, fail, unquoted
 from telo_abi.values.time_text import DURATION, to_duration
 from telo_abi.values.times import Duration, Timestamp
 

@@ -220,5 +220,5 @@ def test_an_async_sink_that_outlasts_close_leaves_no_thread():
             sink.write({"n": number})
         dispatcher = kernel._binding.dispatcher
         dispatcher.close(0.5)
-        kernel._state.endpoint.sever(dispatcher.cause)
+        kernel._state.endpoint.terminate(dispatcher.cause)
         until(lambda: not dispatcher.scheduler.threads)

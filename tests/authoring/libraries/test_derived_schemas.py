@@ -24,7 +24,7 @@ from telo_abi.testing.schemas import issues_of
 from telo_abi.tools.manifest.definitions import schema_of
 from telo_abi.values.convert import converter
 from telo_abi.values.errors import FrameError
-from telo_abi.values.reading import read
+from telo_abi.values.hint_parser import read
 from tests.values.crossing import send
 
 

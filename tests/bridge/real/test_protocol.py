@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from telo_abi.tools.bundle.standalone import write_sealed
+from telo_abi.tools.bundle.standalone import write_standalone
 from tests.bridge.controllers import MEBIBYTE
 from tests.bridge.real.support import serving, telo, use_local_modules
 from tests.bridge.support import CONTROLLERS, is_running
@@ -25,7 +25,7 @@ INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE"
 def project(tmp_path_factory):
     """As publishing leaves it: moved, and with no exec bits."""
     made = tmp_path_factory.mktemp("made") / "bundle"
-    write_sealed(CONTROLLERS, made, "telo-6", None)
+    write_standalone(CONTROLLERS, made, "telo-6", None)
     folder = shutil.copytree(Path(__file__).with_name("project"), made.with_name("project"))
     for path in made.rename(folder / "library" / "bundle").rglob("*"):
         path.chmod(0o755 if path.is_dir() else 0o644)

@@ -7,7 +7,7 @@ import pytest
 
 from telo_abi.interpreter.settings import PYTHON
 from telo_abi.tools.bundle.editable import write_editable
-from telo_abi.tools.bundle.standalone import write_sealed
+from telo_abi.tools.bundle.standalone import write_standalone
 from tests.bridge.support import CONTROLLERS, give_sdk, play
 
 INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE"
@@ -16,7 +16,9 @@ MARKED = "import telo_abi\n@telo_abi.controller\ndef {}(inputs): return {}\n"
 
 @pytest.fixture(scope="module")
 def sealed(tmp_path_factory):
-    return write_sealed(CONTROLLERS, tmp_path_factory.mktemp("made") / "b", "telo-6", None).parent
+    return write_standalone(
+        CONTROLLERS, tmp_path_factory.mktemp("made") / "b", "telo-6", None
+    ).parent
 
 
 @pytest.fixture

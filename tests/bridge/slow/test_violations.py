@@ -64,8 +64,8 @@ def test_the_rogue_can_behave(rogue):
     assert play(rogue, "load", "Echo", ROGUE=answer(ok={"result": [1]}))[0] == [1]
 
 
-@pytest.mark.parametrize("account", CASES)
-def test_a_bad_frame_is_terminal(rogue, account):
-    failure = play(rogue, "load", "Echo", ROGUE=CASES[account])[0]
+@pytest.mark.parametrize("explanation", CASES)
+def test_a_bad_frame_is_terminal(rogue, explanation):
+    failure = play(rogue, "load", "Echo", ROGUE=CASES[explanation])[0]
     assert failure["code"] == "ERR_CONTROLLER_PROTOCOL_VIOLATION"
-    assert account in failure["message"]
+    assert explanation in failure["message"]

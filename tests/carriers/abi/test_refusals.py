@@ -42,10 +42,10 @@ BAD = {
 }
 
 
-def assert_terminal(host, returned, account):
+def assert_terminal(host, returned, explanation):
     (refusal,) = host.seen("refuse")
     cause = {"error": {"code": VIOLATION, "message": refusal.buffers[0].decode()}}
-    assert account in cause["error"]["message"]
+    assert explanation in cause["error"]["message"]
     later = [
         host.send("request", INVOKE, ECHO, flags=1),
         host.send("notify", "Controller.Dance", b"{"),
@@ -59,15 +59,15 @@ def assert_terminal(host, returned, account):
 
 @pytest.mark.parametrize("case", BAD)
 def test_a_bad_message_is_refused(host, case):
-    slot, type, payload, options, account = BAD[case]
+    slot, type, payload, options, explanation = BAD[case]
     host.create("echo")
     host.create("sleep")
     assert host.send("request", INVOKE, invocation("sleep"), id=2).number == PENDING
-    assert_terminal(host, host.send(slot, type, payload, flags=1, **options), account)
+    assert_terminal(host, host.send(slot, type, payload, flags=1, **options), explanation)
 
 
 @pytest.mark.parametrize(
-    ("type", "payload", "session", "account"),
+    ("type", "payload", "session", "explanation"),
     [
         ("Env.Read", {"ok": {"value": 1}}, "s1", "/ok/value"),
         ("Env.Read", {"ok": {}, "error": {"code": "E", "message": ""}}, "s1", "exactly one"),
@@ -75,22 +75,22 @@ def test_a_bad_message_is_refused(host, case):
         ("Env.Read", {"ok": {}}, "s2", "in session 's1'"),
     ],
 )
-def test_a_bad_response_is_refused(host, type, payload, session, account):
+def test_a_bad_response_is_refused(host, type, payload, session, explanation):
     host.create("ask_later")
     host.invoke("ask_later")
     id = host.take("request").id
-    assert_terminal(host, host.send("respond", type, payload, id=id, session=session), account)
+    assert_terminal(host, host.send("respond", type, payload, id=id, session=session), explanation)
 
 
-@pytest.mark.parametrize(("status", "account"), [(OK, "/ok/value"), (7, "status 7")])
-def test_a_bad_inline_answer_is_refused_on_our_own_thread(host, status, account):
+@pytest.mark.parametrize(("status", "explanation"), [(OK, "/ok/value"), (7, "status 7")])
+def test_a_bad_inline_answer_is_refused_on_our_own_thread(host, status, explanation):
     host.create("read_env")
     host.answer_with("request", status, {"ok": {"value": 1}})
     # Not lent, so no call of the kernel's need be in progress when a worker asks.
     host.send("request", INVOKE, invocation("read_env"))
     host.take("request")
     host.events.append(host.take("refuse"))
-    assert_terminal(host, host.send("request", INVOKE, ECHO), account)
+    assert_terminal(host, host.send("request", INVOKE, ECHO), explanation)
 
 
 def test_the_kernels_own_refusal_is_recorded_without_refuse(host):

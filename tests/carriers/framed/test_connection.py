@@ -26,7 +26,7 @@ class Echo:
     def notify(self, id, type, session, payload, chunk):
         self.notified.put(chunk)
 
-    def sever(self, cause):
+    def terminate(self, cause):
         self.causes.put(cause)
 
 
@@ -36,11 +36,11 @@ def pair(request, monkeypatch):
     peer, sock = socket.socketpair()
     peer.settimeout(SECONDS)
     end, link = Echo(), connection.Connection(sock, connection.CONTROLLER_END, lend=True)
-    threading.Thread(target=link.read_until_severed, args=[end], daemon=True).start()
+    threading.Thread(target=link.read_until_terminated, args=[end], daemon=True).start()
     with sock:
         with peer:
             yield peer, end, link
-        assert link.severed.wait(SECONDS)
+        assert link.terminated.wait(SECONDS)
 
 
 def request(id, payload=b"{}"):

@@ -8,7 +8,7 @@ from telo_abi.protocol.messages import MESSAGES
 from telo_abi.protocol.units import ItemReader
 from telo_abi.values._codec import decode, encode
 from telo_abi.values.errors import FrameError
-from telo_abi.values.stand_ins import Attached
+from telo_abi.values.placeholders import Attached
 from tests.values import reference
 from tests.values.cases import FAULTS, FRAMES
 

@@ -9,7 +9,7 @@ import pytest
 
 import telo_abi as telo
 from telo_abi.protocol.framing import Frame
-from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, Severed
+from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, CarrierEnded
 from telo_abi.testing import Kernel
 from telo_abi.tools.conformance.peer import Peer
 from telo_abi.values._codec import decode, encode
@@ -133,7 +133,7 @@ def test_law_7_both_ends_validate(peer, route):
             peer.answer_to(peer.invoke("s", "b", inputs))
     assert peer.inbox == []
     peer.send(Frame(2, "Controller.Snapshot", "s", b'{"extra":null,"instance":"b"}', None))
-    with pytest.raises(Severed) as raised:
+    with pytest.raises(CarrierEnded) as raised:
         peer.take()
     assert raised.value.code == (EXITED if route == "framed" else VIOLATION)
 
@@ -146,12 +146,12 @@ def test_law_8_severed_is_terminal_and_the_first_cause_wins(kernel, route, tmp_p
     until(lambda: slow.calls)
     sink.write({"message": "flushed"})
     link = kernel._binding.link
-    with suppress(Severed):  # The refusal may arrive before the sending call has returned.
+    with suppress(CarrierEnded):  # The refusal may arrive before the sending call has returned.
         link.notify(2**40, "No.Such", "s1", b"{}", None)
     with pytest.raises(telo.Error) as raised:
         call.result()
     assert raised.value.code == (EXITED if route == "framed" else VIOLATION)
-    with pytest.raises(Severed) as again:
+    with pytest.raises(CarrierEnded) as again:
         link.notify(2**40 + 2, "Nor.This", "s1", b"{}", None)
     assert again.value.message == raised.value.message
     assert kernel._binding.process.wait(20) == 1
@@ -204,11 +204,11 @@ def test_law_8_a_call_that_is_being_read_as_the_carrier_ends_never_starts():
         dispatcher = kernel._binding.dispatcher
         session = dispatcher.sessions["s1"]
         body = {"instance": resource._id, "inputs": 1, "context": {"cancellation": {"source": "c"}}}
-        with pytest.raises(Severed):
+        with pytest.raises(CarrierEnded):
             dispatcher.request(
                 Overtaken(2**40), "Controller.Invoke", session.id, encode(body), True
             )
-        kernel._state.endpoint.sever(dispatcher.cause)
+        kernel._state.endpoint.terminate(dispatcher.cause)
     assert (ran, dispatcher.probe()["calls"]) == ([], 0)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import telo_abi as telo
 from telo_abi.protocol.framing import Frame
-from telo_abi.protocol.link import EXITED, MAX_CHUNK, MAX_FIRST_CREDIT, VIOLATION, Severed
+from telo_abi.protocol.link import EXITED, MAX_CHUNK, MAX_FIRST_CREDIT, VIOLATION, CarrierEnded
 from telo_abi.tools.conformance.peer import Peer
 from telo_abi.values._codec import decode
 from tests.runtime.laws.conftest import SOURCE
@@ -38,7 +38,7 @@ def peer(route, tmp_path):
 
 
 def refusal(peer):
-    with pytest.raises(Severed) as raised:
+    with pytest.raises(CarrierEnded) as raised:
         peer.take(lambda frame: False)
     assert raised.value.code in (EXITED, VIOLATION)
     peer.binding.process.wait(20)

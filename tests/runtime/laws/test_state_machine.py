@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from telo_abi.protocol.framing import Frame
-from telo_abi.protocol.link import EXITED, VIOLATION, Severed
+from telo_abi.protocol.link import EXITED, VIOLATION, CarrierEnded
 from telo_abi.tools.conformance.peer import ROUTES, Peer
 from telo_abi.values._codec import decode, encode
 from tests.runtime.laws.conftest import SOURCE
@@ -141,7 +141,7 @@ class Carriers(RuleBasedStateMachine):
         for route, peer in self.peers.items():
             before = peer.cause
             peer.send(frame)
-            with pytest.raises(Severed) as raised:
+            with pytest.raises(CarrierEnded) as raised:
                 peer.take()
             assert raised.value.code == (EXITED if route == "framed" else VIOLATION)
             assert before in (None, peer.cause)

@@ -16,7 +16,7 @@ from tests.polling import until
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(limits, "LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(limits, "POLL_SECONDS", 0.02)
     monkeypatch.setattr(channels, "UNREAD_SECONDS", 0.1)
     monkeypatch.setattr(channels, "STALLED_SECONDS", 0.5)
     monkeypatch.setattr(credit, "_PROMPT_SECONDS", 0.02)

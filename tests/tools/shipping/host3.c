@@ -64,19 +64,19 @@ typedef struct {
     Host host;
     size_t len;
     uint8_t text[];
-} Loan;
+} LentThread;
 
-static Loan *lend(const char *text) {
+static LentThread *lend(const char *text) {
     size_t len = strlen(text);
-    Loan *loan = mmap(NULL, sizeof *loan + len + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    LentThread *loan = mmap(NULL, sizeof *loan + len + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (loan == MAP_FAILED) die("out of memory");
-    *loan = (Loan){{NULL, resolve_type, is_cancelled, free_ours}, len};
+    *loan = (LentThread){{NULL, resolve_type, is_cancelled, free_ours}, len};
     memcpy(loan->text, text, len);
     loan->text[len] = '!'; /* There is no terminator. */
     return loan;
 }
 
-static void take_back(Loan *loan) { mprotect(loan, sizeof *loan + loan->len + 1, PROT_NONE); }
+static void take_back(LentThread *loan) { mprotect(loan, sizeof *loan + loan->len + 1, PROT_NONE); }
 
 static void print(bool ok, Buf buffer) {
     printf("{\"%s\":%.*s}\n", ok ? "ok" : "error", buffer.len ? (int)buffer.len : 4,
@@ -130,7 +130,7 @@ int main(int argc, char **argv) {
             ok = controller->destroy(handle, &out) == 0;
             print_verdict(ok, out);
         } else if (step[1] && (creating || cancelling || !strcmp(*step, "invoke"))) {
-            Loan *loan = lend(*++step);
+            LentThread *loan = lend(*++step);
             if (creating) ok = (handle = controller->create(loan->text, loan->len, &loan->host, &out)) != NULL;
             else ok = controller->invoke(handle, loan->text, loan->len, &loan->host, &out) == 0;
             take_back(loan);

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from telo_abi.carriers.artifacts import ARTIFACT, BundleError
+from telo_abi.tools.bundle.atomic_output import replacing
 from telo_abi.tools.bundle.installer import Installer
-from telo_abi.tools.bundle.replacing import replacing
 from telo_abi.tools.bundle.static_analysis import controllers_of, with_neighbours
 from telo_abi.tools.bundle.system_libraries import Needs
 from telo_abi.tools.bundle.targets import read_target
@@ -146,7 +146,7 @@ if True:
 
 def test_the_next_run_clears_up_after_a_killed_one_and_spares_a_live_one(cli, tmp_path):
     source, output = write_files(tmp_path, PLAIN) / "main.py", tmp_path / "out"
-    dying = "import os, sys, pathlib, telo_abi.tools.bundle.replacing as it\n"
+    dying = "import os, sys, pathlib, telo_abi.tools.bundle.atomic_output as it\n"
     dying += "with it.replacing(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
     run(sys.executable, "-c", dying, output, status=-9)
     (abandoned,) = tmp_path.glob(".out-*")

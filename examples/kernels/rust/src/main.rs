@@ -35,8 +35,8 @@ unsafe extern "C" fn on_respond(ctx: *mut c_void, message: &Message, _: &mut Buf
 }
 
 unsafe extern "C" fn on_refuse(ctx: *mut c_void, text: *const u8, len: usize) {
-    let account = String::from_utf8_lossy(std::slice::from_raw_parts(text, len));
-    enqueue(ctx, Arrival::Refusal(account.into_owned()), abi::OK);
+    let explanation = String::from_utf8_lossy(std::slice::from_raw_parts(text, len));
+    enqueue(ctx, Arrival::Refusal(explanation.into_owned()), abi::OK);
 }
 
 /// This kernel never answers inline, so it has no buffer to take back.
@@ -102,7 +102,7 @@ impl Kernel {
         loop {
             match self.arrivals.recv().map_err(|error| error.to_string())? {
                 Arrival::Answer(payload) => return Ok(payload),
-                Arrival::Refusal(account) => return Err(account),
+                Arrival::Refusal(explanation) => return Err(explanation),
                 Arrival::Notice(payload) => eprintln!("{payload}"),
                 Arrival::Request(id, kind) => {
                     let answer = match kind.as_str() {

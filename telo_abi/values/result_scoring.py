@@ -6,9 +6,9 @@ from typing import Any
 from telo_abi.values import forms
 from telo_abi.values.forms import Dump, Form
 from telo_abi.values.leaves import is_option
+from telo_abi.values.placeholders import COLLECTIONS
 from telo_abi.values.plain_json import JsonHint
 from telo_abi.values.records import is_typed_dict
-from telo_abi.values.stand_ins import COLLECTIONS
 
 
 def by_member(union: forms.Union, compile: Callable[[Form], Dump]) -> Dump:
@@ -26,7 +26,7 @@ def by_member(union: forms.Union, compile: Callable[[Form], Dump]) -> Dump:
 def _likeness(form: Form, value: Any, depth: int = 3) -> float:
     """From 0, if the value is not of this form, to 2. It looks only a little way in."""
     if isinstance(form, forms.Model) and _is_instance(value, form.hint):
-        return _kinship(value, form.hint)
+        return _class_closeness(value, form.hint)
     match form:
         case forms.Wrapper():
             return _likeness(form.inner, value, depth)
@@ -47,13 +47,13 @@ def _likeness(form: Form, value: Any, depth: int = 3) -> float:
         case forms.Entries() if isinstance(value, Mapping):
             inside = [(form.value, each) for each in value.values()]
         case forms.Record() if _is_instance(value, form.kind):
-            return _kinship(value, form.kind)
+            return _class_closeness(value, form.kind)
         case forms.Record():
             return _likeness_to_record(form, value, depth)
         case forms.Hooked():
             return 2 * _is_instance(value, form.kind) or form.kind is JsonHint
         case forms.Unknown():
-            return _kinship(value, form.hint) if _is_instance(value, form.hint) else 0.1
+            return _class_closeness(value, form.hint) if _is_instance(value, form.hint) else 0.1
         case _:
             return isinstance(form, forms.Anything)
     return _worst(inside, depth)
@@ -71,7 +71,7 @@ def _is_instance(value: Any, kind: Any) -> bool:
     return kind in type(value).__mro__
 
 
-def _kinship(value: Any, kind: type) -> float:
+def _class_closeness(value: Any, kind: type) -> float:
     """2 for its own class, and less for each step to a base."""
     return 1.5 + 0.5 / (1 + type(value).__mro__.index(kind))
 

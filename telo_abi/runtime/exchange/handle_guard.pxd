@@ -1,4 +1,4 @@
-cdef class Gate:
+cdef class HandleGuard:
     cdef public bint closed
     cdef list _senders
     cdef object _emptied

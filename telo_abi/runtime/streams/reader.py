@@ -20,8 +20,8 @@ def error_for(fault: Violation) -> Error:
     return Error(VIOLATION, f"the stream is malformed: {fault}")
 
 
-class Arrivals:
-    """Not a generator, which a cancelled read would finish."""
+class ChannelReader:
+    """Iterates over a channel's items. A generator would end when a read is cancelled."""
 
     # Whether a hint has taken the stream, or it has been read.
     is_wanted = False

@@ -6,8 +6,11 @@ from telo_abi.runtime.concurrency.waiting import Waiter
 _PATIENCE_SECONDS = 1.0
 
 
-class Gate:
-    """A sender counts itself, then reads `closed`; `close` sets that, then reads the count."""
+class HandleGuard:
+    """Lets messages that name a handle be sent until `close`, which waits for those under way.
+
+    A sender counts itself, then reads `closed`; `close` sets that, then reads the count.
+    """
 
     def __init__(self) -> None:
         self.closed = False

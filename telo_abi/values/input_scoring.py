@@ -6,9 +6,9 @@ from typing import Any
 
 from telo_abi.values import forms
 from telo_abi.values.forms import Form, bare
+from telo_abi.values.hint_errors import NAMES
 from telo_abi.values.leaves import is_option
 from telo_abi.values.maps import Map
-from telo_abi.values.refusals import NAMES
 from telo_abi.values.scalars import UInt
 from telo_abi.values.times import Duration, Timestamp
 from telo_abi.values.urls import Url
@@ -78,7 +78,7 @@ def _takers(record: forms.Record) -> dict[str, Form]:
     return takers
 
 
-class Judge:
+class Scorer:
     """It remembers each verdict, which keeps nested unions linear in the value's size."""
 
     def __init__(self) -> None:
