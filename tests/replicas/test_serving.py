@@ -109,7 +109,8 @@ def test_the_context_and_streams_work_there(anywhere, extension):
 
     pieces = [os.urandom(5000).hex().encode() for _ in range(30)]
     assert pool.invoke(["shout", telo.Stream(iter(pieces))]).read() == b"".join(pieces).upper()
-    pool.invoke(["endless"]).close()
+    with pool.invoke(["endless"]) as endless:
+        assert next(iter(endless))
     anywhere.wait_for("stream closed")
 
     call = pool.begin(["await_cancellation"])
