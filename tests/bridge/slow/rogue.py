@@ -20,6 +20,7 @@ def send(meta):
     kernel.sendall(struct.pack(">IBI", len(meta) + 5, 1, len(meta)) + meta)
 
 
+os.close(int(os.environ["TELO_PY_SUPERVISOR"]))
 kernel = socket.socket(fileno=3)
 while head := kernel.recv(9, socket.MSG_WAITALL):
     asked = json.loads(kernel.recv(struct.unpack(">IBI", head)[2], socket.MSG_WAITALL))

@@ -66,6 +66,6 @@ def test_the_rogue_can_behave(rogue):
 
 @pytest.mark.parametrize("explanation", CASES)
 def test_a_bad_frame_is_terminal(rogue, explanation):
-    failure = play(rogue, "load", "Echo", ROGUE=CASES[explanation])[0]
+    failure = play(rogue, "load", "Echo", status=1, ROGUE=CASES[explanation])[0]
     assert failure["code"] == "ERR_CONTROLLER_PROTOCOL_VIOLATION"
     assert explanation in failure["message"]

@@ -104,9 +104,9 @@ def test_each_platform_gets_a_folder_and_a_candidate(cli, tmp_path):
     library = tmp_path / "app/native/darwin-amd64/controller.dylib"
     assert done.stdout.splitlines()[-1] == str(library)
     assert library.read_text().endswith("x86_64")
-    first = contents(tmp_path / "app/native")
+    first = [contents(tmp_path / "app/native" / name) for name in selectors]
     cli("bundle", tmp_path / "app", *options)
-    assert contents(tmp_path / "app/native") == first
+    assert [contents(tmp_path / "app/native" / name) for name in selectors] == first
 
 
 @pytest.mark.parametrize("locked", [False, True])
