@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 VECTORS ?= ../shared/telo-6
+# How many processes pytest adds to its own.
+WORKERS ?= 2
 BIN := $(VENV)/bin
 C_FLAGS := -O2 -g -Wall -Wextra -pthread -Iinclude -Icsrc/kernel $(CFLAGS)
 C_SOURCES := $(wildcard csrc/*/*.c csrc/*/*.h csrc/*/*.py include/*.h)
@@ -45,10 +47,10 @@ demo: setup build/kernel
 	    '{"text": "It was the best of times, it was the worst of times", "top": 3}'
 
 test: setup $(VENV)/group-dev
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n $(WORKERS)
 
 libraries: setup $(VENV)/group-dev $(VENV)/group-libraries $(VENV)/group-lint
-	$(BIN)/python -m pytest -q -n 2 tests/authoring/libraries
+	$(BIN)/python -m pytest -q -n $(WORKERS) tests/authoring/libraries
 
 lint: setup $(VENV)/group-dev $(VENV)/group-lint $(VENV)/group-bench
 	$(BIN)/ruff check .

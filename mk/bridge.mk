@@ -13,7 +13,7 @@ bridge-lint: $(JS_TOOLS)/node_modules/ready
 
 bridge: setup $(VENV)/group-dev bridge-lint
 	node --version
-	TELO_VECTORS="$(VECTORS)" $(BIN)/python -m pytest -q -n 2 tests/bridge/test_*.py tests/bridge/slow
+	TELO_VECTORS="$(VECTORS)" $(BIN)/python -m pytest -q -n $(WORKERS) tests/bridge/test_*.py tests/bridge/slow
 
 # Under a real kernel: TELO_CLI names its command, and TELO_MODULES a folder of standard modules.
 bridge-telo: setup $(VENV)/group-dev

@@ -14,10 +14,10 @@ FOR_AARCH64 := $(BIN)/uv pip install --quiet --python $(BIN)/python --only-binar
 
 # Builds each earlier release from the history, so it needs a full clone.
 projects: setup $(VENV)/group-dev
-	$(BIN)/python -m pytest -q -n 2 --timeout 600 tests/tools/projects
+	$(BIN)/python -m pytest -q -n $(WORKERS) --timeout 600 tests/tools/projects
 
 platforms: aarch64-wheel $(VENV)/group-dev $(TOOLS)/$(CROSS_PYTHON)/ready $(TOOLS)/movable-$(OWN_PYTHON)/ready
-	TELO_TOOLS=$(TOOLS) $(BIN)/python -m pytest -q -n 2 --timeout 600 tests/tools/platforms
+	TELO_TOOLS=$(TOOLS) $(BIN)/python -m pytest -q -n $(WORKERS) --timeout 600 tests/tools/platforms
 
 # The native-host and codec tests, with the tests' own Python emulated too. It is not in CI.
 aarch64: aarch64-wheel

@@ -9,7 +9,7 @@ examples: $(EXAMPLE_TOOLS) $(EXAMPLES:%=example-%) example-types
 # A run each, so that each project is tested under its own pyproject.toml.
 $(EXAMPLES:%=example-%): example-%: $(EXAMPLE_TOOLS)
 	$(BIN)/telo-py manifest examples/$* --check
-	$(BIN)/python -m pytest -q -n 2 examples/$* \
+	$(BIN)/python -m pytest -q -n $(WORKERS) examples/$* \
 	    --telo-carrier direct --telo-carrier framed --telo-carrier abi
 
 example-types: $(EXAMPLE_TOOLS)

@@ -16,12 +16,16 @@ endings: setup $(VENV)/group-dev $(VENV)/group-libraries
 	TELO_ALL_ENDINGS=1 $(BIN)/python -m pytest -q -n 4 tests/carriers/framed/test_ending.py
 
 languages: setup $(VENV)/group-dev
-	$(BIN)/python -m pytest -q -n 2 tests/carriers/toolchains/test_kernels.py tests/carriers/toolchains/test_numbers.py
+	$(BIN)/python -m pytest -q -n $(WORKERS) tests/carriers/toolchains/test_kernels.py tests/carriers/toolchains/test_numbers.py
+
+# These examine only the C that we wrote, so their hot path stays Python.
+UNCOMPILED_COPIES := fuzz tsan
 
 # A build writes into its own source tree, so each has a copy.
 copy-%: setup
 	mkdir -p build/$*
 	tar -c --exclude='*.so' --exclude=_native --exclude=__pycache__ $(SOURCES) | tar -x -C build/$*
+	$(if $(filter $*,$(UNCOMPILED_COPIES)),rm build/$*/telo_abi/*/*/*.pxd)
 
 # Made inside a copy. uv links packages from its cache, where pip would unpack each again.
 .venv/copy-of-%: pyproject.toml setup.py $(C_SOURCES) $(COMPILED) $(COMPILED:.pxd=.py)
@@ -31,7 +35,7 @@ copy-%: setup
 	touch $@
 
 IN_COPY = $(MAKE) -C build/$(1) .venv/copy-of-$(or $(2),core) UV=$(abspath $(BIN))/uv PYTHON=$(abspath $(BIN))/python
-TEST_COPY = cd build/$(1) && $(2) .venv/bin/python -m pytest -q -n 2
+TEST_COPY = cd build/$(1) && $(2) .venv/bin/python -m pytest -q -n $(WORKERS)
 
 built-%: copy-% $(TOOLS)/%/ready
 	+$(call IN_COPY,$*) PYTHON=$(TOOLS)/$*/bin/python
@@ -49,7 +53,7 @@ python-debian: setup $(TOOLS)/debian/ready
 	$(BIN)/uv pip install -q --python build/debian/bin/python -r pyproject.toml --group core
 	pwd > "$$(echo build/debian/lib/*/site-packages)/telo_abi.pth"
 	cp -r $(VENV)/lib/*/site-packages/telo_abi-*.dist-info build/debian/lib/*/site-packages
-	build/debian/bin/python -m pytest -q -n 2 tests/interpreter
+	build/debian/bin/python -m pytest -q -n $(WORKERS) tests/interpreter
 
 pythons: $(OTHER_PYTHONS:%=python-%) setup $(VENV)/group-dev
 	$(BIN)/python -m pytest -q tests/carriers/toolchains/test_two_pythons.py

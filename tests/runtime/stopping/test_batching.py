@@ -35,7 +35,9 @@ def test_the_next_batch_fills_while_this_one_runs(stage, controller):
     calls = begin(resource, "a", gate="later")
     stage.wait_for("start")
     calls += begin(resource, "bcd")
-    until(lambda: stage.probe()["calls"] == 5)
+    # Inputs are converted in order, so once this one is refused the others have joined the batch.
+    with pytest.raises(telo.Error, match="ERR_INPUT_INVALID"):
+        resource.invoke({"id": 3.5})
     assert resource.provide() == "provided"
     stage.open("later")
     assert [call.result() for call in calls] == list("abcd")
