@@ -1,6 +1,6 @@
 """Conversion by type hints. A mismatch is `ERR_INPUT_INVALID`, with its pointer.
 
-A hint is read into a form (`reading`, `forms`), from which a loader (`loaders`) or a dumper
+A hint is read into a form (`hint_parser`, `forms`), from which a loader (`loaders`) or a dumper
 (`dumpers`) is made once.
 """
 

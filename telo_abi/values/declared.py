@@ -74,19 +74,31 @@ class _Compiler(forms.Compiler[Dump]):
         fields = [(field, self.compile(each)) for field, each in form.fields if field.sent]
         known = {key for field, _ in form.fields for key in (field.key, field.name)}
 
+        # With each field, the class of the values that need no check.
+        attributes = [
+            (it.name, it.key, _UNCHANGED.get(member), it, member) for it, member in fields
+        ]
+
         def dump(value: Any, place: Place) -> Any:
-            is_map, dumped = isinstance(value, Mapping), {}
-            if is_map:
-                dumped = {key: each for key, each in value.items() if key not in known}
-                if dumped and not is_open:
-                    fail(f"{kind.__name__} has no such field", (place, next(iter(dumped))))
-            elif is_open or not isinstance(value, kind):
-                mismatch(f"a {kind.__name__} or a dict", value, place)
+            if type(value) is not kind or is_open:
+                if isinstance(value, Mapping):
+                    return dump_map(value, place)
+                if is_open or not isinstance(value, kind):
+                    mismatch(f"a {kind.__name__} or a dict", value, place)
+            dumped = {}
+            for name, key, unchanged, field, member in attributes:
+                if type(each := getattr(value, name)) is unchanged:
+                    dumped[key] = each
+                elif each is not None or not _defaults_to_none(kind, field):
+                    dumped[key] = member(each, (place, key))
+            return dumped
+
+        def dump_map(value: Mapping[Any, Any], place: Place) -> Any:
+            dumped = {key: each for key, each in value.items() if key not in known}
+            if dumped and not is_open:
+                fail(f"{kind.__name__} has no such field", (place, next(iter(dumped))))
             for field, member in fields:
-                if is_map:
-                    each = value.get(field.name, value.get(field.key, _ABSENT))
-                else:
-                    each = getattr(value, field.name)
+                each = value.get(field.name, value.get(field.key, _ABSENT))
                 if each is _ABSENT:
                     if field.required and self._is_strict:
                         fail(f"the field {field.key!r} is missing", place)
@@ -165,6 +177,7 @@ _SCALARS: dict[Any, Dump] = {
     bytes: _instance_of(bytes, bytearray, memoryview),
     NoneType: _instance_of(NoneType),
 }
+_UNCHANGED = {_SCALARS[kind]: kind for kind in (float, bool, str, bytes)}
 
 
 def _json(value: Any, place: Place) -> Any:

@@ -11,3 +11,17 @@ cdef class KeywordCall:
 
     @cython.locals(keywords=dict, how=tuple)
     cdef dict _keywords(self, args)
+
+cdef object _NO_DEFAULT
+
+cdef class MethodArguments:
+    cdef list _arguments
+
+    @cython.locals(loaded=list, position=Py_ssize_t, argument=tuple)
+    cpdef list run(self, dict body)
+
+cdef class PositionalCall:
+    cdef object _function
+
+cdef class MethodResult:
+    cdef object _dump, _refusal

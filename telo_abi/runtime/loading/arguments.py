@@ -9,10 +9,15 @@ from telo_abi.runtime.errors import Error
 from telo_abi.runtime.loading.signatures import Convert, Signature
 from telo_abi.values.convert import camel
 from telo_abi.values.errors import INPUT_INVALID, FrameError, pointer_of
+from telo_abi.values.hint_errors import Load, fail
 
 # For each spelling of a parameter: its name, its converter, and whether it has a default.
 Parameters = dict[str, tuple[str, Convert | None, bool]]
 
+# Of a method: its position, its loader, its default, and what makes the error for a bad value.
+Argument = tuple[int, Load, Any, Callable[[FrameError], Error]]
+
+_NO_DEFAULT = inspect.Parameter.empty
 _NEVER_AWAITABLE = frozenset([str, float, int, bool, dict, list, type(None)])
 
 
@@ -87,3 +92,48 @@ class KeywordCall:
             if name not in keywords:
                 raise FrameError(INPUT_INVALID, f"the argument {camel(name)!r} is missing", "")
         return keywords
+
+
+class MethodArguments:
+    """One value for each parameter. As in JavaScript, arguments past those are ignored."""
+
+    def __init__(self, arguments: list[Argument]) -> None:
+        self._arguments = arguments
+
+    def run(self, body: Any) -> list[Any]:
+        args, absent = body["args"], body.get("absent")
+        loaded = []
+        for argument in self._arguments:
+            position, load, default, refusal = argument
+            try:
+                if position < len(args) and (absent is None or position not in absent):
+                    loaded.append(load(args[position], None))
+                elif default is not _NO_DEFAULT:
+                    loaded.append(default)
+                else:
+                    fail("it is missing")
+            except FrameError as error:
+                raise refusal(error) from None
+        return loaded
+
+
+class PositionalCall:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def run(self, values: Any) -> Any:
+        return self._function(*values)
+
+
+class MethodResult:
+    """With no `dump`, the method returns nothing."""
+
+    def __init__(self, dump: Load | None, refusal: Callable[[FrameError], Error]) -> None:
+        self._dump = dump
+        self._refusal = refusal
+
+    def run(self, value: Any) -> Any:
+        try:
+            return None if self._dump is None else self._dump(value, None)
+        except FrameError as error:
+            raise self._refusal(error) from None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from telo_abi.runtime.errors import INVALID, Body, Error
-from telo_abi.runtime.loading.arguments import Composed, in_turn
+from telo_abi.runtime.loading.arguments import Composed, PositionalCall, in_turn
 from telo_abi.runtime.loading.decorators import batching_of, settled
 from telo_abi.runtime.loading.entries import METHOD, Batch, Entry, Injectables
 from telo_abi.runtime.loading.interfaces import InterfaceDescription, InterfaceMethod, interface_of
@@ -78,7 +78,7 @@ def _only(values: Any) -> Any:
 
 def _calling(function: Callable[..., Any], keywords: list[str]) -> Convert:
     if not keywords:
-        return lambda values: function(*values)
+        return PositionalCall(function).run
     split = -len(keywords)
     return lambda it: function(*it[:split], **dict(zip(keywords, it[split:], strict=True)))
 

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from telo_abi import codes
 from telo_abi.runtime.errors import Body, Error, refusal_of, summary
+from telo_abi.runtime.loading.arguments import Argument, MethodArguments, MethodResult
 from telo_abi.runtime.loading.signatures import Signature
 from telo_abi.values import forms
 from telo_abi.values.convert import camel
 from telo_abi.values.declared import Dump, declared_dumper
 from telo_abi.values.errors import FrameError
-from telo_abi.values.hint_errors import Load, Place, fail, mismatch
+from telo_abi.values.hint_errors import Load, Place, mismatch
 from telo_abi.values.hint_parser import read
 from telo_abi.values.leaves import by_hook, keep
 from telo_abi.values.loaders import loader
@@ -69,9 +70,21 @@ class InterfaceMethod:
         try:
             self.parameters = list(map(self._parameter, signature.values, positions))
             result = (self.result_form, "the result", codes.ERR_OUTPUT_INVALID)
-            self._load_result, self._dump_result = self._loader(*result), self._dumper(*result)
+            self._load_result, dump = self._loader(*result), self._dumper(*result)
         except TypeError as error:
             raise signature.invalid(f"has a hint that cannot be used: {summary(error)}") from None
+        # The implementation's end.
+        self.load_arguments = MethodArguments(list(map(self._argument, self.parameters))).run
+        self.dump_result = MethodResult(
+            None if self.returns_nothing else dump, self._bad_result
+        ).run
+
+    def _argument(self, parameter: Parameter) -> Argument:
+        default = parameter.default
+        if default is inspect.Parameter.empty and isinstance(parameter.form, forms.Anything):
+            default = None
+        refusal = functools.partial(self._bad_argument, parameter)
+        return parameter.position, parameter.load, default, refusal
 
     def _parameter(self, stated: inspect.Parameter, position: int) -> Parameter:
         form = self._with_streams(self._signature.form(stated))
@@ -180,39 +193,15 @@ class InterfaceMethod:
         try:
             return None if self.returns_nothing else self._load_result(value, None)
         except FrameError as error:
-            raise self._refusal(error, "the result", codes.ERR_OUTPUT_INVALID) from None
-
-    # The implementation's end.
-
-    def load_arguments(self, body: Body) -> list[Any]:
-        """One value for each parameter. As in JavaScript, arguments past those are ignored."""
-        args, absent = body["args"], body.get("absent", ())
-        loaded = []
-        for each in self.parameters:
-            position = each.position
-            try:
-                if position < len(args) and position not in absent:
-                    loaded.append(each.load(args[position], None))
-                elif each.default is not inspect.Parameter.empty:
-                    loaded.append(each.default)
-                elif isinstance(each.form, forms.Anything):
-                    loaded.append(None)
-                else:
-                    fail("it is missing")
-            except FrameError as error:
-                raise self._bad_argument(each, error) from None
-        return loaded
+            raise self._bad_result(error) from None
 
     def bind(self, values: list[Any]) -> inspect.BoundArguments:
         """Those values, as the interface's own signature would be given them."""
         names = (each.name for each in self.parameters)
         return inspect.BoundArguments(self._binder, OrderedDict(zip(names, values, strict=True)))
 
-    def dump_result(self, value: Any) -> Any:
-        try:
-            return None if self.returns_nothing else self._dump_result(value, None)
-        except FrameError as error:
-            raise self._refusal(error, "the result", codes.ERR_OUTPUT_INVALID) from None
+    def _bad_result(self, error: FrameError) -> Error:
+        return self._refusal(error, "the result", codes.ERR_OUTPUT_INVALID)
 
 
 class InterfaceDescription:
