@@ -5,7 +5,7 @@ build/bench/driver: benchmarks/driver.c $(C_SOURCES)
 	$(CC) $(C_FLAGS) $< $(KERNEL) -ldl -o $@
 
 # As in `make bench BENCH=--write`. `python -m benchmarks --help` has the rest.
-bench: setup $(VENV)/group-dev $(VENV)/group-bench build/bench/driver build/kernel built-3.14t
+bench: setup $(VENV)/group-dev $(VENV)/group-bench $(VENV)/group-ray build/bench/driver build/kernel built-3.14t
 	$(BIN)/python -m benchmarks $(BENCH)
 
 SOAK_DIVISOR ?= 1

@@ -47,7 +47,7 @@ class Map(Hintable, MutableMapping[_Key, Any]):
 
 
 def from_pairs(pairs: list[Any]) -> dict[Any, Any] | Map:
-    """A tagged map's payload as a `dict`, if one can hold it. `faults` words any refusal."""
+    """A tagged map's payload as a `dict`, if one can hold it. `frame_errors` words any refusal."""
     if not all(type(pair) is list and len(pair) == 2 for pair in pairs):
         raise ValueError
     kinds = {type(key) for key, _ in pairs}
