@@ -1,7 +1,7 @@
 /* The benchmarks' native kernel. It takes one command a line, with tabs between words, and prints one line for each.
  *
  *     driver ARTIFACT          ask TYPE PAYLOAD | tell TYPE PAYLOAD CHUNK_SIZE | seen
- *                              time PEER COUNT WINDOW THREADS PAYLOAD, where PEER is 0 for the vtable, or glue's address
+ *                              time PEER COUNT WINDOW THREADS TYPE PAYLOAD, where PEER is 0 for the vtable, or glue's address
  *     driver --time COMMAND... prints the command's nanoseconds and peak KiB
  */
 #define _GNU_SOURCE
@@ -46,9 +46,11 @@ static void check(const char *answer, size_t len) {
 
 static void done(const char *answer, size_t len) { check(answer, len), sem_post(&room); }
 
-/* The one request is Value.Expand, of an expression that calls the instance `function`. */
+/* Replicas register an effect. The only other request is Value.Expand, of an expression that calls the instance `function`. */
 static int32_t on_request(void *ctx, const TeloMessage *message, uint32_t flags, TeloBuf *out) {
-    (void)ctx, (void)message;
+    (void)ctx;
+    if (span_is(span_in(message->type), "Effect.Register"))
+        return *out = buffer_of(span_of(strdup("{\"ok\":{\"effect\":\"e1\"}}"))), TELO_OK;
     TeloMessage call = message_of("Callable.Call", "{\"args\":{\"x\":1},\"instance\":\"function\"}");
     TeloBuf answer = {0};
     if (library.table->request(library.self, &call, flags, &answer) != TELO_OK) exit(1);
