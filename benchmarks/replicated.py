@@ -9,11 +9,6 @@ def same(inputs: Any) -> Any:
     return inputs
 
 
-def spin(inputs: Any) -> int:
-    """Some milliseconds of Python, which hold the GIL."""
-    return sum(number * number % 7 for number in range(100_000))
-
-
 def _place(config: Any) -> telo.Ray | None:
     return telo.Ray(config["ray"], num_cpus=0) if "ray" in config else None
 
@@ -27,5 +22,6 @@ def echo(inputs: Any) -> Any:
 
 
 @_replicated
-def busy(inputs: Any) -> int:
-    return spin(inputs)
+def busy(inputs: Any, config: Any) -> int:
+    """Holds the GIL throughout."""
+    return sum(number * number % 7 for number in range(config["squares"]))

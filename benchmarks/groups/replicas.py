@@ -33,10 +33,13 @@ def rows() -> Iterator[Row]:
         Driver(bundle("replicated", replicated.__file__, "--editable")) as driver,
         ProcessPoolExecutor(1, get_context("spawn")) as pool,
     ):
-        two = driver.timing(driver.create("busy", "two", {"replicas": 2}), 60, window=4)
-        one = driver.timing(driver.create("busy", "one"), 60)
-        work = "CPU-bound Python, two replicas"
-        yield compare(work, mean_of(two), "one process", mean_of(one), throughput=1.7, rounds=7)
+        for squares in (100_000, 1_000_000):
+            config, count = {"squares": squares}, 20_000_000 // squares
+            pooled = driver.create("busy", f"two of {squares}", {**config, "replicas": 2})
+            two = mean_of(driver.timing(pooled, count, window=4))
+            one = driver.timing(driver.create("busy", f"one of {squares}", config), count // 2)
+            work = f"Summing {squares:,} squares in Python, two replicas"
+            yield compare(work, two, "one process", mean_of(one), throughput=1.7, rounds=11)
 
         ours = driver.timing(driver.create("echo", "echo", {"replicas": 1}), 2000)
         peer = one_by_one(lambda: pool.submit(replicated.same, INPUTS).result(), 1000)

@@ -3,7 +3,6 @@
 The codec reads and writes the listing, and unpacks numbers and bytes by itself.
 """
 
-import json
 import re
 from typing import Any
 
@@ -51,6 +50,8 @@ def outline_of(payload: bytes) -> bytes:
     """For one who only passes it on: its values keep no attachment but their channels."""
     if (start := payload.find(0)) < 0:
         return payload
+    import json  # Only replicas need it, and it would cost every start.
+
     try:
         listing = json.loads(payload[start + 1 : payload.index(0, start + 1)])
         kept, data = [entry for entry in listing if "stream" in entry], b""
