@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from telo_abi.authoring.regions import Hold
 from telo_abi.runtime.concurrency.operations import Blocking, blocking, needs_the_loop, operation
@@ -37,7 +37,7 @@ class Effect(Generic[T]):
 
 
 class _BlockingEffect(Blocking):
-    dispose = blocking(Effect.dispose)
+    dispose: ClassVar[Callable[[Any], None]] = blocking(Effect.dispose)
 
 
 async def enter(instance: Instance, manager: Any, reason: str | None) -> Effect[Any]:

@@ -48,7 +48,7 @@ class Child:
     def __init__(self, instance: Instance, run: Run) -> None:
         stdin = run.stdin
         assert stdin is not None
-        self.stdin = Writer(instance, lambda: stdin)
+        self.stdin: Writer = Writer(instance, lambda: stdin)
         self.stdout: Stream = reading(run.outputs["stdout"], instance)
         self.stderr: Stream = reading(run.outputs["stderr"], instance)
         self._instance = instance

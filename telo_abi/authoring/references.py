@@ -1,7 +1,8 @@
 """References to other resources, and dispatch, which always goes through the kernel (§6.1)."""
 
 import functools
-from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar, cast, overload
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NoReturn, TypeVar, cast, overload
 
 from telo_abi import codes
 from telo_abi.protocol.attachments import Referenced, attach_resource
@@ -210,4 +211,4 @@ class _BlockingRef(Blocking):
     else:
         invoke = blocking(Ref.invoke)
 
-    run = blocking(Ref.run)
+    run: ClassVar[Callable[[Any], None]] = blocking(Ref.run)

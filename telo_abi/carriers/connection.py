@@ -44,9 +44,9 @@ class Connection:
     ) -> None:
         self.cause: CarrierEnded | None = None
         # Whether it ended by the peer's closing it between frames.
-        self.ended_cleanly = False
+        self.ended_cleanly: bool = False
         # Set once the end has been told the cause.
-        self.terminated = threading.Event()
+        self.terminated: threading.Event = threading.Event()
         self._socket = sock
         self._parity = parity
         self._stall = stall

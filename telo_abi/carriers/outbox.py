@@ -29,7 +29,7 @@ class Outbox:
         # Frames that nobody waits to write. The first may be the rest of one.
         self.backlog: deque[Chunk] = deque()
         # Whether a thread has had to be started to wait for the peer to take the backlog.
-        self.congested = False
+        self.congested: bool = False
         # Only its holder writes, or takes from the backlog, so frames never mix. A holder writes
         # the backlog first and looks at it again after letting go, so none is left behind.
         self._writing = threading.Lock()

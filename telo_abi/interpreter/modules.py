@@ -31,7 +31,7 @@ class SourceModules:
     """The modules under some folders."""
 
     def __init__(self, roots: tuple[str, ...], first_is_the_code: bool) -> None:
-        self.number = len(_sources) + 1
+        self.number: int = len(_sources) + 1
         self.roots = roots
         self.renamed: dict[str, str] = {}
         found = modules_in(roots)
@@ -48,7 +48,7 @@ class SourceModules:
             for name, spec in found.items()
             if spec.origin or name in self.renamed or _is_no_module(name)
         }
-        self.shared_with_a_source = self.renamed.keys() & _source_of.keys()
+        self.shared_with_a_source: set[str] = self.renamed.keys() & _source_of.keys()
         _source_of.update(dict.fromkeys(ours, self))
         if self.renamed:
             importlib_patches.install()

@@ -33,9 +33,9 @@ class _Channel:
         self.channels = channels
         self.session = session
         self.id = id
-        self.closed = False
+        self.closed: bool = False
         self.error: Error | None = None
-        self.changed = threading.Condition()  # guards those two and the credit
+        self.changed: threading.Condition = threading.Condition()  # guards those two and the credit
 
     def tell(self, type: str, chunk: Chunk | None = None, **body: Any) -> None:
         """Send a message about it, if its session is still open."""
@@ -62,7 +62,7 @@ class Reader(_Channel):
 
     def __init__(self, channels: "Channels", session: str, id: str) -> None:
         super().__init__(channels, session, id)
-        self.credit = ReaderCredit(0)
+        self.credit: ReaderCredit = ReaderCredit(0)
         self._chunks: deque[tuple[bytes, bool]] = deque()
 
     def receive(self, body: Body, chunk: Chunk) -> None:
@@ -136,7 +136,7 @@ class Writer(_Channel):
 
     def __init__(self, channels: "Channels", session: str, id: str) -> None:
         super().__init__(channels, session, id)
-        self.credit = WriterCredit(0)
+        self.credit: WriterCredit = WriterCredit(0)
 
     def open(self, purpose: str, *, on_demand: bool = False, **members: Any) -> "Writer":
         """One that is `on_demand` starts with no credit, and gets some when it is first read."""

@@ -59,7 +59,7 @@ class Endpoint:
         self.sessions: set[str] = set()
         # Whoever removes a request from here answers it, so each is answered once.
         self.pending: dict[int, tuple[str, str | None, OnAnswer]] = {}
-        self.ids = itertools.count(first_id, 2)
+        self.ids: itertools.count[int] = itertools.count(first_id, 2)
         self.tap: Callable[[MessageRecord], object] | None = None
         self.on_terminated: Callable[[Error], object] = lambda cause: None
         # Given each error that the controller answers with, to add where it was raised.

@@ -15,7 +15,7 @@ class WriterCredit:
     __slots__ = ("_seq", "available")
 
     def __init__(self, first: int) -> None:
-        self.available = first
+        self.available: int = first
         self._seq = 0
 
     def grant(self, amount: int) -> None:

@@ -94,15 +94,18 @@ class Message:
         synchronous: bool,
         reentrant: bool,
     ) -> None:
-        self.name = name
-        self.direction = direction
+        self.name: str = name
+        self.direction: str = direction
         # The descriptions that the two shapes are compiled from.
-        self.body, self.answer = request, response
-        self.request = Shape(request)
+        self.body: Record = request
+        self.answer: Record | None = response
+        self.request: Shape = Shape(request)
         # None marks a notification.
-        self.reply = response and Shape(Record({}, {"ok": response, "error": FAILURE}, True))
-        self.synchronous = synchronous
-        self.reentrant = reentrant
+        self.reply: Shape | None = response and Shape(
+            Record({}, {"ok": response, "error": FAILURE}, True)
+        )
+        self.synchronous: bool = synchronous
+        self.reentrant: bool = reentrant
 
     def __repr__(self) -> str:
         return f"<{self.name}>"

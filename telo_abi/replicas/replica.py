@@ -20,7 +20,7 @@ from telo_abi.kernel.futures import outcome_of, settle
 from telo_abi.kernel.sessions import Session, shake_hands
 from telo_abi.kernel.waits import Waits
 from telo_abi.protocol.attachments import outline_of
-from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, CarrierEnded, Chunk
+from telo_abi.protocol.link import EXITED, INCOMPATIBLE, VIOLATION, CarrierEnded, Chunk, Link
 from telo_abi.protocol.messages import EITHER, Message
 from telo_abi.replicas.channels import ReplicaChannels
 from telo_abi.replicas.handles import OPENINGS, RELEASES, Handles
@@ -63,7 +63,8 @@ class Replica(Endpoint):
         self.memory = 0
         self.entries: dict[str, EntryFacts] = {}
         # Why it ended, for its callers, and Python's traceback, for the log. Set before `on_end`.
-        self.exit_reason = self.traceback = ""
+        self.exit_reason: str = ""
+        self.traceback: str = ""
         self.ended: threading.Event = threading.Event()
         self.channels: ReplicaChannels = ReplicaChannels(instance.shared.channels, self._tell_of)
         self.session: Session = Session(self, instance.shared.session, Waits())
@@ -76,7 +77,8 @@ class Replica(Endpoint):
         self._process: Process | None = None
         self._connection: Connection | None = None
         self._all_read = threading.Event()
-        self._is_hung_up = self.has_session = False
+        self._is_hung_up = False
+        self.has_session: bool = False
         self._killed_because = ""
 
     # Its life. Each of these blocks, and raises its exit_reason if it dies meanwhile.
@@ -90,7 +92,7 @@ class Replica(Endpoint):
                 undo.enter_context(ours)
                 # Or else one replica that is stuck would stop the calls of the others.
                 self._connection = Connection(ours, KERNEL_END, _STALL_SECONDS, never_waits=True)
-                self.link = self._connection
+                self.link: Link = self._connection
                 self._process = placement.start(assignment, theirs)
                 start_thread("telo-replica-exit", functools.partial(self._await_exit, ours))
                 undo.pop_all()

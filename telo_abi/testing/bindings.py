@@ -24,6 +24,7 @@ from telo_abi.protocol.link import (
     End,
     Link,
 )
+from telo_abi.runtime.dispatch.dispatcher import Dispatcher
 from telo_abi.runtime.errors import FAILURE_OBSERVERS
 from telo_abi.runtime.loading.sources import load_source
 from telo_abi.testing.catalog import JOURNAL, PROMPTED, ObjectCatalog, write_binding, write_catalog
@@ -63,8 +64,9 @@ class Direct:
     def __init__(self, source: Path | None, end: Endpoint) -> None:
         self._end = end
         catalog = ObjectCatalog() if source is None else load_source(source)
-        self.link = self.dispatcher = serve(catalog, end, guest=True)
-        self.tracebacks = Tracebacks()
+        self.dispatcher: Dispatcher = serve(catalog, end, guest=True)
+        self.link: Dispatcher = self.dispatcher
+        self.tracebacks: Tracebacks = Tracebacks()
         FAILURE_OBSERVERS.append(self.tracebacks.record)
 
     def has_prompted(self) -> bool:
@@ -122,8 +124,9 @@ class Process:
     ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="telo-kernel-")
         folder = Path(self._folder.name)
-        self.tracebacks = Tracebacks(folder / JOURNAL)
-        self.socket, theirs = socket.socketpair()
+        self.tracebacks: Tracebacks = Tracebacks(folder / JOURNAL)
+        ours, theirs = socket.socketpair()
+        self.socket: socket.socket = ours
         self.link: Connection | SlotCalls
         inherited = [theirs.fileno(), *(terminal if terminal and source is None else ())]
         source = source or write_catalog(folder, terminal)
@@ -145,7 +148,7 @@ class Process:
                 command += ["--fd", descriptor, *(["--lend"] if lend else [])]
                 inherited.append(reports.fileno())
             # In a session of its own, so that Ctrl-C reaches the kernel alone.
-            self.process = subprocess.Popen(
+            self.process: subprocess.Popen[bytes] = subprocess.Popen(
                 command,
                 pass_fds=inherited,
                 stdin=stdin,

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from telo_abi.kernel.channels import Reader, as_stream
+from telo_abi.kernel.channels import Reader, Writer, as_stream
 from telo_abi.runtime.errors import Body, summary
+from telo_abi.runtime.streams.stream import Stream
 from telo_abi.testing.state import State
 
 
@@ -25,17 +26,17 @@ class ChildRun:
         """The ports that the controller gave it."""
         self.env: Body | None = request.get("env")
         """Its environment, if the controller gave it one."""
-        self.cancelled = threading.Event()
+        self.cancelled: threading.Event = threading.Event()
         """Set when the controller cancels it."""
         self._state = state
         self._id = state.mint("run")
         self._session = state.mint("child")
         self._stdin = Reader(state.channels, self._session, "stdin")
-        self.stdin = as_stream(self._stdin)
+        self.stdin: Stream[Any] = as_stream(self._stdin)
         """A stream of what the controller writes to it."""
-        self.stdout = state.channels.writer(self._session)
+        self.stdout: Writer = state.channels.writer(self._session)
         """Its output. `write` takes bytes or text."""
-        self.stderr = state.channels.writer(self._session)
+        self.stderr: Writer = state.channels.writer(self._session)
         """Its errors. `write` takes bytes or text."""
         self._exited: Future[Any] = Future()
         state.endpoint.sessions.add(self._session)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 # Set once a debugger has been entered in this process, which suspends every kernel's timeout.
-prompted = threading.Event()
+prompted: threading.Event = threading.Event()
 
 
 @functools.cache

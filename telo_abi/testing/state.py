@@ -33,7 +33,7 @@ class CancellationSource:
     """`tripped` fails, with the signal, when it is cancelled."""
 
     def __init__(self, state: "State") -> None:
-        self.id = state.mint("c")
+        self.id: str = state.mint("c")
         self.reason: str | None = None
         self.timer: threading.Timer | None = None
         self.tripped: Future[None] = Future()
@@ -60,12 +60,12 @@ class State:
 
     def __init__(self, controls: Controls, serve: Serve) -> None:
         self.controls = controls
-        self.endpoint = Endpoint(serve)
-        self.pool = Threads()
-        self.waits = Waits(lambda: controls.timeout)
-        self.session = Session(self.endpoint, "s1", self.waits, self.lower)
-        self.channels = Channels(self.endpoint, lambda: controls.credit, self.waits)
-        self.sinks = Sinks(self.session)
+        self.endpoint: Endpoint = Endpoint(serve)
+        self.pool: Threads = Threads()
+        self.waits: Waits = Waits(lambda: controls.timeout)
+        self.session: Session = Session(self.endpoint, "s1", self.waits, self.lower)
+        self.channels: Channels = Channels(self.endpoint, lambda: controls.credit, self.waits)
+        self.sinks: Sinks = Sinks(self.session)
         self.targets: dict[str, Target] = {}  # by name
         self.sources: weakref.WeakValueDictionary[str, CancellationSource] = (
             weakref.WeakValueDictionary()

@@ -47,8 +47,8 @@ class Namespace:
         variables: Mapping[Any, Any] | None = None,
     ) -> None:
         self.module = module
-        self.near = near or {}
-        self.variables = variables or {}
+        self.near: Mapping[str, Any] = near or {}
+        self.variables: Mapping[Any, Any] = variables or {}
 
     @classmethod
     def of(cls, owner: Any, variables: Mapping[Any, Any] | None = None) -> "Namespace":

@@ -14,8 +14,8 @@ class Attached:
     __slots__ = ("data", "entry")
 
     def __init__(self, entry: dict[str, Any], data: bytes | bytearray | None = None) -> None:
-        self.entry = entry
-        self.data = data
+        self.entry: dict[str, Any] = entry
+        self.data: bytes | bytearray | None = data
 
 
 class Numbers:
@@ -24,7 +24,7 @@ class Numbers:
     __slots__ = ("buffer",)
 
     def __init__(self, buffer: Any) -> None:
-        self.buffer = buffer
+        self.buffer: Any = buffer
 
 
 class Renamed:
@@ -36,8 +36,8 @@ class Renamed:
     __slots__ = ("batches", "names")
 
     def __init__(self, names: dict[str, str], batches: Iterable[list[Any]]) -> None:
-        self.names = names
-        self.batches = batches
+        self.names: dict[str, str] = names
+        self.batches: Iterable[list[Any]] = batches
 
 
 class Sealed:
@@ -46,7 +46,7 @@ class Sealed:
     __slots__ = ("sealed",)
 
     def __init__(self, value: Any) -> None:
-        self.sealed = value
+        self.sealed: Any = value
 
 
 class Replaced(Sealed):
@@ -70,7 +70,7 @@ class Refused:
     __slots__ = ("why",)
 
     def __init__(self, why: str) -> None:
-        self.why = why
+        self.why: str = why
 
 
 def in_order(items: Iterable[Any]) -> list[Any]:

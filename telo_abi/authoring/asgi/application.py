@@ -26,7 +26,7 @@ class Application:
         self.ctx = ctx
         # What the lifespan leaves for the requests.
         self.state: dict[str, Any] = {}
-        self.additions = {"telo.ctx": ctx, "telo.config": config}
+        self.additions: dict[str, Any] = {"telo.ctx": ctx, "telo.config": config}
         self._requests: dict[asyncio.Task[None], Scope] = {}
 
     def start(

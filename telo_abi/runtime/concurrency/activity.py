@@ -46,9 +46,9 @@ class Activity:
         self.abandoned: dict[Running, bool] = {}
         # What a stop leaves alone: detached work, inverses, and the requests that unwind.
         self.exempt: dict[Running, bool] = {}
-        self.closed = False
-        self.watched = False
-        self.reason = f"{label} is stopping"
+        self.closed: bool = False
+        self.watched: bool = False
+        self.reason: str = f"{label} is stopping"
         self._later = later
         self._warn = warn
         self._ended = False

@@ -48,12 +48,14 @@ class EventLoop:
     ) -> None:
         selector = _Selector()
         selector.around = self._begin_turn
-        self.loop = asyncio.SelectorEventLoop(selector)
+        self.loop: asyncio.SelectorEventLoop = asyncio.SelectorEventLoop(selector)
         self.loop.set_default_executor(ResourceExecutors(destruction_token))
         # On the loop's thread. The caller keeps the task, since a loop holds it weakly.
-        self.start_task = functools.partial(asyncio.Task, loop=self.loop, name="telo")
+        self.start_task: Callable[..., asyncio.Task[Any]] = functools.partial(
+            asyncio.Task, loop=self.loop, name="telo"
+        )
         self.thread: int | None = None
-        self.idle = True
+        self.idle: bool = True
         self._waiters: set[Waiter] = set()
         self._cancelling: asyncio.Task[None] | None = None
         # What was still running when it was told to stop.
@@ -62,7 +64,7 @@ class EventLoop:
         self._posted: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self._after_turn: list[Callable[[], object]] = []
         # Called on the loop's thread. Unlike `post`, it costs no further turn.
-        self.after_this_turn = self._after_turn.append
+        self.after_this_turn: Callable[[Callable[[], object]], None] = self._after_turn.append
         self._arrivals = Arrivals()
         self._dense = False
         self._last_burst = 0

@@ -25,23 +25,23 @@ class Scheduler:
         # Each thread's name and, once it runs, its id.
         self.threads: dict[object, tuple[str, int | None]] = {}
         self.activities: set[Activity] = set()
-        self.workers = Workers(self.start_thread)
-        self.timers = Timers(self.start_thread)
+        self.workers: Workers = Workers(self.start_thread)
+        self.timers: Timers = Timers(self.start_thread)
         # Imports and constructors.
-        self.loading = Lane(1024)
+        self.loading: Lane = Lane(1024)
         # `init` and the steps of chains. Each keeps its thread for its inverses, up to this many.
-        self.starting = Lane(1024, max_pinned=1024)
+        self.starting: Lane = Lane(1024, max_pinned=1024)
         # Brief jobs of ours, such as answering a call that never started.
-        self.housekeeping = Lane(4)
+        self.housekeeping: Lane = Lane(4)
         # Set once the carrier is terminated. No handler starts afterwards.
         self.halted = False
         # When calls will be cancelled, by the monotonic clock, once the application is stopping.
-        self.stop_deadline = 0.0
+        self.stop_deadline: float = 0.0
         self.started_loop: EventLoop | None = None
         self.on_loop_busy: Callable[[], None] = lambda: None
         # Gives the token that trips when the current resource is destroyed.
         self.destruction_token: Callable[[], Token | None] = lambda: None
-        self.all_threads_ended = Waiter()
+        self.all_threads_ended: Waiter = Waiter()
         self._start_thread = start_thread
         # Invariant: there is at most one loop, and `stop` sees it.
         self._loop_lock = threading.Lock()

@@ -46,19 +46,20 @@ class Owner:
         self.scheduler = scheduler
         # One for each session.
         self.cancellations = cancellations
-        self.signalled = cancellations.signalled
-        self.activity = Activity(label, scheduler.later, self.report)
+        self.signalled: dict[str, str | None] = cancellations.signalled
+        self.activity: Activity = Activity(label, scheduler.later, self.report)
         self.observer: Observer | None = None
-        self.calls = Lane(32, fair=True)
+        self.calls: Lane = Lane(32, fair=True)
         # What the kernel is blocked on, and cancellation callbacks.
-        self.urgent = Lane(256)
+        self.urgent: Lane = Lane(256)
         # `run`, detached work, sinks and inverses.
-        self.lasting = Lane(1024)
-        self.streams = Lane(1024, max_pinned=256)
+        self.lasting: Lane = Lane(1024)
+        self.streams: Lane = Lane(1024, max_pinned=256)
         # The inputs of the calls that are waiting to start, and the most that they may come to.
-        self.waiting_bytes, self.max_waiting_bytes = 0, MAX_WAITING_BYTES
+        self.waiting_bytes: int = 0
+        self.max_waiting_bytes: int = MAX_WAITING_BYTES
         self.parts: dict[type, object] = {}
-        self.root = Scope(self, None, None)
+        self.root: Scope = Scope(self, None, None)
         self.root.make_root()
         scheduler.activities.add(self.activity)
 
@@ -91,9 +92,9 @@ class Scope:
         # The context to hand back to the kernel. None is the root context.
         self.context = context
         self.parent = parent
-        self.dead = False
+        self.dead: bool = False
         # Set where no signal is latched and no outer cancellation arrives.
-        self.is_root = False
+        self.is_root: bool = False
         # Set on a step of the chain that `init` or `run` returned: its entry point has answered.
         self.lazy = False
         # Set where streams that arrive are closed when the scope ends.

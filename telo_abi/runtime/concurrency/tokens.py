@@ -15,7 +15,7 @@ class Token:
     __slots__ = ("_callbacks", "_followed", "cancelled", "reason", "told")
 
     def __init__(self, follows: "Token | None" = None) -> None:
-        self.cancelled = False
+        self.cancelled: bool = False
         self.reason: str | None = None
         # The tasks and threads in which the cancellation has been raised.
         self.told: set[object] = set()

@@ -32,7 +32,7 @@ class _Mode(threading.local):
     blocking = False
 
 
-mode = _Mode()
+mode: _Mode = _Mode()
 
 
 def running_loop() -> "asyncio.AbstractEventLoop | None":
@@ -78,7 +78,7 @@ class Waiter:
     """One outcome, settled from any thread and awaited by one task or thread."""
 
     def __init__(self) -> None:
-        self.done = False
+        self.done: bool = False
         self.value: Any = None
         self.error: BaseException | None = None
         self._wake: Callable[[], object] | None = None

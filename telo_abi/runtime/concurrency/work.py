@@ -35,10 +35,10 @@ class Work(Scope):
 
     def _set_up_work(self, owner: Owner, context: Body | None, parent: Scope | None) -> None:
         self._set_up_scope(owner, context, parent)
-        self.started = False
+        self.started: bool = False
         self.variables: Context | None = None
         # Where it is running, so that it can be named by its line.
-        self.thread = 0
+        self.thread: int = 0
         self.task: asyncio.Task[None] | None = None
         self.awaiting: Any = None
         self._table: dict[Running, bool] | None = None

@@ -50,13 +50,15 @@ class Lane:
     )
 
     def __init__(self, limit: int, *, fair: bool = False, max_pinned: int | None = None) -> None:
-        self.limit = limit
-        self.fair = fair
-        self.max_pinned = max_pinned
-        self.running = self.parked = self.pinned = 0
+        self.limit: int = limit
+        self.fair: bool = fair
+        self.max_pinned: int | None = max_pinned
+        self.running: int = 0
+        self.parked: int = 0
+        self.pinned: int = 0
         # Whether a reader is running one of its jobs. It needs no lock: there is only ever one,
         # and a job queues only behind a worker, which starts the next when it is done.
-        self.on_loan = False
+        self.on_loan: bool = False
         self.queue: OrderedDict[object, Job] = OrderedDict()
         self.resting: OrderedDict[Worker, None] = OrderedDict()
 
@@ -66,7 +68,7 @@ class _Here(threading.local):
     loan: LentThread | None = None
 
 
-here = _Here()
+here: _Here = _Here()
 
 
 class Worker:

@@ -33,12 +33,12 @@ class Route:
     def __init__(self, message: Message, member: str | None = None) -> None:
         assert message.reply is not None
         self.message = message
-        self.decode = message.request.decode
-        self.encode = message.reply.encode
+        self.decode: Callable[..., Any] = message.request.decode
+        self.encode: Callable[..., bytes] = message.reply.encode
         # The member of the `ok` body that holds the work's result. None: the result is the body.
         self.member = member
-        self.within = ("ok",) if member is None else ("ok", member)
-        self.may_have_streams = message.name in _MAY_ANSWER_WITH_STREAMS
+        self.within: tuple[str, ...] = ("ok",) if member is None else ("ok", member)
+        self.may_have_streams: bool = message.name in _MAY_ANSWER_WITH_STREAMS
 
 
 class Calls:
@@ -70,20 +70,20 @@ class Call(Work):
         self._set_up_work(owner, None, None)
         self.calls = calls
         self.id = id
-        self.table = calls.table_for(id)
+        self.table: dict[int, Call] = calls.table_for(id)
         self.route = route
         self.session = session
         self.convert_result: Function | None = None
         # False for an inverse or a release, which nothing may turn away or cut short.
         self.cancellable = True
         # Whether a stopping resource turns it away.
-        self.needs_admission = False
+        self.needs_admission: bool = False
         self.is_invocation = False
         self.on_failure: Callable[[], None] | None = None
         # When it arrived, if its resource has an observer.
-        self.arrived = 0.0
+        self.arrived: float = 0.0
         # The bytes of its request, and of its streams' chunks that came while it waited.
-        self.size = 0
+        self.size: int = 0
         self.incoming: Incoming | None = None
         self._outgoing: Outgoing | None = None
         self._counted_as_queued = False
@@ -95,7 +95,7 @@ class Call(Work):
 
     def admit(self, owner: Owner) -> bool:
         """Count it as running for that resource. False if the resource is stopping."""
-        self.owner = owner
+        self.owner: Owner = owner
         self.needs_admission = True
         self.enlist_as_call()
         return not owner.activity.closed
@@ -187,7 +187,7 @@ class Call(Work):
         """A call that is the only one waiting may be of any size."""
         owner = self.owner
         if owner.waiting_bytes > max(owner.max_waiting_bytes, self.size) and self._withdraw():
-            self.verdict = Error(
+            self.verdict: Error | None = Error(
                 LIMIT,
                 f"{owner.label} is busy, and the inputs that are waiting for it have reached"
                 f" {owner.max_waiting_bytes / 2**20:g} MiB; try again later",

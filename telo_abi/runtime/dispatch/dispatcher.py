@@ -13,7 +13,7 @@ from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.watchdog import Watchdog
 from telo_abi.runtime.concurrency.workers import start_daemon
 from telo_abi.runtime.dispatch import creation, invocations, lifecycle, replication
-from telo_abi.runtime.dispatch.calls import Call, Route
+from telo_abi.runtime.dispatch.calls import Call, Calls, Route
 from telo_abi.runtime.dispatch.handshake import HANDSHAKES
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.dispatch.invocations import Lent, invoke, method
@@ -80,12 +80,14 @@ class Dispatcher:
         start_thread: StartThread | None = None,
     ) -> None:
         self._start_thread = start_thread or start_daemon
-        self.exchange = Exchange(link, self._on_terminated, self._incoming_in)
-        self.scheduler = Scheduler(self._start_thread)
+        self.exchange: Exchange = Exchange(link, self._on_terminated, self._incoming_in)
+        self.scheduler: Scheduler = Scheduler(self._start_thread)
         self.scheduler.on_loop_busy = Watchdog(self.scheduler).wake
-        self.state = CarrierState(self.exchange, self.scheduler, catalog, make_context, guest)
-        self.sessions = self.state.sessions
-        self.calls = self.state.calls
+        self.state: CarrierState = CarrierState(
+            self.exchange, self.scheduler, catalog, make_context, guest
+        )
+        self.sessions: dict[str, Session] = self.state.sessions
+        self.calls: Calls = self.state.calls
         self._owner = self.state.owner
         self._shutdown = Shutdown(self.state)
         # In a replica: told of each request before it is served.

@@ -1,6 +1,8 @@
 """The requests that arrive in no open session (§4)."""
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 from telo_abi.protocol.link import INCOMPATIBLE
 from telo_abi.protocol.messages import EXTEND, EXTENSION_VERSION, GENERATION
@@ -51,4 +53,8 @@ def open_session(state: CarrierState, id: str | None, body: Body) -> Body:
     return {"ok": {}}
 
 
-HANDSHAKES = {"Session.Hello": hello, EXTEND: extend, "Session.Open": open_session}
+HANDSHAKES: dict[str, Callable[..., Any]] = {
+    "Session.Hello": hello,
+    EXTEND: extend,
+    "Session.Open": open_session,
+}

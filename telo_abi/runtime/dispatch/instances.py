@@ -57,16 +57,21 @@ class Shared(NamedTuple):
 class Instance(Owner):
     def __init__(self, carrier: Carrier, shared: Shared, creation: Body) -> None:
         self.handle: Handle = creation["instance"]
-        self.id, ref = self.handle["id"], self.handle["ref"]
+        self.id: str = self.handle["id"]
+        ref = self.handle["ref"]
         super().__init__(f"{ref['kind']} {ref['name']!r}", carrier.scheduler, shared.cancellations)
         self.carrier = carrier
         self.shared = shared
         self.creation = creation
-        self.client = Client(Sender(carrier.exchange, shared.session, self.id, self, lower_plain))
-        self.effects = Effects(self.client)
-        self.chains = Chains(self.effects)
-        self.log = ResourceLog(self.client, self.id, ref["name"])
-        self.standard = StandardChannels(shared.channels, self.client.sender, self.id)
+        self.client: Client = Client(
+            Sender(carrier.exchange, shared.session, self.id, self, lower_plain)
+        )
+        self.effects: Effects = Effects(self.client)
+        self.chains: Chains = Chains(self.effects)
+        self.log: ResourceLog = ResourceLog(self.client, self.id, ref["name"])
+        self.standard: StandardChannels = StandardChannels(
+            shared.channels, self.client.sender, self.id
+        )
         self.parts[Channels], self.parts[ResourceLog] = shared.channels, self.log
         # What closes each open hold, span, zone and source, and the scope that opened it.
         self.regions: dict[Job, Scope] = {}

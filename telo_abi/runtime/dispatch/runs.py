@@ -19,7 +19,9 @@ class Run:
         self.exit_code: int | None = None
         self.lost: tuple[str, str] | None = None
         self.stdin: Outbound | None = None
-        self.outputs = {purpose: Inbound(channels) for purpose in ("stdout", "stderr")}
+        self.outputs: dict[str, Inbound] = {
+            purpose: Inbound(channels) for purpose in ("stdout", "stderr")
+        }
         self._changes = Changes()
 
     def named(self, id: str) -> None:

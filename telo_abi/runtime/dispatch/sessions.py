@@ -13,7 +13,7 @@ from telo_abi.runtime.errors import Violation
 from telo_abi.runtime.exchange.channels import ChannelClient
 from telo_abi.runtime.exchange.exchange import Exchange
 from telo_abi.runtime.loading.descriptions import ControllerDescription
-from telo_abi.runtime.streams.channels import Channels
+from telo_abi.runtime.streams.channels import Channels, Inbound
 
 V = TypeVar("V")
 
@@ -35,14 +35,14 @@ class Session:
     ) -> None:
         self.id = id
         self.closing = False
-        self.cancellations = Cancellations(sources_in_flight)
-        self.channels = Channels(ChannelClient(exchange, id))
-        self.unclaimed = self.channels.unclaimed
+        self.cancellations: Cancellations = Cancellations(sources_in_flight)
+        self.channels: Channels = Channels(ChannelClient(exchange, id))
+        self.unclaimed: dict[str, Inbound] = self.channels.unclaimed
         self.controllers: dict[str, ControllerDescription] = {}
         self.instances: dict[str, Instance] = {}
         # Those of its instances that have replicas.
         self.pools: dict[str, Pool] = {}
-        self.shared = Shared(id, self.cancellations, self.channels, self.instances, {})
+        self.shared: Shared = Shared(id, self.cancellations, self.channels, self.instances, {})
         # Their effects may still be reverted, and they may still be destroyed.
         self.failed_creations: dict[str, Instance] = {}
         # A threshold may overtake its instance's Create.

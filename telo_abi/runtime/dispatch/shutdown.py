@@ -25,7 +25,7 @@ class Shutdown:
     """Runs on a thread of its own, which waits for the author's code but never runs it."""
 
     def __init__(self, state: CarrierState) -> None:
-        self.finished = threading.Event()
+        self.finished: threading.Event = threading.Event()
         self._state = state
         self._deadline = 0.0
         # What the thread is blocked on, so that a new deadline can wake it.

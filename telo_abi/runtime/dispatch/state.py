@@ -49,10 +49,10 @@ class CarrierState:
         self.sessions: dict[str, Session] = {}
         # Instances that their sessions have let go, and that are being destroyed.
         self.leaving: set[Instance] = set()
-        self.calls = Calls(exchange)
-        self.children = Children(self.sessions, self.new_session)
+        self.calls: Calls = Calls(exchange)
+        self.children: Children = Children(self.sessions, self.new_session)
         # Owns the requests that are for no instance.
-        self.owner = Owner("the carrier", scheduler, Cancellations(list))
+        self.owner: Owner = Owner("the carrier", scheduler, Cancellations(list))
         scheduler.destruction_token = _destruction_token
         self._captured: dict[logging.Logger, bool] = {}
 

@@ -51,21 +51,21 @@ class Inverse:
     def __init__(
         self, owner: Owner, number: int, reason: str, undo: Callable[[], Any], is_async: bool
     ) -> None:
-        self.id = f"inv{number}"
-        self.order = next(_sequence)
+        self.id: str = f"inv{number}"
+        self.order: int = next(_sequence)
         self.reason = reason
         self.effect: str | None = None
         self.affinity: Affinity | None = None
         # Where it was entered, and under which context variables, as `ContextVar.reset` needs.
-        self.entered_by = _thread_or_task()
+        self.entered_by: int | asyncio.Task[Any] = _thread_or_task()
         self.variables: Context | None = None
         # A generator that it resumes, so that a hung one can be named by its line.
         self.awaiting: Any = None
         # Whether the kernel has asked for it, and whether it may without unwinding the resource.
         self.reverted = False
         self.expected = False
-        self.started = False
-        self.finished = False
+        self.started: bool = False
+        self.finished: bool = False
         self.error: BaseException | None = None
         self._owner = owner
         self._undo = undo
@@ -201,7 +201,7 @@ class Effects:
 
     def __init__(self, client: Client) -> None:
         self.inverses: dict[str, Inverse] = {}
-        self.closed = False
+        self.closed: bool = False
         self._client = client
         self._owner = client.sender.owner
         self._numbers = itertools.count(1)

@@ -9,7 +9,7 @@ from telo_abi.runtime.exchange.handle_guard import HandleGuard
 
 class ChannelClient:
     def __init__(self, exchange: Exchange, session: str) -> None:
-        self.guard = HandleGuard()
+        self.guard: HandleGuard = HandleGuard()
         self._exchange = exchange
         self.session = session
 

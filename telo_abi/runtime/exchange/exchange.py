@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 from telo_abi.interpreter.signals import StartThread
 from telo_abi.protocol.link import (
@@ -62,7 +62,9 @@ class Pending(Waiter):
 
     def __init__(self, message: Message, session: str) -> None:
         self.done = False
-        self.value, self.error, self._wake = None, None, None
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self._wake = None
         self.message = message
         self.session = session
         # Runs before the waiter wakes and before the next message is read. May raise `Violation`.

@@ -13,7 +13,7 @@ class HandleGuard:
     """
 
     def __init__(self) -> None:
-        self.closed = False
+        self.closed: bool = False
         self._senders: list[None] = []
         self._emptied = Waiter()
 

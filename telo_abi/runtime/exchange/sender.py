@@ -38,7 +38,7 @@ class Attachments(Protocol):
 
 class Sender:
     def __init__(self, exchange: Exchange, session: str, id: str, owner: Owner, lower: Lower):
-        self.guard = HandleGuard()
+        self.guard: HandleGuard = HandleGuard()
         self.owner = owner
         self._exchange = exchange
         self._session = session

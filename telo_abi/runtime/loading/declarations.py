@@ -27,7 +27,7 @@ class Keywords:
     """In `Annotated`: more keywords for the field's JSON Schema, which only the kernel checks."""
 
     def __init__(self, keywords: Mapping[str, Any], /) -> None:
-        self.keywords = dict(keywords)
+        self.keywords: dict[str, Any] = dict(keywords)
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
         return {**handler(schema), **self.keywords}

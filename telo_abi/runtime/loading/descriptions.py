@@ -9,6 +9,7 @@ from telo_abi.protocol.messages import KERNEL, MESSAGES
 from telo_abi.runtime.errors import INVALID, Error
 from telo_abi.runtime.loading.arguments import KeywordCall, in_turn, parameters_of
 from telo_abi.runtime.loading.decorators import (
+    Batching,
     Limits,
     Listing,
     Replication,
@@ -53,10 +54,11 @@ class Constructed(NamedTuple):
 
 class Method:
     def __init__(self, name: str, function: Callable[..., Any], *, is_method: bool) -> None:
-        self.signature = signature = Signature(function, is_method=is_method)
+        signature = Signature(function, is_method=is_method)
+        self.signature: Signature = signature
         self.convert: Convert | None = None
         self.convert_result: Convert | None = None
-        self.batching = batching_of(function)
+        self.batching: Batching | None = batching_of(function)
         self._name = name
         if name == "call":
             if signature.is_async:
@@ -118,14 +120,14 @@ class ControllerDescription:
         self.target = target
         self.name: str = getattr(target, "__qualname__", repr(target))
         listing = listing_of(target) or Listing("invoke", None)
-        self.requires = _MAY_SEND if listing.requires is None else list(listing.requires)
-        self.limits = limits_of(target)
+        self.requires: list[str] = _MAY_SEND if listing.requires is None else list(listing.requires)
+        self.limits: Limits = limits_of(target)
         self.replication: Replication = replication_of(target)
         # The kernel's Controller.Bind, which its replicas are sent too.
         self.binding: dict[str, str] = {}
         self.warnings: list[str] = []
         self.constructor: Signature | None = None
-        self.interfaces = interfaces_of(target)
+        self.interfaces: tuple[Any, ...] = interfaces_of(target)
         # The methods of its interfaces, by their names in Python. One may be `invoke`.
         self.implemented: dict[str, Implementation] = {}
         if self.interfaces or hasattr(target, "_telo_interface"):
@@ -134,7 +136,9 @@ class ControllerDescription:
             self.implemented = implementations(target, self.interfaces)
         if not inspect.isclass(target):
             names = [] if self.implemented else [listing.entry]
-            self.methods = {name: Method(name, target, is_method=False) for name in names}
+            self.methods: dict[str, Method] = {
+                name: Method(name, target, is_method=False) for name in names
+            }
             return
         names = [name for name in _CAPABILITIES if callable(getattr(target, name, None))]
         # `write` and `close` are common names, so they make a sink only of what is nothing else.

@@ -23,7 +23,7 @@ class Implementation:
         self.interface = interface
         self.declared = declared
         self.signature = signature
-        self.entry = "invoke" if declared.name == "invoke" else METHOD + declared.key
+        self.entry: str = "invoke" if declared.name == "invoke" else METHOD + declared.key
         self._batching = batching_of(signature.function)
         if signature.is_generator and (self._batching or not declared.returns_stream):
             raise signature.invalid(f"yields, but {declared.label} does not answer with a stream")

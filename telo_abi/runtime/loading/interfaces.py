@@ -16,6 +16,7 @@ from telo_abi.values import forms
 from telo_abi.values.convert import camel
 from telo_abi.values.declared import Dump, declared_dumper
 from telo_abi.values.errors import FrameError
+from telo_abi.values.forms import Form
 from telo_abi.values.hint_errors import Load, Place, mismatch
 from telo_abi.values.hint_parser import read
 from telo_abi.values.leaves import by_hook, keep
@@ -47,10 +48,12 @@ class Parameter(NamedTuple):
 
 class InterfaceMethod:
     def __init__(self, owner: str, name: str, function: Any, stream: Any) -> None:
-        self.name, self.key, self.label = name, camel(name), f"{owner}.{name}"
+        self.name = name
+        self.key: str = camel(name)
+        self.label: str = f"{owner}.{name}"
         self.function = function
         self.options: Options = getattr(function, "_telo_options", Options())
-        self.required = self.options.required
+        self.required: bool = self.options.required
         self._stream = stream
         self._signature = signature = Signature(function, is_method=True)
         stated = list(inspect.signature(function).parameters.values())[1:]
@@ -62,20 +65,26 @@ class InterfaceMethod:
             raise signature.invalid("is the entry point, so it takes just its inputs")
         taken = (self.options.signal_at, self.options.context_at)
         positions = (each for each in itertools.count() if each not in taken)
-        self.result_form = self._with_streams(signature.result_form())
-        self.returns_stream = self._is_stream(self.result_form)
+        self.result_form: Form = self._with_streams(signature.result_form())
+        self.returns_stream: bool = self._is_stream(self.result_form)
         # Its caller gets such a stream at once, and has nothing to await.
-        self.is_stream = self.returns_stream and (signature.is_generator or not signature.is_async)
-        self.returns_nothing = self.result_form.hint is type(None)
+        self.is_stream: bool = self.returns_stream and (
+            signature.is_generator or not signature.is_async
+        )
+        self.returns_nothing: bool = self.result_form.hint is type(None)
         try:
-            self.parameters = list(map(self._parameter, signature.values, positions))
+            self.parameters: list[Parameter] = list(
+                map(self._parameter, signature.values, positions)
+            )
             result = (self.result_form, "the result", codes.ERR_OUTPUT_INVALID)
             self._load_result, dump = self._loader(*result), self._dumper(*result)
         except TypeError as error:
             raise signature.invalid(f"has a hint that cannot be used: {summary(error)}") from None
         # The implementation's end.
-        self.load_arguments = MethodArguments(list(map(self._argument, self.parameters))).run
-        self.dump_result = MethodResult(
+        self.load_arguments: Callable[[Any], list[Any]] = MethodArguments(
+            list(map(self._argument, self.parameters))
+        ).run
+        self.dump_result: Callable[[Any], Any] = MethodResult(
             None if self.returns_nothing else dump, self._bad_result
         ).run
 

@@ -9,6 +9,7 @@ from telo_abi.runtime.errors import INVALID, Error, summary
 from telo_abi.values import convert, forms
 from telo_abi.values.annotations import Namespace
 from telo_abi.values.dumpers import dumper
+from telo_abi.values.forms import Form
 from telo_abi.values.hint_parser import read
 
 Convert = Callable[[Any], Any]
@@ -35,27 +36,35 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any], *, is_method: bool) -> None:
         self.function = function
-        self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(
+        self.is_async: bool = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(
             function
         )
         inner = inspect.unwrap(function)
-        self.is_generator = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+        self.is_generator: bool = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(
+            inner
+        )
         self._stated = _inspect(function)
         self._names = Namespace.of(inner)
         parameters = list(self._stated.parameters.values())
         if is_method and parameters and parameters[0].kind not in _STARRED:
             del parameters[0]
         named = [each for each in parameters if each.kind not in _STARRED]
-        self.supplied = {each.name: each for each in named if each.name in _SUPPLIED}
-        self.values = [each for each in named if each.name not in _SUPPLIED]
-        self.takes_any = any(each.kind is inspect.Parameter.VAR_KEYWORD for each in parameters)
+        self.supplied: dict[str, inspect.Parameter] = {
+            each.name: each for each in named if each.name in _SUPPLIED
+        }
+        self.values: list[inspect.Parameter] = [
+            each for each in named if each.name not in _SUPPLIED
+        ]
+        self.takes_any: bool = any(
+            each.kind is inspect.Parameter.VAR_KEYWORD for each in parameters
+        )
         # How many values it takes by position, before any `config` or `ctx`. None: any number.
-        self.leading_positions = _leading_positions(parameters)
-        self.positional = bool(self.values) and self.values[0] is parameters[0]
+        self.leading_positions: int | None = _leading_positions(parameters)
+        self.positional: bool = bool(self.values) and self.values[0] is parameters[0]
         self.positional = self.positional and self.leading_positions != 0
         config = self.supplied.get("config")
-        self.config_form = None if config is None else self.form(config)
-        self.convert_config = None if config is None else self.converter(config)
+        self.config_form: Form | None = None if config is None else self.form(config)
+        self.convert_config: Convert | None = None if config is None else self.converter(config)
 
     def invalid(self, why: str) -> Error:
         """The error that refuses this function, and says where it is."""

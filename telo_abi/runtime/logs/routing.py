@@ -64,7 +64,7 @@ class ResourceLog:
     def __init__(self, client: Client, id: str, name: str) -> None:
         self.id = id
         self.name = name
-        self.level = _level(DEFAULT_THRESHOLD)
+        self.level: int = _level(DEFAULT_THRESHOLD)
         self.is_a_sinks = False
         # Its controller's top-level package and its session, in an interpreter that is ours.
         self.package: str | None = None

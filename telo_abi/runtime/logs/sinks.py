@@ -34,8 +34,8 @@ class SinkQueue:
         self._owner = client.sender.owner
         self._log = log
         log.is_a_sinks = True
-        self.id = str(getattr(sink, "sink_id", None) or log.name)
-        self.sync_flushable = bool(getattr(sink, "sync_flushable", True)) and not any(
+        self.id: str = str(getattr(sink, "sink_id", None) or log.name)
+        self.sync_flushable: bool = bool(getattr(sink, "sync_flushable", True)) and not any(
             entries[name].is_async
             for name in (
                 "write",

@@ -38,9 +38,9 @@ class Channel:
 
     def __init__(self, channels: "Channels", id: str = "") -> None:
         self.channels = channels
-        self.id = id
-        self.opened = False
-        self.closed = False
+        self.id: str = id
+        self.opened: bool = False
+        self.closed: bool = False
         # Why it closed, unless that was its natural end.
         self.error: Fault | None = None
         # Invariant: credit is never overdrawn, and our Channel.Close is the last message. Nothing
@@ -91,9 +91,12 @@ class Channel:
 class Inbound(Channel):
     """A channel that the kernel writes."""
 
-    text = False
+    id: str
+    opened: bool
+    error: Fault | None
+    text: bool = False
     # Whether it opened with no credit, so that nothing is written until it is read.
-    is_on_demand = False
+    is_on_demand: bool = False
     # Told the size of each chunk that arrives, and 0 at the end, while its call waits to start.
     on_arrival: Callable[[int], object] | None = None
     _waiting_since: float | None = None
@@ -233,10 +236,12 @@ class Inbound(Channel):
 class Outbound(Channel):
     """A channel that we write."""
 
+    opened: bool
+
     def __init__(self, channels: "Channels", id: str, opening: Body) -> None:
         super().__init__(channels, id)
         # Trips when the channel closes, so that its producer stops.
-        self.gone = Token()
+        self.gone: Token = Token()
         self._opening = opening
         self._credit = WriterCredit(0)
         # Since when it has had bytes out and no credit back, and whether any ever came.
@@ -374,7 +379,7 @@ class Channels:
         # A kernel takes any string that equals an open channel's id for that stream, so text that
         # a client has echoed in an answer must not be able to name one.
         session = client.session
-        self.prefix = f"py:{session}:" if len(session) >= _UNGUESSABLE else "py:"
+        self.prefix: str = f"py:{session}:" if len(session) >= _UNGUESSABLE else "py:"
 
     def mint(self) -> str:
         """An id for a channel of ours."""

@@ -24,7 +24,7 @@ class ChannelReader:
     """Iterates over a channel's items. A generator would end when a read is cancelled."""
 
     # Whether a hint has taken the stream, or it has been read.
-    is_wanted = False
+    is_wanted: bool = False
     # Whether raw chunks are text even if the channel does not say so.
     as_text = False
     _reader: ItemReader | None = None

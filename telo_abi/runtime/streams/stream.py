@@ -4,7 +4,7 @@ import functools
 import io
 import operator
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
-from typing import IO, TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 from telo_abi.protocol.attachments import MAX_INLINE_BODY
 from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
@@ -219,7 +219,7 @@ class Stream(Hintable, Generic[Item]):
 
 
 class _BlockingStream(Blocking):
-    read = blocking(Stream.read)
+    read: ClassVar[Callable[[Any], Any]] = blocking(Stream.read)
 
 
 def _is_text_file(file: io.IOBase) -> bool:

@@ -25,7 +25,7 @@ class Selection:
         self.files: list[Path] = []
         # The files and folders that would have shipped, if git did not ignore them.
         self.ignored: list[Path] = []
-        self.include = project.setting("include") if project else []
+        self.include: list[str] = project.setting("include") if project else []
         self._skipped = skipped
         self._origin = project.origin if project else None
         self._included = self._matching(project, "include")

@@ -39,7 +39,7 @@ class Installer:
     def __init__(self, target: Target, folder: Path, scratch: Path, links: Iterable[str]) -> None:
         self.target = target
         self.folder = folder
-        self.links = [f"--find-links={each}" for each in links]
+        self.links: list[str] = [f"--find-links={each}" for each in links]
         self._scratch = scratch
 
     def new_folder(self) -> Path:

@@ -46,11 +46,15 @@ class Project:
 
     def __init__(self, source: Path) -> None:
         self.source = source
-        self.is_script = source.is_file()
-        self.origin = source if self.is_script else source / "pyproject.toml"
-        self.folder = self.origin.parent
-        self.document = read_toml(self.origin, _script_block(source) if self.is_script else None)
-        self.table = self.document if self.is_script else self.document.get("project", {})
+        self.is_script: bool = source.is_file()
+        self.origin: Path = source if self.is_script else source / "pyproject.toml"
+        self.folder: Path = self.origin.parent
+        self.document: dict[str, Any] = read_toml(
+            self.origin, _script_block(source) if self.is_script else None
+        )
+        self.table: dict[str, Any] = (
+            self.document if self.is_script else self.document.get("project", {})
+        )
 
     def tool(self, name: str) -> dict[str, Any]:
         """The table `[tool.NAME]`."""

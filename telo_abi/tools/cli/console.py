@@ -54,11 +54,13 @@ class ConsoleKernel(Kernel):
 
     def __init__(self, carrier: str, source: Path, *, check_manifest: bool) -> None:
         super().__init__(carrier, source, check_manifest=check_manifest)
-        self.redactor = Redactor()
-        self.timeout = None
-        self.env = os.environ
+        self.redactor: Redactor = Redactor()
+        self.timeout: float | None = None
+        self.env: Mapping[str, str] = os.environ
         places = (manifest_of(source), code_of(source), source)
-        self.files = _Files([folder_of(each) for each in places if each is not None])
+        self.files: Mapping[str, str | os.PathLike[str]] = _Files(
+            [folder_of(each) for each in places if each is not None]
+        )
         self._options["stdin"] = None  # For a `breakpoint()`.
         self._options["stdout"] = 2  # A controller's `print` must not mix with the result.
 

@@ -30,7 +30,7 @@ class Peer:
         # Its ids are far from those of anything that is played as written.
         self._endpoint = Endpoint(lambda *message: None, first_id=10**9)
         carrier, lend = ROUTES[route]
-        self.binding = Process(carrier, source, self, lend=lend)
+        self.binding: Process = Process(carrier, source, self, lend=lend)
         self._endpoint.link = self.binding.link
 
     @property

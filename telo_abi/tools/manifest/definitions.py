@@ -2,14 +2,14 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from telo_abi.authoring.json_schemas import keywords, schemas
 from telo_abi.authoring.json_schemas.docstrings import description_of
 from telo_abi.authoring.json_schemas.keywords import GUESS, Schema
 from telo_abi.authoring.json_schemas.schemas import SlotOf
-from telo_abi.runtime.loading.declarations import declared_of
+from telo_abi.runtime.loading.declarations import Declared, declared_of
 from telo_abi.runtime.loading.descriptions import ControllerDescription
 from telo_abi.runtime.loading.interfaces import InterfaceDescription
 from telo_abi.runtime.loading.signatures import Signature
@@ -20,7 +20,7 @@ from telo_abi.values.forms import Form
 from telo_abi.values.hint_parser import read
 from telo_abi.values.records import camel
 
-schema_of = functools.partial(schemas.schema_of, issues_of=issues_of)
+schema_of: Callable[..., Schema] = functools.partial(schemas.schema_of, issues_of=issues_of)
 
 _MAY_THROW = ("Telo.Invocable", "Telo.Runnable", "Telo.Callable")
 _REF = "x-telo-ref"
@@ -40,10 +40,10 @@ class Controller:
     def __init__(self, name: str, target: Any) -> None:
         self.name = name
         self.target = target
-        self.declared = declared_of(target)
+        self.declared: Declared = declared_of(target)
         self.notes: list[str] = []
         self._description = ControllerDescription(target)
-        self.interfaces = self._description.interfaces
+        self.interfaces: tuple[Any, ...] = self._description.interfaces
 
     @property
     def kind(self) -> str:

@@ -62,7 +62,9 @@ class Document:
             raise ManifestError(f"it is not valid YAML: {str(error).splitlines()[0]}") from None
         self._unmarked = self._body.split("\n")
         lines = [*_lines(self._node)]
-        self.marked = {path for path, line in lines if _AT_THE_END.search(self._unmarked[line])}
+        self.marked: set[Path] = {
+            path for path, line in lines if _AT_THE_END.search(self._unmarked[line])
+        }
         for _, line in lines:
             self._unmarked[line] = _AT_THE_END.sub("", self._unmarked[line])
         self.to_mark: set[Path] = set()

@@ -14,7 +14,7 @@ from telo_abi.values.libraries import standard
 from telo_abi.values.scalars import UInt
 from telo_abi.values.urls import Url
 
-SCHEMA = {"type": "array", "items": {"type": "object"}}
+SCHEMA: dict[str, Any] = {"type": "array", "items": {"type": "object"}}
 NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _PLAIN = {type(None), bool, float, str, bytes}
