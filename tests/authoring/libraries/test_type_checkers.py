@@ -1,5 +1,6 @@
 """What mypy and pyright make of the public API."""
 
+import json
 import re
 import subprocess
 import sys
@@ -64,3 +65,14 @@ def test_it_finds_the_mistakes_and_nothing_else(tmp_path, monkeypatch, checker):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=280)
     found = re.findall(r"sample\.py:(\d+)(?::\d+ -|:) error", done.stdout)
     assert set(map(int, found)) == WRONG, done.stdout + done.stderr
+
+
+@pytest.mark.timeout(300)
+def test_nearly_every_symbol_has_a_stated_type(tmp_path, monkeypatch):
+    (tmp_path / "telo_abi").symlink_to(Path(telo_abi.__file__).parent)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYRIGHT_PYTHON_IGNORE_WARNINGS", "1")
+    options = ["--verifytypes", "telo_abi", "--ignoreexternal", "--outputjson"]
+    command = [sys.executable, "-m", "pyright", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=280)
+    assert json.loads(done.stdout)["typeCompleteness"]["completenessScore"] >= 0.98
