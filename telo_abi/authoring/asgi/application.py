@@ -17,6 +17,8 @@ _CLEAN_UP_SECONDS = 0.5
 # How the names of the exceptions begin by which Starlette and uvicorn say that a client has left.
 _CLIENT_LEFT = ("ClientDisconnect", "WebSocketDisconnect")
 
+_Ended = Callable[["asyncio.Task[None]"], None]
+
 
 class Application:
     """Runs each request as a task of its own, which lasts until its background work has ended."""
@@ -39,17 +41,19 @@ class Application:
     ) -> asyncio.Task[None]:
         """Begin a request. Its failure is logged, and is a 500 unless the response has begun."""
         scope.update(self.additions, state=self.state.copy())
-        task = asyncio.create_task(self._serve(scope, receive, send, span))
-        self._requests[task] = scope
 
         def ended(task: asyncio.Task[None]) -> None:
             del self._requests[task]
             on_end()
 
+        task = asyncio.create_task(self._serve(scope, receive, send, span, ended))
+        self._requests[task] = scope
         task.add_done_callback(ended)
         return task
 
-    async def _serve(self, scope: Scope, receive: Receive, send: Send, span: Span | None) -> None:
+    async def _serve(
+        self, scope: Scope, receive: Receive, send: Send, span: Span | None, ended: _Ended
+    ) -> None:
         has_begun = False
 
         async def send_and_note(message: Message) -> None:
@@ -76,6 +80,12 @@ class Application:
                     await _refuse(scope, send, HTTPStatus(503 if stopped else 500))
                 elif scope["type"] == "websocket":
                     await send({"type": "websocket.close", "code": 1011})
+        else:
+            # Now, which spares the loop a callback.
+            task = asyncio.current_task()
+            assert task is not None
+            task.remove_done_callback(ended)
+            ended(task)
 
     async def wait(self, seconds: float) -> None:
         """Give the requests in flight that long to end."""

@@ -10,6 +10,7 @@ from telo_abi.authoring.asgi.application import Application
 from telo_abi.authoring.asgi.interface import Message, Scope
 from telo_abi.runtime.concurrency.scopes import CURRENT
 from telo_abi.runtime.concurrency.scopes import Scope as CallScope
+from telo_abi.runtime.concurrency.work import Work
 from telo_abi.runtime.errors import TRUNCATED, Cancelled, Error
 from telo_abi.runtime.streams.stream import Stream
 
@@ -49,6 +50,9 @@ async def respond(application: Application, request: Request) -> Response:
     exchange = _Exchange(request.body, call)
     call.on_end(exchange.close_from_any_thread)
     application.start(scope, exchange.receive, exchange.send, on_end=exchange.finish)
+    # Most applications answer within their first step.
+    if isinstance(call, Work) and call.task is asyncio.current_task():
+        await call.skip_turn()
     if (response := await exchange.response()) is None:
         application.ctx.log.error("%s %r got no response", scope["method"], scope["path"])
         return Response(500, [("content-type", "text/plain")], Stream(b"Internal Server Error"))

@@ -1,6 +1,7 @@
 """Never compiled: libraries inspect a task's coroutine, and a compiled one has no frame."""
 
-from collections.abc import Awaitable, Callable
+import types
+from collections.abc import Awaitable, Callable, Generator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -8,3 +9,9 @@ T = TypeVar("T")
 
 async def awaiting(function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
     return await function(*arguments)
+
+
+@types.coroutine
+def next_turn() -> Generator[None, None, None]:
+    """`asyncio.sleep(0)`, for a module that must not import asyncio."""
+    yield

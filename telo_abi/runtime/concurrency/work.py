@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from telo_abi.runtime.concurrency import workers
 from telo_abi.runtime.concurrency.activity import Running
-from telo_abi.runtime.concurrency.coroutines import awaiting
+from telo_abi.runtime.concurrency.coroutines import awaiting, next_turn
 from telo_abi.runtime.concurrency.locations import line_of
 from telo_abi.runtime.concurrency.scopes import CURRENT, Owner, Scope
 from telo_abi.runtime.errors import Body
@@ -214,8 +214,21 @@ class Work(Scope):
             CURRENT.set(self.owner.root)
             await self.affinity.linger()
 
+    async def skip_turn(self) -> None:
+        """From its own task, let those that are ready take a step.
+
+        A cancellation waits that long, so work that then ends never pays to be interruptible.
+        """
+        is_put_off = self._interruptible and self._interrupter is None
+        if is_put_off:
+            self._interruptible = False
+        await next_turn()
+        if is_put_off:
+            self._interruptible = True
+            self.owner.scheduler.loop.after_this_turn(self._start_interrupting)
+
     def _start_interrupting(self) -> None:
-        if self._interruptible:
+        if self._interruptible and self._interrupter is None:
             self._interrupter = self.owner.scheduler.loop.interrupt_on(self.token, self.task)
 
     def stop_interrupting(self) -> None:
