@@ -116,7 +116,8 @@ def public_failure(
             observer(error)
         except Exception as fault:
             stderr.write(f"telo-abi: observing a failure failed: {summary(fault)}\n")
-    if (body := coded_failure(error)) is not None:
+    # That code is the kernel's for the unplanned exception of a resource that was called.
+    if (body := coded_failure(error)) and body["code"] != codes.ERR_EXECUTION_FAILED:
         return body
     reference = os.urandom(6).hex()
     log(f"{work} failed (reference {reference})", error)

@@ -95,6 +95,9 @@ class Probe:
         except telo.Error as error:
             return [error.code, error.message, error.data]
 
+    async def _forward(self, inputs):
+        return await self.ref().invoke(inputs)
+
     async def _by_name(self, kind, name):
         return await self.ctx.invoke(kind, name, {"n": 1})
 

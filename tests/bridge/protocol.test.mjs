@@ -120,6 +120,25 @@ scenario("Python dispatches to JavaScript, in the call's context", async (kernel
   deepEqual(await probe("ensure"), [42, "probe", null]);
 });
 
+scenario("a neighbour's unplanned error can be caught, or else is only logged", async (kernel) => {
+  const thrown = {
+    plain: new Error("hunter2"),
+    driver: Object.assign(new Error("hunter2"), { code: "SQLITE_ERROR" }),
+    node: Object.assign(new TypeError("hunter2"), { code: "ERR_INVALID_ARG_TYPE" }),
+  };
+  const probe = await kernel.probe({
+    target: kernel.add("js", { invoke: ({ how }) => Promise.reject(thrown[how]) }),
+  });
+  for (const [how, { code }] of Object.entries(thrown)) {
+    const caught = await probe("dispatch", { inputs: { how } });
+    deepEqual(caught, ["ERR_EXECUTION_FAILED", "hunter2", code ? { code } : null]);
+    const told = await probe("forward", { inputs: { how } }).catch((error) => error);
+    equal(told.code, "ERR_CONTROLLER_PANIC");
+    match(told.message, /^Error \(reference \w+\)$/);
+    match(kernel.logs.at(-1).error.stack, /in _forward\n.*hunter2/s);
+  }
+});
+
 scenario("a reference runs a runnable, and reaches a neighbour's live object", async (kernel) => {
   await kernel.start("Service");
   const probe = await kernel.probe({ target: { kind: "Py.Service", name: "service" } });

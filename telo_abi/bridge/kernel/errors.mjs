@@ -41,17 +41,31 @@ export function toKernel(failure, ctx, bundle) {
 }
 
 /**
- * The protocol's body for anything that the kernel threw.
+ * Whether a resource or the kernel threw it on purpose, and not a library such as a database driver.
+ * @param {any} error
+ */
+function isPlanned(error) {
+  if (typeof error?.code !== "string") return false;
+  if (error instanceof Failure || sdk.isInvokeError(error)) return true;
+  // Node's own codes begin as the kernel's do.
+  return (
+    error.code.startsWith("ERR_") && !(error instanceof TypeError || error instanceof RangeError)
+  );
+}
+
+/**
+ * The protocol's body for anything that the kernel threw. A library's own code goes in the data.
  * @param {any} error
  * @returns {{ code: string, message: string, data?: unknown }}
  */
 export function toWire(error) {
-  const code = typeof error?.code === "string" ? error.code : "ERR_EXECUTION_FAILED";
+  const code = isPlanned(error) ? error.code : "ERR_EXECUTION_FAILED";
+  const hasOwnCode = typeof error?.code === "string" && error.code !== code;
   const message = error instanceof Error ? error.message : `${error?.message ?? "it failed"}`;
   return {
     code: code.toWellFormed(),
     message: (typeof error === "string" ? error : message).slice(0, 65_536).toWellFormed(),
-    data: error?.data,
+    data: hasOwnCode ? { code: error.code } : error?.data,
   };
 }
 

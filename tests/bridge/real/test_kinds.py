@@ -46,6 +46,13 @@ def test_a_thread_of_ones_own_cannot_write_outside_an_open_transaction(server):
     assert count(server, 3) == 1
 
 
+def test_a_databases_complaint_goes_to_the_log_and_not_to_the_client(server):
+    status, answer = run(server, "/sql", sql="select * from salaries")
+    assert (status, answer["error"]["code"]) == (500, "ERR_CONTROLLER_PANIC")
+    assert "salaries" not in str(answer)
+    server.node.wait_for("no such table: salaries")
+
+
 def test_a_million_rows_arrive_with_whole_numbers_as_ints(server):
     numbers = "with recursive c(n) as (select 1 union all select n + 1 from c where n < 1000000)"
     query = f"{numbers} select n, n + 0.5 as half, 'row ' || n as name from c"

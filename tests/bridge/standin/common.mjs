@@ -11,6 +11,8 @@ export class InvokeError extends Error {
   }
 }
 
+export const isInvokeError = (error) => error instanceof InvokeError;
+
 export class Stream {
   #source;
 
