@@ -30,6 +30,11 @@ _search_path = os.environ.get("PATH", os.defpath)
 
 def activate(bundle: str, settings: Settings, guest: bool) -> None:
     """A `guest` is in an interpreter that the host started, whose settings stay the host's."""
+    if settings.editable and not os.path.exists(os.path.join(bundle, settings.source)):
+        warn(
+            f"{bundle} is an editable bundle, which runs {settings.source} in place, and that is"
+            " not here. To ship a project, run `telo-py bundle` without `--editable`"
+        )
     try:
         place = bundle if settings.editable else restored(bundle)
     except OSError as error:

@@ -65,7 +65,7 @@ def with_current_source(bundle: str, settings: Settings) -> Settings:
     changed = list(_edited(folder, files, note["since"], os.path.join(bundle, "source")))
     # A source that has only been removed, as an image's build may do, cannot be run instead.
     edited = next(filter(os.path.exists, changed), None)
-    if edited and is_original and not note["built"]:
+    if edited and is_original and note["replaceable"]:
         warn(
             f"{edited} has changed, so the project's current source runs in place of the copy in"
             f" {bundle}. Run `telo-py bundle` again before you ship it, or to add a dependency"

@@ -13,8 +13,10 @@ from telo_abi.tools.bundle.standalone import Bundle
 def record_origin(made: Bundle, source: Path, began_ns: int) -> None:
     """Only for a bundle inside a project or a module, which `telo run` may load where it is."""
     bundle = made.folder
-    if not any(each == source or (each / MANIFEST).is_file() for each in bundle.parents):
+    homes = [each for each in bundle.parents if each == source or (each / MANIFEST).is_file()]
+    if not homes:
         return
+    is_in_its_project = any(source.is_relative_to(each) for each in homes)
     notes, copies = Path(notes_of(str(bundle))), bundle / "source"
     shutil.rmtree(notes, ignore_errors=True)
     notes.mkdir(parents=True)
@@ -28,8 +30,10 @@ def record_origin(made: Bundle, source: Path, began_ns: int) -> None:
         "since": began_ns,
         "source": os.path.relpath(source, bundle),
         "files": list(map(str, own.files)),
-        # The project's folder cannot stand in for files that only its build makes.
-        "built": any(
+        # A bundle that was written elsewhere is a deployed one. And the project's folder cannot
+        # stand in for files that only its build makes.
+        "replaceable": is_in_its_project
+        and not any(
             not (own.folder / each).exists()
             for each in copied
             if each.suffix != ".pyc" and not any(it.endswith(".dist-info") for it in each.parts)

@@ -160,6 +160,29 @@ def test_an_edited_project_runs_its_source_and_a_shipped_bundle_itself(telo, pro
     assert "Hello, Ada!" in out and "has changed" not in said
 
 
+def test_a_bundle_written_into_a_deployment_never_runs_later_edits(telo, project, code):
+    deployed = project.with_name("deployed")
+    deployed.mkdir()
+    for name in ("app.yaml", "telo.yaml"):
+        shutil.copy(project / name, deployed)
+    telo_py("bundle", ".", "-o", deployed / "native/greeter", cwd=project)
+    edit(code, "name}!", "name}?")
+    done = run(telo, "run", "app.yaml", cwd=deployed)
+    assert "Hello, Ada!" in done.stdout and "runs its old copy" in done.stderr
+
+
+def test_a_new_projects_database_does_not_ship(project):
+    write_files(project, {"shop.db": "rows", "shop.db-wal": "rows", "data/shop.sqlite3": "rows"})
+    telo_py("bundle", ".", "-o", "native/greeter", cwd=project)
+    assert not list((project / "native/greeter/source").rglob("shop.*"))
+
+
+def test_an_editable_bundle_without_its_source_says_what_it_is(telo, project):
+    telo_py("bundle", ".", "-o", "native/greeter", "--editable", cwd=project)
+    moved = project.rename(project.with_name("moved"))
+    assert "is an editable bundle" in run(telo, "run", "app.yaml", cwd=moved, status=1).stderr
+
+
 UNLISTED = {
     "src/greeter/more/web.py": "import telo_abi as t\nW = t.asgi(app)\nMount = t.definition()(W)",
     "src/greeter/bases.py": (
