@@ -155,6 +155,11 @@ class Kernel(Controls):
         """
         if implements:
             return ObjectStub(self._state, function, implements, kind, name)
+        if not callable(function):
+            raise TypeError(
+                f"a {type(function).__name__} is not a function; to stub its methods, name their"
+                " interface with `implements=`"
+            )
         return Stub(self._state, function, kind or "Test.Stub", name)
 
     def suspend(self, message: str = "the run has parked") -> NoReturn:

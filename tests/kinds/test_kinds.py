@@ -182,3 +182,8 @@ def test_rows_have_ints_and_no_statement_escapes_a_transaction(kernel):
     with pytest.raises(telo.Error, match=r"ERR_ZONE_REQUIRED.*a thread of your own"):
         within.invoke(True)
     assert database.calls == [("execute", "select", [])] * 2
+
+
+def test_a_stub_of_an_object_asks_for_its_interface(kernel):
+    with pytest.raises(TypeError, match="name their interface with `implements=`"):
+        kernel.stub(object())

@@ -168,7 +168,7 @@ export class Session {
           if (failure.data?.traceback) {
             error.message +=
               ". The traceback is in the log. Mend the source or add the missing package to its" +
-              " dependencies, and run `telo-py bundle` again.";
+              " dependencies. Then save, under `telo-py dev`, or else run `telo-py bundle` again.";
           }
           throw error;
         },
