@@ -1,6 +1,7 @@
 """What we set up in an interpreter that we started, and in no other."""
 
 import functools
+import gc
 import site
 import sys
 import threading
@@ -8,6 +9,9 @@ import threading
 from telo_abi.interpreter import process_pools, signals
 
 _STACK_BYTES = 16 * 1024 * 1024
+# Calls arrive in bursts. At Python's own threshold each burst sets the collector off, and its
+# objects then count towards a full collection, which pauses every call and finds nothing.
+_GC_THRESHOLD = 5000
 
 
 def _set_up() -> None:
@@ -32,6 +36,7 @@ def adopt_own_process() -> None:
 
     _set_up()
     faulthandler.enable(file=2)
+    gc.set_threshold(_GC_THRESHOLD)
 
 
 def print_stacks_on(signal: int) -> None:
