@@ -5,6 +5,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 
 from telo_abi.carriers.outbox import Outbox
 from telo_abi.carriers.reader_handoff import ReaderHandoff
@@ -22,12 +23,17 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_
 _SOCKET_BLOCKS = sys.platform != "darwin"
 # The reader writes its answers when it has no frame left, or this many, so the peer has work too.
 _BATCH = 16
+# The event loop's short answers wait for each other, since each write wakes the peer. They are written
+# when there are this many, with any other frame, or by a thread that looks this often.
+_MOST_QUEUED, _LONGEST_QUEUED, _QUEUE_SECONDS = 8, 16 * 1024, 0.001
+# That thread ends once it has found none this many times in a row.
+_QUIET_LOOKS = 20
 # Enough to keep the peer copying while Python prepares the next chunk. TCP tunes its own.
 _SEND_BUFFER = 256 * 1024
 
 
 class Connection:
-    """A `Link`. `parity` is that of the ids which this end mints.
+    """A `Link` and an `AnswerQueue`. `parity` is that of the ids which this end mints.
 
     With `lend`, a request may run on the thread that read it. With `never_waits`, no sender waits
     for the peer to read.
@@ -56,6 +62,7 @@ class Connection:
         self._frames = new_reader()
         self._outbox = Outbox(sock, stall, self._on_write_failure)
         self._turn = ReaderHandoff(self._read, lambda: self._frames.has_input(sock.fileno()))
+        self._has_sender = self._has_queued = False
         # Its holder alone sets `cause` and `ended_cleanly`, and only once. It takes no other lock.
         self._first_cause = threading.Lock()
         _configure(sock, stall)
@@ -171,6 +178,29 @@ class Connection:
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
         """As `Receiver.respond`."""
         self.notify(id, type, session, payload, None)
+
+    def queue_answer(self, id: int, type: str, session: str, payload: bytes, /) -> bool:
+        """As `AnswerQueue.queue_answer`."""
+        outbox = self._outbox
+        if not self._has_sender or outbox.congested or len(payload) > _LONGEST_QUEUED:
+            return False
+        outbox.backlog.append(head_of(id, type, session, payload, 0))
+        self._has_queued = True
+        # Read after appending, so that either the sender finds the frame or we find it gone.
+        if len(outbox.backlog) >= _MOST_QUEUED or not self._has_sender:
+            outbox.flush()
+        return True
+
+    def send_queued(self) -> None:
+        """As `AnswerQueue.send_queued`."""
+        self._has_sender, quiet = True, 0
+        while quiet < _QUIET_LOOKS and self.cause is None:
+            time.sleep(_QUEUE_SECONDS)
+            quiet = 0 if self._has_queued else quiet + 1
+            self._has_queued = False
+            self._outbox.flush()
+        self._has_sender = False
+        self._outbox.flush()
 
     def notify(
         self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /

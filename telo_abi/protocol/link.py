@@ -86,7 +86,7 @@ class Link(Receiver, Protocol):
 
 @runtime_checkable
 class AnswerQueue(Protocol):
-    """A link that can send answers from another thread, which needs no GIL meanwhile."""
+    """A link that can send answers from another thread, which is cheaper when there are many."""
 
     def queue_answer(self, id: int, type: str, session: str, payload: bytes, /) -> bool:
         """False, with nothing done, unless a thread is in `send_queued` and there is room."""

@@ -9,6 +9,7 @@ import pytest
 from telo_abi.carriers import connection
 from telo_abi.protocol.framing import FrameReader, head_of
 from tests.carriers.framed.wire import SECONDS
+from tests.polling import until
 
 
 class Echo:
@@ -136,3 +137,22 @@ def test_slow_handlers_are_seldom_lent_the_reader(pair):
     peer.sendall(b"".join(request(2 * n) for n in range(300)))
     assert len({frame.id for frame in receive(peer, 300)}) == 300
     assert 1 <= len(lent) < 100
+
+
+def test_queued_answers_arrive_in_order_with_nothing_sent_after_them(pair, monkeypatch):
+    peer, _, link = pair
+    monkeypatch.setattr(connection, "_QUIET_LOOKS", 1000)
+
+    def queued(id):
+        return link.queue_answer(id, "Controller.Invoke", "s", b"{}")
+
+    assert not queued(2)
+    sender = threading.Thread(target=link.send_queued, daemon=True)
+    sender.start()
+    until(lambda: queued(2))
+    link.respond(4, "Controller.Invoke", "s", b"{}")
+    assert all(map(queued, range(6, 28, 2)))
+    assert [frame[0] for frame in receive(peer, 13)] == list(range(2, 28, 2))
+    monkeypatch.setattr(connection, "_QUIET_LOOKS", 1)
+    sender.join(SECONDS)
+    assert not sender.is_alive() and not queued(28)
