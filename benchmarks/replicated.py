@@ -9,6 +9,11 @@ def same(inputs: Any) -> Any:
     return inputs
 
 
+def sum_squares(count: int) -> int:
+    """Holds the GIL throughout."""
+    return sum(number * number % 7 for number in range(count))
+
+
 def _place(config: Any) -> telo.Ray | None:
     return telo.Ray(config["ray"], num_cpus=0) if "ray" in config else None
 
@@ -23,5 +28,4 @@ def echo(inputs: Any) -> Any:
 
 @_replicated
 def busy(inputs: Any, config: Any) -> int:
-    """Holds the GIL throughout."""
-    return sum(number * number % 7 for number in range(config["squares"]))
+    return sum_squares(int(config["squares"]))

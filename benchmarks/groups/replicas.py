@@ -10,7 +10,7 @@ from multiprocessing import get_context
 
 from benchmarks import replicated
 from benchmarks.native import Driver, bundle
-from benchmarks.rows import Measure, Row, compare
+from benchmarks.rows import Measure, Row, compare, in_turns, is_wanted, row_of
 from benchmarks.session import INPUTS
 
 
@@ -28,19 +28,30 @@ def mean_of(timing: Measure) -> Measure:
     return lambda: timing()[:1]
 
 
-def rows() -> Iterator[Row]:
-    with (
-        Driver(bundle("replicated", replicated.__file__, "--editable")) as driver,
-        ProcessPoolExecutor(1, get_context("spawn")) as pool,
-    ):
-        for squares in (100_000, 1_000_000):
-            config, count = {"squares": squares}, 20_000_000 // squares
-            pooled = driver.create("busy", f"two of {squares}", {**config, "replicas": 2})
-            two = mean_of(driver.timing(pooled, count, window=4))
-            one = driver.timing(driver.create("busy", f"one of {squares}", config), count // 2)
-            work = f"Summing {squares:,} squares in Python, two replicas"
-            yield compare(work, two, "one process", mean_of(one), throughput=1.7, rounds=11)
+def _cpu_bound(driver: Driver, squares: int) -> Iterator[Row]:
+    """The standard library's pool shows what two processes can give on this machine."""
+    config, count = {"squares": squares}, 10_000_000 // squares
+    pooled = driver.create("busy", f"two of {squares}", {**config, "replicas": 2})
+    alone = driver.create("busy", f"one of {squares}", config)
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        mapping = one_by_one(lambda: list(pool.map(replicated.sum_squares, [squares] * count)), 1)
+        measures = [
+            mean_of(driver.timing(pooled, count, window=4)),
+            mean_of(driver.timing(alone, count // 5)),
+            lambda: [mapping()[0] / count],
+        ]
+        two, one, peer = in_turns(measures, 31)
+    work = f"Summing {squares:,} squares, two replicas"
+    yield row_of(work, two, "one process", one, throughput=1.7)
+    yield row_of(work, two, "`ProcessPoolExecutor(2)`", peer, throughput=0.9)
 
-        ours = driver.timing(driver.create("echo", "echo", {"replicas": 1}), 2000)
-        peer = one_by_one(lambda: pool.submit(replicated.same, INPUTS).result(), 1000)
-        yield compare("Echo in a replica", mean_of(ours), "`ProcessPoolExecutor`", peer, at_most=1)
+
+def rows() -> Iterator[Row]:
+    with Driver(bundle("replicated", replicated.__file__, "--editable")) as driver:
+        for squares in (100_000, 1_000_000):
+            if is_wanted(f"Summing {squares:,} squares, two replicas"):
+                yield from _cpu_bound(driver, squares)
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            ours = mean_of(driver.timing(driver.create("echo", "echo", {"replicas": 1}), 2000))
+            peer = one_by_one(lambda: pool.submit(replicated.same, INPUTS).result(), 1000)
+            yield compare("Echo in a replica", ours, "`ProcessPoolExecutor`", peer, at_most=1)

@@ -23,8 +23,8 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_
 _SOCKET_BLOCKS = sys.platform != "darwin"
 # The reader writes its answers when it has no frame left, or this many, so the peer has work too.
 _BATCH = 16
-# The event loop's short answers wait for each other, since each write wakes the peer. They are written
-# when there are this many, with any other frame, or by a thread that looks this often.
+# The event loop's short answers wait for each other, since each write wakes the peer. They are
+# written when there are this many, with any other frame, or by a thread that looks this often.
 _MOST_QUEUED, _LONGEST_QUEUED, _QUEUE_SECONDS = 8, 16 * 1024, 0.001
 # That thread ends once it has found none this many times in a row.
 _QUIET_LOOKS = 20
