@@ -11,7 +11,7 @@ from benchmarks.rows import Row, in_turns, is_wanted, row_of
 from benchmarks.under_telo import Server, application, has_kernel, loading, serving
 
 HERE = Path(__file__).parent
-ROUNDS = 11
+ROUNDS = 25
 # Node compiles its hot code over the first few seconds.
 WARM_UP = 6
 UVICORN = [sys.executable, "-m", "uvicorn", "controllers:app", "--host=127.0.0.1", "--port={port}"]
