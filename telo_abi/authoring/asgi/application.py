@@ -29,6 +29,8 @@ class Application:
         # What the lifespan leaves for the requests.
         self.state: dict[str, Any] = {}
         self.additions: dict[str, Any] = {"telo.ctx": ctx, "telo.config": config}
+        # Kept, since before Python 3.12 each look at the running loop is a system call.
+        self.loop: asyncio.AbstractEventLoop = asyncio.get_running_loop()
         self._requests: dict[asyncio.Task[None], Scope] = {}
 
     def start(
@@ -46,7 +48,7 @@ class Application:
             del self._requests[task]
             on_end()
 
-        task = asyncio.create_task(self._serve(scope, receive, send, span, ended))
+        task = self.loop.create_task(self._serve(scope, receive, send, span, ended))
         self._requests[task] = scope
         task.add_done_callback(ended)
         return task
@@ -81,11 +83,9 @@ class Application:
                 elif scope["type"] == "websocket":
                     await send({"type": "websocket.close", "code": 1011})
         else:
-            # Now, which spares the loop a callback.
-            task = asyncio.current_task()
-            assert task is not None
-            task.remove_done_callback(ended)
-            ended(task)
+            # Now, which spares the loop a callback. An eager task has been given none yet.
+            if (task := asyncio.current_task(self.loop)) and task.remove_done_callback(ended):
+                ended(task)
 
     async def wait(self, seconds: float) -> None:
         """Give the requests in flight that long to end."""

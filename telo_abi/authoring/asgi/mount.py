@@ -47,11 +47,11 @@ async def respond(application: Application, request: Request) -> Response:
     scope = _scope_of(request)
     call = CURRENT.get()
     assert call is not None
-    exchange = _Exchange(request.body, call)
+    exchange = _Exchange(request.body, call, application.loop)
     call.on_end(exchange.close_from_any_thread)
     application.start(scope, exchange.receive, exchange.send, on_end=exchange.finish)
     # Most applications answer within their first step.
-    if isinstance(call, Work) and call.task is asyncio.current_task():
+    if isinstance(call, Work) and call.task is asyncio.current_task(application.loop):
         await call.skip_turn()
     if (response := await exchange.response()) is None:
         application.ctx.log.error("%s %r got no response", scope["method"], scope["path"])
@@ -94,7 +94,9 @@ def _scope_of(request: Request) -> Scope:
 class _Exchange:
     """The application's `receive` and `send`, and the source of the response's stream."""
 
-    def __init__(self, body: Stream | None, call: CallScope) -> None:
+    def __init__(
+        self, body: Stream | None, call: CallScope, loop: asyncio.AbstractEventLoop
+    ) -> None:
         self._body = body
         self._call: CallScope | None = call
         self._reading: asyncio.Task[None] | None = None
@@ -106,7 +108,7 @@ class _Exchange:
         self._response_ended = False
         self._finished = False
         self._closed = False
-        self._loop, self._thread = asyncio.get_running_loop(), get_ident()
+        self._loop, self._thread = loop, get_ident()
         self._waiting: list[asyncio.Future[None]] = []
 
     def _change(self) -> "asyncio.Future[None]":
