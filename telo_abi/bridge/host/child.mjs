@@ -22,7 +22,7 @@ const LONGEST_PAUSE_MS = 20;
 // How long a full socket is tried again with no pause. A host that is reading drains it in less.
 const EAGER_MS = 0.5;
 // With this many frames in hand, the host should start on them while Node reads the next.
-const MOST_GATHERED = 16;
+const MOST_GATHERED = 8;
 const PARKED = new Int32Array(new SharedArrayBuffer(4));
 
 /** @type {Map<string, string>} By bundle, so that a restart does not search again. */
