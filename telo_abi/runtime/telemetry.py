@@ -52,10 +52,10 @@ class Telemetry:
         self, context: Mapping[str, Any] | None, inbound: Mapping[str, str] | None = None
     ) -> Callable[[], object]:
         """Make the kernel's trace the current one. Returns what restores the one before."""
-        parent = _parent(context.get("traceId") if context else None, inbound)
+        before = otel_context.get_current()
+        parent = _parent(context.get("traceId") if context else None, inbound, before)
         if parent is None:
             return _nothing
-        before = otel_context.get_current()
         otel_context.attach(trace.set_span_in_context(parent, before))
         # Not `detach`, which logs an error if the block is left in another task, as an effect is.
         return functools.partial(otel_context.attach, before)
@@ -108,14 +108,18 @@ def _nothing() -> None:
     return
 
 
-def _parent(trace_id: str | None, inbound: Mapping[str, str] | None) -> trace.Span | None:
+def _parent(
+    trace_id: str | None, inbound: Mapping[str, str] | None, current: otel_context.Context
+) -> trace.Span | None:
     """The span that new ones belong under, or None if the current one will do."""
     wanted = int(trace_id, 16) if trace_id and _TRACE_ID.fullmatch(trace_id) else None
     if inbound:
         remote = trace.get_current_span(_W3C.extract(inbound))
         if (context := remote.get_span_context()).is_valid and wanted in (None, context.trace_id):
             return remote
-    if wanted is None or wanted == trace.get_current_span().get_span_context().trace_id:
+    if wanted is None:
+        return None
+    if current and wanted == trace.get_current_span(current).get_span_context().trace_id:
         return None
     return _KernelSpan(wanted)
 

@@ -68,7 +68,7 @@ class _Compiler(forms.Compiler[Load]):
                 load = _items(self.compile(form.item), unchanged_type(form.item))
                 return load if form.kind is list else through(load, form.kind)
             case forms.Positions():
-                return _positions([self.compile(item) for item in form.items])
+                return _positions([(self.compile(it), unchanged_type(it)) for it in form.items])
             case forms.Entries():
                 return _entries(form, self.compile(form.key), self.compile(form.value))
             case forms.Record():
@@ -122,13 +122,17 @@ def _items(item: Load, same: type | None) -> Load:
     return load
 
 
-def _positions(items: list[Load]) -> Load:
+def _positions(items: list[tuple[Load, type | None]]) -> Load:
     def load(value: Any, place: Place = None) -> Any:
         if type(value) is not list:
             mismatch("a list", value, place)
         if len(value) != len(items):
             fail(f"expected {len(items)} items, not {len(value)}", place)
-        return tuple([items[index](each, (place, index)) for index, each in enumerate(value)])
+        loaded = value.copy()
+        for index, (item, same) in enumerate(items):
+            if type(loaded[index]) is not same:
+                loaded[index] = item(loaded[index], (place, index))
+        return tuple(loaded)
 
     return load
 

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -66,10 +66,11 @@ class Application:
                 span.attributes["http.response.status_code"] = int(message["status"])
 
         try:
-            async with span or nullcontext():
-                if telemetry := sys.modules.get("telo_abi.runtime.telemetry"):
-                    scope["headers"] = telemetry.enter_request(scope["headers"])
-                await self.app(scope, receive, send_and_note)
+            if span is None:
+                await self.app(_traced(scope), receive, send_and_note)
+            else:
+                async with span:
+                    await self.app(_traced(scope), receive, send_and_note)
         except BaseException as error:
             if isinstance(error, GeneratorExit):
                 raise
@@ -106,6 +107,12 @@ class Application:
     def _names(self) -> str:
         names = list(map(_describe, self._requests.values()))
         return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
+
+
+def _traced(scope: Scope) -> Scope:
+    if telemetry := sys.modules.get("telo_abi.runtime.telemetry"):
+        scope["headers"] = telemetry.enter_request(scope["headers"])
+    return scope
 
 
 async def _refuse(scope: Scope, send: Send, status: HTTPStatus) -> None:
