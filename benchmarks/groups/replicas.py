@@ -30,6 +30,8 @@ def mean_of(timing: Measure) -> Measure:
 
 def _cpu_bound(driver: Driver, squares: int) -> Iterator[Row]:
     """The standard library's pool shows what two processes can give on this machine."""
+    if not is_wanted(work := f"Summing {squares:,} squares, two replicas"):
+        return
     config, count = {"squares": squares}, 10_000_000 // squares
     pooled = driver.create("busy", f"two of {squares}", {**config, "replicas": 2})
     alone = driver.create("busy", f"one of {squares}", config)
@@ -41,7 +43,6 @@ def _cpu_bound(driver: Driver, squares: int) -> Iterator[Row]:
             lambda: [mapping()[0] / count],
         ]
         two, one, peer = in_turns(measures, 31)
-    work = f"Summing {squares:,} squares, two replicas"
     yield row_of(work, two, "one process", one, throughput=1.7)
     yield row_of(work, two, "`ProcessPoolExecutor(2)`", peer, throughput=0.9)
 
@@ -49,8 +50,7 @@ def _cpu_bound(driver: Driver, squares: int) -> Iterator[Row]:
 def rows() -> Iterator[Row]:
     with Driver(bundle("replicated", replicated.__file__, "--editable")) as driver:
         for squares in (100_000, 1_000_000):
-            if is_wanted(f"Summing {squares:,} squares, two replicas"):
-                yield from _cpu_bound(driver, squares)
+            yield from _cpu_bound(driver, squares)
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             ours = mean_of(driver.timing(driver.create("echo", "echo", {"replicas": 1}), 2000))
             peer = one_by_one(lambda: pool.submit(replicated.same, INPUTS).result(), 1000)

@@ -48,7 +48,7 @@ class SlotCalls:
         self._cause: CarrierEnded | None = None
         self._calls: dict[int, _Call] = {}
         self._handles: dict[str, int] = {}
-        self._shutdown = threading.Lock()  # `_cause` is set once, by whoever terminates first
+        self._first_cause = threading.Lock()  # Its holder alone sets `_cause`, and only once.
         self._writing = threading.Lock()  # keeps the bytes of one request together
 
     def _send(self, id: int, slot: int, handle: int = 0, text: bytes = b"") -> None:
@@ -126,7 +126,7 @@ class SlotCalls:
 
     def terminate(self, cause: CarrierEnded) -> CarrierEnded:
         """Hang up, on which the host exits. Returns the first cause."""
-        with self._shutdown:
+        with self._first_cause:
             self._cause = first = self._cause or cause
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)

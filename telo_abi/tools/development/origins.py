@@ -25,6 +25,11 @@ def record_origin(made: Bundle, source: Path, began_ns: int) -> None:
         shutil.copytree(info, notes / info.name)
     own, *others = made.selections
     copied = (each.relative_to(copies) for each in copies.rglob("*") if each.is_file())
+    is_built = (
+        not (own.folder / each).exists()
+        for each in copied
+        if each.suffix != ".pyc" and not any(it.endswith(".dist-info") for it in each.parts)
+    )
     note = {
         "identity": identity_of(str(bundle)),
         "since": began_ns,
@@ -32,12 +37,7 @@ def record_origin(made: Bundle, source: Path, began_ns: int) -> None:
         "files": list(map(str, own.files)),
         # A bundle that was written elsewhere is a deployed one. And the project's folder cannot
         # stand in for files that only its build makes.
-        "replaceable": is_in_its_project
-        and not any(
-            not (own.folder / each).exists()
-            for each in copied
-            if each.suffix != ".pyc" and not any(it.endswith(".dist-info") for it in each.parts)
-        ),
+        "replaceable": is_in_its_project and not any(is_built),
         "dependencies": {
             os.path.relpath(it.folder, bundle): [*map(str, it.files)] for it in others
         },
