@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -31,7 +31,7 @@ class Application:
         self.additions: dict[str, Any] = {"telo.ctx": ctx, "telo.config": config}
         # Kept, since before Python 3.12 each look at the running loop is a system call.
         self.loop: asyncio.AbstractEventLoop = asyncio.get_running_loop()
-        self._requests: dict[asyncio.Task[None], Scope] = {}
+        self.requests: dict[asyncio.Task[None], Scope] = {}
 
     def start(
         self,
@@ -45,11 +45,11 @@ class Application:
         scope.update(self.additions, state=self.state.copy())
 
         def ended(task: asyncio.Task[None]) -> None:
-            del self._requests[task]
+            del self.requests[task]
             on_end()
 
         task = self.loop.create_task(self._serve(scope, receive, send, span, ended))
-        self._requests[task] = scope
+        self.requests[task] = scope
         task.add_done_callback(ended)
         return task
 
@@ -88,25 +88,26 @@ class Application:
             if (task := asyncio.current_task(self.loop)) and task.remove_done_callback(ended):
                 ended(task)
 
-    async def wait(self, seconds: float) -> None:
-        """Give the requests in flight that long to end."""
-        if self._requests:
-            await asyncio.wait(list(self._requests), timeout=seconds)
-
     async def cancel(self) -> None:
         """End the requests that are left, naming them."""
-        if not self._requests:
+        if not self.requests:
             return
         self.ctx.log.warning("cancelling what outlasted the drain: %s", self._names())
-        for task in self._requests:
+        for task in self.requests:
             task.cancel("the application is stopping")
-        await self.wait(_CLEAN_UP_SECONDS)
-        if self._requests:
+        await wait(self.requests, _CLEAN_UP_SECONDS)
+        if self.requests:
             self.ctx.log.warning("still running after being cancelled: %s", self._names())
 
     def _names(self) -> str:
-        names = list(map(_describe, self._requests.values()))
+        names = list(map(_describe, self.requests.values()))
         return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if names[10:] else "")
+
+
+async def wait(tasks: Collection[asyncio.Task[None]], seconds: float) -> None:
+    """Give the tasks that long to end."""
+    if tasks:
+        await asyncio.wait(list(tasks), timeout=seconds)
 
 
 def _traced(scope: Scope) -> Scope:

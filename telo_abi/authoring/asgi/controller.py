@@ -4,11 +4,11 @@ import asyncio
 import inspect
 import time
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from telo_abi.authoring.asgi.application import Application
+from telo_abi.authoring.asgi.application import Application, wait
 from telo_abi.authoring.asgi.interface import App
 from telo_abi.authoring.asgi.lifespan import Lifespan
 from telo_abi.authoring.asgi.mount import Request, Response, respond
@@ -86,7 +86,7 @@ class AsgiResource:
                 fix = "add `telo-abi[asgi]` to the project's dependencies"
                 raise Error(INVALID, f"listening on a port needs uvicorn; {fix}") from None
             address = (config.host or "127.0.0.1", config.port)
-            self._server = Server(address, self._drain_seconds, config.trusted_proxies or [])
+            self._server = Server(address, self._wait_for, config.trusted_proxies or [])
 
     async def _prepare(self, app: App, config: Any) -> None:
         self._application = Application(app, self._ctx, config)
@@ -95,15 +95,16 @@ class AsgiResource:
             await self._ctx.enter(Lifespan(self._application), "started the application")
             await self._ctx.defer(self._drain, "accepting requests")
 
-    def _drain_seconds(self) -> float:
+    async def _wait_for(self, tasks: Collection[asyncio.Task[None]]) -> None:
         """By default, requests have as long as the application's stop gives any call."""
         if self._settings.drain_seconds is not None:
-            return self._settings.drain_seconds
-        deadline = self._ctx._instance.scheduler.stop_deadline
-        return max(_LEAST_DRAIN_SECONDS, deadline - time.monotonic())
+            return await wait(tasks, self._settings.drain_seconds)
+        await wait(tasks, _LEAST_DRAIN_SECONDS)
+        # Read only now, since a teardown may overtake the news of the stop, on its other socket.
+        await wait(tasks, self._ctx._instance.scheduler.stop_deadline - time.monotonic())
 
     async def _drain(self) -> None:
-        await self._application.wait(self._drain_seconds())
+        await self._wait_for(self._application.requests)
         await self._application.cancel()
 
     async def run(self) -> None:

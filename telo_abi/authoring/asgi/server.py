@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import os
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 
 import uvicorn
@@ -15,6 +15,9 @@ from telo_abi.runtime.errors import Error
 
 CANNOT_LISTEN = "ERR_CANNOT_LISTEN"
 
+# Waits for the tasks for as long as a drain may last.
+_WaitFor = Callable[[Collection[asyncio.Task[None]]], Awaitable[None]]
+
 
 class _Config(uvicorn.Config):
     def configure_logging(self) -> None:
@@ -24,11 +27,9 @@ class _Config(uvicorn.Config):
 class Server:
     """`uvicorn.Server.serve` in its parts, since it takes over signals and exits the process."""
 
-    def __init__(
-        self, address: tuple[str, int], drain_seconds: Callable[[], float], proxies: list[str]
-    ) -> None:
+    def __init__(self, address: tuple[str, int], wait_for: _WaitFor, proxies: list[str]) -> None:
         self._address = address
-        self._drain_seconds = drain_seconds
+        self._wait_for = wait_for
         self._config = _Config(
             self._serve,
             interface="asgi3",
@@ -86,7 +87,7 @@ class Server:
 
     async def _drain(self, server: uvicorn.Server) -> None:
         closing = asyncio.create_task(server.shutdown())
-        await asyncio.wait([closing], timeout=self._drain_seconds())
+        await self._wait_for([closing])
         await self._application.cancel()
         closing.cancel()
         # A client that has stopped reading would keep its connection for ever.

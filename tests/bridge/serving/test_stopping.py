@@ -13,6 +13,11 @@ from tests.polling import until
 from tests.running import run
 
 CLOSING = {"content-type": "application/json", "connection": "close"}
+# Holds back the thread that learns of the stop until the teardown has begun, as a busy machine may.
+LATE_NEWS = """
+import types, telo_abi.carriers.supervision as supervision
+supervision.time = types.SimpleNamespace(monotonic=lambda: time.sleep(1) or time.monotonic())
+"""
 
 
 def begin(server, op, resource="work", **more):
@@ -62,6 +67,7 @@ def test_a_services_requests_have_as_long_as_other_calls(project):
     text = project.manifest.read_text().replace("targets:\n", "targets:\n  - !ref site\n")
     site = f"---\n{{kind: Py.Site, metadata: {{name: site}}, port: {port}}}\n"
     project.manifest.write_text(text + site)
+    project.edit("\nWORD =", f"{LATE_NEWS}WORD =")
     server = project.start(SITE_PORT=str(port))
     request = Server(server.node, port).send("/sleep/5.5")
     server.node.wait_for("began sleep")
