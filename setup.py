@@ -69,6 +69,8 @@ def hot_path() -> list[Extension]:
         Extension(stem.replace("/", "."), [f"{stem}.py"], extra_compile_args=flags)
         for stem in stems
     ]
+    # What each of them would otherwise carry a copy of.
+    shared = Extension("telo_abi.runtime._cython", [], extra_compile_args=flags)
     directives = {
         "language_level": 3,
         "annotation_typing": False,
@@ -78,7 +80,12 @@ def hot_path() -> list[Extension]:
         "freethreading_compatible": True,
     }
     compiled: list[Extension] = cythonize(
-        modules, build_dir="build/cython", compiler_directives=directives, quiet=True
+        [*modules, shared],
+        build_dir="build/cython",
+        compiler_directives=directives,
+        shared_utility_qualified_name=shared.name,
+        shared_utility_features_disabled=["AutoPickle", "MemoryView"],
+        quiet=True,
     )
     return compiled
 

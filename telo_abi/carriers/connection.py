@@ -16,7 +16,7 @@ from telo_abi.protocol.messages import MESSAGES
 KERNEL_END, CONTROLLER_END = 0, 1
 STALL_SECONDS = 30.0
 
-_NOTIFICATIONS = {name for name, message in MESSAGES.items() if message.reply is None}
+_NOTIFICATIONS = {name for name, message in MESSAGES.items() if message.answer is None}
 # A silent TCP peer is probed after 10 s, then every 5 s, and given up after four probes.
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
 # macOS's `send` waits for room despite MSG_DONTWAIT, unless the socket itself does not block.

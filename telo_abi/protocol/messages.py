@@ -3,6 +3,8 @@
 An end looks a message up in `MESSAGES` until Session.Extend, and in `EXTENDED` after it.
 """
 
+from functools import cached_property
+
 from telo_abi.protocol.shapes import (
     Description,
     Entries,
@@ -72,18 +74,7 @@ EITHER = "either"
 
 
 class Message:
-    """One operation. `request` reads and writes its body; `reply` its `ok` or `error` payload."""
-
-    __slots__ = (
-        "answer",
-        "body",
-        "direction",
-        "name",
-        "reentrant",
-        "reply",
-        "request",
-        "synchronous",
-    )
+    """One operation. Its shapes are compiled on first use, since a process meets few messages."""
 
     def __init__(
         self,
@@ -98,14 +89,20 @@ class Message:
         self.direction: str = direction
         # The descriptions that the two shapes are compiled from.
         self.body: Record = request
-        self.answer: Record | None = response
-        self.request: Shape = Shape(request)
         # None marks a notification.
-        self.reply: Shape | None = response and Shape(
-            Record({}, {"ok": response, "error": FAILURE}, True)
-        )
+        self.answer: Record | None = response
         self.synchronous: bool = synchronous
         self.reentrant: bool = reentrant
+
+    @cached_property
+    def request(self) -> Shape:
+        """Reads and writes its body."""
+        return Shape(self.body)
+
+    @cached_property
+    def reply(self) -> Shape | None:
+        """Reads and writes its `ok` or `error` payload."""
+        return self.answer and Shape(Record({}, {"ok": self.answer, "error": FAILURE}, True))
 
     def __repr__(self) -> str:
         return f"<{self.name}>"

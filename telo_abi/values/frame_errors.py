@@ -3,7 +3,6 @@
 The codec has read the frame as plain JSON, and found its syntax good and no member repeated.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -33,7 +32,7 @@ def explain(tree: Any) -> NoReturn:
 
 
 def _visit(node: Any) -> _Visit:
-    if isinstance(node, float) and math.isinf(node):
+    if isinstance(node, float) and abs(node) == float("inf"):
         raise _Fault("this number is too large for a double")
     if isinstance(node, str):
         _check_text(node)
@@ -54,7 +53,7 @@ def _visit(node: Any) -> _Visit:
 
 def _javascript_order(key: str) -> float:
     is_index = key.isascii() and key.isdigit() and len(key) <= 10 and str(int(key)) == key
-    return int(key) if is_index and int(key) < 2**32 - 1 else math.inf
+    return int(key) if is_index and int(key) < 2**32 - 1 else float("inf")
 
 
 def _check_text(text: str, *steps: object) -> None:

@@ -1,11 +1,13 @@
 """Times as a JSON body or a YAML file carries them: as text."""
 
 import re
-from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from telo_abi.values.hint_errors import fail, mismatch
 from telo_abi.values.times import Duration, Timestamp
+
+if TYPE_CHECKING:
+    import datetime
 
 _INSTANT = (
     r"([0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.([0-9]+))?)?)"
@@ -22,13 +24,15 @@ _NANOS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3
 _NANOS |= {unit: days * 24 * _NANOS["h"] for unit, days in (("d", 1), ("w", 7), ("y", 365))}
 
 
-def read_instant(value: Any) -> tuple[datetime, int]:
+def read_instant(value: Any) -> tuple["datetime.datetime", int]:
     """RFC 3339 text as a datetime in its own offset, and the nanoseconds that this leaves out."""
+    import datetime
+
     if type(value) is not str:
         mismatch("a timestamp", value)
     if (parts := re.fullmatch(_INSTANT, value)) is not None:
         try:
-            moment = datetime.fromisoformat(value.upper())
+            moment = datetime.datetime.fromisoformat(value.upper())
             return moment, int((parts[2] or "").ljust(9, "0")[6:9])
         except ValueError:
             pass

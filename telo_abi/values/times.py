@@ -1,18 +1,28 @@
-"""Instants and durations, to the nanosecond."""
+"""Instants and durations, to the nanosecond.
+
+`datetime` is imported where it is used, since it costs a process a third of a megabyte.
+"""
 
 import functools
 import operator
 import re
 import time
-from datetime import UTC, datetime, timedelta
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from telo_abi.values.scalars import Hintable
 
+if TYPE_CHECKING:
+    import datetime
+
 _SECOND = 10**9
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _FRACTION = r"(?:\.([0-9]{0,8}[1-9]))?"
+
+
+@functools.cache
+def _epoch() -> "datetime.datetime":
+    import datetime
+
+    return datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 def _fraction_text(nanos: int) -> str:
@@ -63,7 +73,7 @@ class Duration(_Nanoseconds):
     _RANGE = (-_LONGEST, _LONGEST, "a duration is at most 315,576,000,000 seconds either way")
 
     @classmethod
-    def from_timedelta(cls, delta: timedelta) -> Self:
+    def from_timedelta(cls, delta: "datetime.timedelta") -> Self:
         """The same length of time, with the nanoseconds of a `pandas.Timedelta`."""
         micros = (delta.days * 86_400 + delta.seconds) * 10**6 + delta.microseconds
         return cls(0, micros * 1000 + getattr(delta, "nanoseconds", 0))
@@ -86,9 +96,11 @@ class Duration(_Nanoseconds):
         """The nanoseconds beyond `seconds`, with the same sign."""
         return self._total - self.seconds * _SECOND
 
-    def to_timedelta(self) -> timedelta:
+    def to_timedelta(self) -> "datetime.timedelta":
         """Cut to microseconds, towards zero."""
-        return timedelta(seconds=self.seconds, microseconds=int(self.nanos / 1000))
+        import datetime
+
+        return datetime.timedelta(seconds=self.seconds, microseconds=int(self.nanos / 1000))
 
     def __add__(self, other: "Duration") -> "Duration":
         if not isinstance(other, Duration):
@@ -122,11 +134,12 @@ class Timestamp(_Nanoseconds):
         return cls(0, time.time_ns())
 
     @classmethod
-    def from_datetime(cls, moment: datetime) -> Self:
+    def from_datetime(cls, moment: "datetime.datetime") -> Self:
         """The same instant, with the nanoseconds of a `pandas.Timestamp`."""
         if moment.utcoffset() is None:
             raise ValueError("a naive datetime names no instant; give it a tzinfo, such as UTC")
-        micros = datetime.__sub__(moment, _EPOCH) // _MICROSECOND
+        epoch = _epoch()
+        micros = type(epoch).__sub__(moment, epoch) // epoch.resolution
         return cls(0, micros * 1000 + getattr(moment, "nanosecond", 0))
 
     @classmethod
@@ -135,7 +148,7 @@ class Timestamp(_Nanoseconds):
         if parts is None or not text.isascii():
             raise ValueError("expected UTC with no trailing zero, such as 2026-01-15T07:30:00.5Z")
         year, month, day, hour, minute, second = map(int, parts.groups()[:6])
-        since = datetime(year, month, day, hour, minute, second, tzinfo=UTC) - _EPOCH
+        since = _epoch().replace(year, month, day, hour, minute, second) - _epoch()
         return cls(since.days * 86_400 + since.seconds, _fraction_nanos(parts[7]))
 
     @property
@@ -148,9 +161,10 @@ class Timestamp(_Nanoseconds):
         """The nanoseconds after `seconds`."""
         return self._total % _SECOND
 
-    def to_datetime(self) -> datetime:
+    def to_datetime(self) -> "datetime.datetime":
         """Cut to microseconds, in UTC."""
-        return _EPOCH + timedelta(microseconds=self._total // 1000)
+        epoch = _epoch()
+        return epoch + epoch.resolution * (self._total // 1000)
 
     def __add__(self, other: Duration) -> "Timestamp":
         if not isinstance(other, Duration):

@@ -1,6 +1,6 @@
 """The decorators that list a class or function as a controller, and that say how it is called."""
 
-import math
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, overload
 
@@ -54,7 +54,7 @@ _MOST_REPLICAS = 1024
 _RULES = {
     "concurrency": (1, True, "a whole number, 1 or more"),
     "queue": (0, True, "a whole number, 0 or more"),
-    "timeout": (math.ulp(0), False, "a number of seconds above 0"),
+    "timeout": (sys.float_info.min, False, "a number of seconds above 0"),
     "replicas": (1, True, "a whole number, 1 or more"),
     "max_calls": (1, True, "a whole number, 1 or more"),
     "max_memory": (1, False, "a number of MiB, 1 or more"),
@@ -76,7 +76,7 @@ def _checked(name: str, value: Any) -> Any:
     if hasattr(value, "total_seconds") and not is_whole:
         value = value.total_seconds()
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if not (is_number and least <= value < math.inf) or (is_whole and value != int(value)):
+    if not (is_number and least <= value < float("inf")) or (is_whole and value != int(value)):
         raise SettingError(f"`{name}` must be {wanted}, not {value!r}")
     return int(value) if is_whole else float(value)
 

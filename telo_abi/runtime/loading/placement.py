@@ -1,6 +1,5 @@
 """Where a resource's replicas run, other than on this machine."""
 
-import math
 from collections.abc import Mapping
 
 
@@ -31,7 +30,7 @@ class Ray:
             ("num_gpus", num_gpus),
         ):
             is_number = isinstance(amount, int | float) and not isinstance(amount, bool)
-            if not (is_number and 0 <= amount < math.inf):
+            if not (is_number and 0 <= amount < float("inf")):
                 raise ValueError(
                     f"`{name}` of telo.Ray must be a number, 0 or more, not {amount!r}"
                 )

@@ -16,10 +16,16 @@ _FILES_WORTH_A_PROCESS = 100
 _RUNTIME = ("lib/telo_abi", "lib/cffi")
 
 
-def _compile(python: str, bundle: Path, files: list[Path], checked: bool = True) -> str:
-    """Returns the errors. Checked by hash, not by time, so they stay valid wherever they go."""
-    command = [python, "-S", "-P", "-X", "utf8", "-W", "ignore", "-m", "compileall", "-f", "-q"]
-    command += ["--invalidation-mode", "checked-hash" if checked else "unchecked-hash", "-i", "-"]
+def _compile(python: str, bundle: Path, files: list[Path], is_ours: bool = False) -> str:
+    """Returns the errors. Checked by hash, not by time, so they stay valid wherever they go.
+
+    Nobody edits our runtime in a bundle, so it is not checked, which would read each file twice.
+    Its tracebacks do without columns, which would take memory in every process.
+    """
+    command = [python, "-S", "-P", "-X", "utf8", "-W", "ignore"]
+    command += ["-X", "no_debug_ranges"] if is_ours else []
+    command += ["-m", "compileall", "-f", "-q", "-i", "-", "--invalidation-mode"]
+    command += ["unchecked-hash" if is_ours else "checked-hash"]
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
 
     def compile_share(share: list[Path]) -> str:
@@ -48,8 +54,7 @@ def _add_runtime_bytecode(python: str, bundle: Path, files: list[Path]) -> None:
     digest = hashlib.sha256(b"\0".join((bundle / each).read_bytes() for each in files)).digest()
 
     def fill(draft: str, final: str) -> None:
-        # Nobody edits our runtime in a bundle, and checking would read each of its files twice.
-        if errors := _compile(python, bundle, files, checked=False):
+        if errors := _compile(python, bundle, files, is_ours=True):
             raise BundleError(f"{python} cannot compile telo-abi:\n{errors}")
         for folder in {each.parent / "__pycache__" for each in files}:
             shutil.copytree(bundle / folder, draft / folder)
@@ -59,7 +64,7 @@ def _add_runtime_bytecode(python: str, bundle: Path, files: list[Path]) -> None:
         kept = cached("bytecode", (interpreter, list(map(str, files)), digest), fill, "lib")
         shutil.copytree(Path(kept, "lib"), bundle / "lib", dirs_exist_ok=True)
     except OSError:
-        _compile(python, bundle, files, checked=False)
+        _compile(python, bundle, files, is_ours=True)
 
 
 def compile_bundle(python: str, bundle: Path) -> None:
