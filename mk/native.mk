@@ -65,7 +65,7 @@ SANITIZED_asan := tests/values tests/carriers/abi tests/interpreter/test_shutdow
     tests/carriers/framed/test_host.py::test_a_bad_frame_is_refused_with_its_account tests/tools/shipping/test_generation3.py \
     tests/carriers/framed/test_connection.py
 # Not the relay's signal: ThreadSanitizer holds a handler back for as long as its thread is in `recv`.
-SANITIZED_tsan := tests/carriers/abi tests/interpreter/test_shutdown.py $(RELAYED) \
+SANITIZED_tsan := tests/carriers/abi tests/interpreter/test_shutdown.py $(RELAYED) tests/carriers/framed/test_connection.py \
     "tests/carriers/framed/test_ending.py::test_a_signal_runs_the_inverses_in_order[host-SIGHUP]" \
     tests/interpreter/test_interpreters.py::test_two_bundles_opened_at_once_stay_apart
 SANITIZE = CC=gcc CFLAGS="-O1 -g -fsanitize=$(SANITIZERS_$*) -fno-sanitize-recover=all" \

@@ -1,6 +1,5 @@
-/* telo_abi.carriers._framed: how the framed host ends. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+/* telo_abi.carriers._framed: how the framed host ends, and its queue of answers. */
+#include "answers.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -75,6 +74,7 @@ PyMODINIT_FUNC PyInit__framed(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "telo_abi.carriers._framed", .m_size = -1,
                                      .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddType(module, &AnswersType) < 0) Py_CLEAR(module);
 #ifdef Py_GIL_DISABLED
     if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
 #endif

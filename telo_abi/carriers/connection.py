@@ -5,7 +5,6 @@ import socket
 import struct
 import sys
 import threading
-import time
 
 from telo_abi.carriers.outbox import Outbox
 from telo_abi.carriers.reader_handoff import ReaderHandoff
@@ -23,11 +22,6 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_
 _SOCKET_BLOCKS = sys.platform != "darwin"
 # The reader writes its answers when it has no frame left, or this many, so the peer has work too.
 _BATCH = 16
-# The event loop's short answers wait for each other, since each write wakes the peer. They are
-# written when there are this many, with any other frame, or by a thread that looks this often.
-_MOST_QUEUED, _LONGEST_QUEUED, _QUEUE_SECONDS = 8, 16 * 1024, 0.001
-# That thread ends once it has found none this many times in a row.
-_QUIET_LOOKS = 20
 # Enough to keep the peer copying while Python prepares the next chunk. TCP tunes its own.
 _SEND_BUFFER = 256 * 1024
 
@@ -62,7 +56,6 @@ class Connection:
         self._frames = new_reader()
         self._outbox = Outbox(sock, stall, self._on_write_failure)
         self._turn = ReaderHandoff(self._read, lambda: self._frames.has_input(sock.fileno()))
-        self._has_sender = self._has_queued = False
         # Its holder alone sets `cause` and `ended_cleanly`, and only once. It takes no other lock.
         self._first_cause = threading.Lock()
         _configure(sock, stall)
@@ -143,6 +136,7 @@ class Connection:
         return self._terminate(cause, cleanly=False)
 
     def _terminate(self, cause: CarrierEnded, *, cleanly: bool) -> CarrierEnded:
+        self._outbox.flush_queued()
         with self._first_cause:
             first = self.cause is None
             if self.cause is None:
@@ -177,30 +171,19 @@ class Connection:
 
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
         """As `Receiver.respond`."""
-        self.notify(id, type, session, payload, None)
+        outbox = self._outbox
+        if not (outbox.has_sender and outbox.queue(id, type, session, payload, may_wait=False)):
+            self.notify(id, type, session, payload, None)
+        elif self.cause is not None:
+            raise self.terminate(self.cause)
 
     def queue_answer(self, id: int, type: str, session: str, payload: bytes, /) -> bool:
         """As `AnswerQueue.queue_answer`."""
-        outbox = self._outbox
-        if not self._has_sender or outbox.congested or len(payload) > _LONGEST_QUEUED:
-            return False
-        outbox.backlog.append(head_of(id, type, session, payload, 0))
-        self._has_queued = True
-        # Read after appending, so that either the sender finds the frame or we find it gone.
-        if len(outbox.backlog) >= _MOST_QUEUED or not self._has_sender:
-            outbox.flush()
-        return True
+        return self._outbox.queue(id, type, session, payload, may_wait=True)
 
     def send_queued(self) -> None:
         """As `AnswerQueue.send_queued`."""
-        self._has_sender, quiet = True, 0
-        while quiet < _QUIET_LOOKS and self.cause is None:
-            time.sleep(_QUEUE_SECONDS)
-            quiet = 0 if self._has_queued else quiet + 1
-            self._has_queued = False
-            self._outbox.flush()
-        self._has_sender = False
-        self._outbox.flush()
+        self._outbox.send_queued()
 
     def notify(
         self, id: int, type: str, session: str | None, payload: bytes, chunk: Chunk | None, /

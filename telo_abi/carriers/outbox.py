@@ -6,12 +6,16 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from telo_abi.carriers._framed import Answers
+from telo_abi.protocol.framing import head_of
 from telo_abi.protocol.link import Chunk
 
 _WAITING = getattr(socket, "MSG_NOSIGNAL", 0)
 _NOT_WAITING = _WAITING | socket.MSG_DONTWAIT
 # Frames below this size are copied together, to share one system call.
 _SMALL = 16 * 1024
+# The thread that sends queued answers looks each millisecond, and ends after this many find none.
+_QUIET_LOOKS = 20
 
 
 class Outbox:
@@ -36,6 +40,10 @@ class Outbox:
         # The threads that may be holding it. The collector can run an author's finaliser on one,
         # and what that logs must not wait for the lock.
         self._writers: set[int] = set()
+        # Only a holder of the lock appends to these, and any other takes them before it writes.
+        # So their sender, which has no lock, is the only one writing while there are some.
+        self._answers = Answers()
+        self.has_sender: bool = False
 
     def send(self, head: bytes, chunk: Chunk | None) -> None:
         """Return once the frame, and all before it, is written or can never be."""
@@ -45,11 +53,10 @@ class Outbox:
         self._writers.add(thread)
         try:
             with self._writing:
-                if self.backlog:
-                    self._write_backlog(_WAITING)
+                self._write_backlog(_WAITING)
                 if chunk:
                     self._write_with_chunk(head, chunk)
-                else:
+                elif head:
                     self._write(head, _WAITING)
             if self.backlog:
                 self.flush()
@@ -70,9 +77,43 @@ class Outbox:
                 return
             self._writing.release()
 
+    def queue(
+        self, id: int, type: str, session: str | None, payload: bytes, *, may_wait: bool
+    ) -> bool:
+        """Leave a short answer to the thread in `send_queued`. False if it has to be sent here."""
+        if len(payload) > _SMALL or (thread := threading.get_ident()) in self._writers:
+            return False
+        frame, is_queued = head_of(id, type, session, payload, 0), False
+        self._writers.add(thread)
+        try:
+            if self._writing.acquire(False):
+                try:
+                    fd = self._socket.fileno()
+                    is_queued = not self.backlog and self._answers.append(fd, frame, may_wait)
+                finally:
+                    self._writing.release()
+                if self.backlog:
+                    self.flush()
+        finally:
+            self._writers.discard(thread)
+        return is_queued
+
+    def send_queued(self) -> None:
+        """Write what is queued, without the GIL, until nothing has been for a moment."""
+        self.has_sender = True
+        is_whole = self._answers.send_until_quiet(_QUIET_LOOKS)
+        self.has_sender = False
+        if not is_whole:
+            self.send(b"", None)
+
+    def flush_queued(self) -> None:
+        """Write as much of what is queued as the peer takes at once."""
+        self._answers.flush()
+
     def close(self) -> None:
         """Between writes, so that none can reach whatever gets the descriptor's number next."""
         with self._writing:
+            self._answers.take()
             self._socket.close()
 
     def _take_over(self) -> None:
@@ -94,6 +135,8 @@ class Outbox:
 
     def _write_backlog(self, flags: int) -> bool:
         backlog = self.backlog
+        if queued := self._answers.take():
+            backlog.appendleft(queued)
         while backlog:
             data = backlog.popleft()
             if backlog and len(data) < _SMALL:

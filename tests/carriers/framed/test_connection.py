@@ -1,12 +1,16 @@
 """A connection on a real socket: batches, large chunks, and a peer that is slow to read."""
 
+import ctypes
 import queue
+import random
+import select
 import socket
+import struct
 import threading
 
 import pytest
 
-from telo_abi.carriers import connection
+from telo_abi.carriers import connection, outbox
 from telo_abi.protocol.framing import FrameReader, head_of
 from tests.carriers.framed.wire import SECONDS
 from tests.polling import until
@@ -139,20 +143,69 @@ def test_slow_handlers_are_seldom_lent_the_reader(pair):
     assert 1 <= len(lent) < 100
 
 
-def test_queued_answers_arrive_in_order_with_nothing_sent_after_them(pair, monkeypatch):
-    peer, _, link = pair
-    monkeypatch.setattr(connection, "_QUIET_LOOKS", 1000)
+def queued(link, id, payload=b"{}"):
+    return link.queue_answer(id, "Controller.Invoke", "s", payload)
 
-    def queued(id):
-        return link.queue_answer(id, "Controller.Invoke", "s", b"{}")
 
-    assert not queued(2)
+def start_sender(link, monkeypatch, looks):
+    """It has the answer 0 by the time this returns."""
+    monkeypatch.setattr(outbox, "_QUIET_LOOKS", looks)
+    assert not queued(link, 0)
     sender = threading.Thread(target=link.send_queued, daemon=True)
     sender.start()
-    until(lambda: queued(2))
-    link.respond(4, "Controller.Invoke", "s", b"{}")
-    assert all(map(queued, range(6, 28, 2)))
-    assert [frame[0] for frame in receive(peer, 13)] == list(range(2, 28, 2))
-    monkeypatch.setattr(connection, "_QUIET_LOOKS", 1)
+    until(lambda: queued(link, 0))
+    return sender
+
+
+def test_queued_answers_arrive_in_order_with_nothing_sent_after_them(pair, monkeypatch):
+    peer, _, link = pair
+    sender = start_sender(link, monkeypatch, 500)
+    link.respond(2, "Controller.Invoke", "s", b"{}")
+    link.notify(4, "Log.Write", "s", b"{}", None)
+    assert all(queued(link, id) for id in range(6, 28, 2))
+    assert [frame.id for frame in receive(peer, 14)] == list(range(0, 28, 2))
     sender.join(SECONDS)
-    assert not sender.is_alive() and not queued(28)
+    assert not sender.is_alive() and not queued(link, 28)
+
+
+def test_a_queued_answer_leaves_while_the_gil_is_held(pair, monkeypatch):
+    peer, _, link = pair
+    start_sender(link, monkeypatch, 500)
+    receive(peer, 1)
+    readable = ctypes.create_string_buffer(struct.pack("ihh", peer.fileno(), select.POLLIN, 0))
+    # A function of a PyDLL is called without letting go of the GIL.
+    poll = ctypes.PyDLL(None).poll
+    assert queued(link, 2) and poll(readable, 1, SECONDS * 1000) == 1
+
+
+def test_answers_queued_before_the_end_are_not_lost(pair, monkeypatch):
+    peer, _, link = pair
+    start_sender(link, monkeypatch, 500)
+    assert queued(link, 2)
+    link.refuse("enough")
+    assert [frame.id for frame in receive(peer, 2)] == [0, 2]
+
+
+def test_queued_and_direct_frames_stay_whole_and_in_order_for_a_slow_peer(pair, monkeypatch):
+    peer, _, link = pair
+    start_sender(link, monkeypatch, 500)
+    sizes = random.Random(6).choices([2, 300, 9000, 40_000], [8, 8, 8, 1], k=1500)
+
+    def answer(first):
+        for id, size in enumerate(sizes):
+            payload = b"x" * size
+            if id % 7 == 0 or not queued(link, first + 2 * id, payload):
+                link.respond(first + 2 * id, "Controller.Invoke", "s", payload)
+
+    def keep_sending():
+        while link.cause is None:
+            link.send_queued()
+
+    for first in (10_000, 20_000):
+        threading.Thread(target=answer, args=[first], daemon=True).start()
+    until(lambda: not link._outbox.has_sender)  # The peer has let the socket fill up.
+    threading.Thread(target=keep_sending, daemon=True).start()
+    frames = receive(peer, 1 + 2 * len(sizes))
+    for first in (10_000, 20_000):
+        got = [(it.id, len(it.payload)) for it in frames if first <= it.id < first + 10_000]
+        assert got == [(first + 2 * id, size) for id, size in enumerate(sizes)]
