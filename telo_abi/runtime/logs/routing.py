@@ -3,6 +3,7 @@
 import logging
 
 from telo_abi.interpreter import stderr
+from telo_abi.interpreter.forks import FORKED
 from telo_abi.interpreter.log_capture import Capture
 from telo_abi.runtime.concurrency.locks import STATE
 from telo_abi.runtime.concurrency.scopes import current_part
@@ -117,10 +118,11 @@ class ResourceLog:
         try:
             self._client.log(_severity(record.levelno), message, attributes, error)
         except Error as refusal:
-            # Logging never raises. With no kernel to tell, a warning still reaches stderr.
+            # Logging never raises. With no kernel to tell, a warning still reaches stderr,
+            # as does every record of a forked child.
             if not self._client.sender.is_cut_off:
                 self.report(f"{message} (its attributes were left out: {refusal.message})")
-            elif record.levelno >= logging.WARNING:
+            elif record.levelno >= logging.WARNING or refusal.message == FORKED:
                 stderr.write(f"{message}\n{error['stack'] if error else ''}")
 
 

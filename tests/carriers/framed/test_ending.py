@@ -107,6 +107,16 @@ def test_a_signal_to_a_forked_child_is_the_childs_alone(start):
     assert [wire.invoke("terminate_a_fork") for _ in range(3)] == [str(-signal.SIGTERM)] * 3
 
 
+def test_a_forked_child_logs_to_stderr_and_leaves_the_kernel_and_the_inverses_alone(start, notes):
+    wire = start(stderr=subprocess.PIPE).greet()
+    wire.create("Forking")
+    wire.ask("Controller.Init", instance="Forking")
+    assert wire.invoke("Forking") == "0" and notes() == []
+    assert wire.hang_up() == 0 and notes() == ["undone"]
+    said = wire.process.stderr.read().decode()
+    assert "from the child" in said and "forked" in said
+
+
 @first_or_all("end", ["hang-up", "signal"])
 def test_a_held_gil_does_not_keep_it_alive(start, notes, end):
     wire = chatty(start("--unwind", "0.1", stderr=subprocess.PIPE))

@@ -104,3 +104,26 @@ def leak_descriptors(inputs):
 
 if os.environ.get("HANG_AT_IMPORT"):
     _hold_the_gil(None)
+
+
+def _log_in_a_child(ctx):
+    ctx.log.info("from the child")
+    try:
+        ctx.sync.emit("Child.Started")
+    except telo.Error as error:
+        ctx.log.info(error.message)
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join(1)
+
+
+@telo.controller
+class Forking:
+    def init(self, ctx):
+        ctx.sync.defer(functools.partial(_note, "undone"))
+
+    def invoke(self, inputs, ctx):
+        child = multiprocessing.get_context("fork").Process(target=_log_in_a_child, args=[ctx])
+        child.start()
+        child.join(10)
+        child.kill()
+        return str(child.exitcode)
