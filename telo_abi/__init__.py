@@ -4,38 +4,42 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from telo_abi import codes
-from telo_abi.authoring.asgi import asgi
 from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.dispatch import pools as _pools
 from telo_abi.runtime.effects.chains import Chain
 from telo_abi.runtime.errors import Cancelled, Error, Suspended
 from telo_abi.runtime.loading.decorators import batched, controller, function
-from telo_abi.runtime.loading.placement import Ray
+from telo_abi.runtime.loading.ray_options import Ray
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url, register_type
+from telo_abi.web import asgi
 
 if TYPE_CHECKING:
+    from telo_abi.authoring.batch_sinks import BatchSink
+    from telo_abi.authoring.children import Analysis, Child, Diagnostic
     from telo_abi.authoring.context import Context
+    from telo_abi.authoring.definitions import Bindings, Keywords, Slot, definition
     from telo_abi.authoring.effects import Effect
-    from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
     from telo_abi.authoring.fields import Accessor, Expr, Module, Text
+    from telo_abi.authoring.files import File
     from telo_abi.authoring.handler_sinks import sink
     from telo_abi.authoring.hints import converter, json_schema
     from telo_abi.authoring.interfaces import Interface, method
     from telo_abi.authoring.needs import Need
     from telo_abi.authoring.references import Ref
     from telo_abi.authoring.regions import CancellationSource, Span, Zone
-    from telo_abi.authoring.schemas import Issue, Validator, Verdict
-    from telo_abi.authoring.sinks import BatchSink
     from telo_abi.authoring.tokens import CancellationToken
-    from telo_abi.runtime.loading.declarations import Bindings, Keywords, Slot, definition
+    from telo_abi.authoring.validation import Issue, Validator, Verdict
+    from telo_abi.authoring.writers import Writer
     from telo_abi.values.plain_json import Json
 else:
     # Many controllers use none of those, and start sooner for not importing them.
     _ON_FIRST_USE = {
         "authoring.context": ["Context"],
         "authoring.effects": ["Effect"],
-        "authoring.facilities": ["Analysis", "Child", "Diagnostic", "File", "Writer"],
+        "authoring.children": ["Analysis", "Child", "Diagnostic"],
+        "authoring.files": ["File"],
+        "authoring.writers": ["Writer"],
         "authoring.fields": ["Accessor", "Expr", "Module", "Text"],
         "authoring.handler_sinks": ["sink"],
         "authoring.hints": ["converter", "json_schema"],
@@ -43,10 +47,10 @@ else:
         "authoring.needs": ["Need"],
         "authoring.references": ["Ref"],
         "authoring.regions": ["CancellationSource", "Span", "Zone"],
-        "authoring.schemas": ["Issue", "Validator", "Verdict"],
-        "authoring.sinks": ["BatchSink"],
+        "authoring.validation": ["Issue", "Validator", "Verdict"],
+        "authoring.batch_sinks": ["BatchSink"],
         "authoring.tokens": ["CancellationToken"],
-        "runtime.loading.declarations": ["Bindings", "Keywords", "Slot", "definition"],
+        "authoring.definitions": ["Bindings", "Keywords", "Slot", "definition"],
         "values.plain_json": ["Json"],
     }
 

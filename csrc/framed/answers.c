@@ -2,6 +2,7 @@
  * writer's core. A busy event loop would then wait while another core idles, so a thread that does sleep writes for it. */
 #include "answers.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <sys/socket.h>
@@ -18,8 +19,10 @@
 
 typedef struct {
     PyObject_HEAD
-    /* Only its holder sends from the buffer or removes from it. It is never waited for with the GIL. */
+    /* Only its holder sends from the buffer or removes from it. Its holder has no GIL. */
     pthread_mutex_t removing;
+    /* What ended a write, also under that lock. A socket reports some errors only once. */
+    int error;
     /* Guards all that follows. Nothing waits under it, so that appending never waits for a write. */
     pthread_mutex_t lock;
     pthread_cond_t due;
@@ -42,7 +45,7 @@ static void remove_first(Answers *self, size_t count) {
     pthread_mutex_unlock(&self->lock);
 }
 
-/* Whether the socket took all that there was. Whoever then takes the rest meets any error again. */
+/* Whether the socket took all that there was. */
 static bool write_some(Answers *self) {
     pthread_mutex_lock(&self->removing);
     pthread_mutex_lock(&self->lock);
@@ -51,6 +54,7 @@ static bool write_some(Answers *self) {
     pthread_mutex_unlock(&self->lock);
     ssize_t sent = length ? send(fd, self->buffer, length, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
     if (sent > 0) remove_first(self, (size_t)sent);
+    if (sent < 0 && errno != EAGAIN && errno != EINTR && !self->error) self->error = errno;
     pthread_mutex_unlock(&self->removing);
     return sent == (ssize_t)length;
 }
@@ -105,14 +109,19 @@ static PyObject *append(Answers *self, PyObject *args) {
 static PyObject *take(Answers *self, PyObject *Py_UNUSED(unused)) {
     /* What is being sent still counts, so with none there is no write to wait for. */
     if (!length_of(self)) Py_RETURN_NONE;
+    size_t length;
+    int error;
     Py_BEGIN_ALLOW_THREADS
+    /* Before the wait for the GIL, which may be long. */
+    write_some(self);
     pthread_mutex_lock(&self->removing);
-    Py_END_ALLOW_THREADS
-    size_t length = length_of(self);
-    PyObject *rest = PyBytes_FromStringAndSize(self->buffer, (Py_ssize_t)length);
-    if (rest) remove_first(self, length);
+    length = length_of(self), error = self->error;
+    remove_first(self, length);
     pthread_mutex_unlock(&self->removing);
-    return rest;
+    Py_END_ALLOW_THREADS
+    if (error) return errno = error, PyErr_SetFromErrno(PyExc_OSError);
+    /* The bytes are still there, since nobody appends while another takes. */
+    return PyBytes_FromStringAndSize(self->buffer, (Py_ssize_t)length);
 }
 
 static PyObject *flush(Answers *self, PyObject *Py_UNUSED(unused)) {

@@ -1,1 +1,1 @@
-"""What a controller holds: its context, references, streams and logging."""
+"""What a controller holds: its context, references, interfaces and fields."""

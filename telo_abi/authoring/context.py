@@ -8,9 +8,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from telo_abi.authoring import effects
+from telo_abi.authoring.children import Analysis, Child, Diagnostic
 from telo_abi.authoring.effects import Effect
-from telo_abi.authoring.facilities import Analysis, Child, Diagnostic, File, Writer
 from telo_abi.authoring.fields import Module
+from telo_abi.authoring.files import File
 from telo_abi.authoring.needs import Need
 from telo_abi.authoring.references import R, Ref, converter_for, dispatch
 from telo_abi.authoring.regions import (
@@ -21,8 +22,9 @@ from telo_abi.authoring.regions import (
     Zone,
     ZoneRegion,
 )
-from telo_abi.authoring.schemas import Validator
 from telo_abi.authoring.tokens import CancellationToken
+from telo_abi.authoring.validation import Validator
+from telo_abi.authoring.writers import Writer
 from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
 from telo_abi.runtime.concurrency.scopes import live_scope
 from telo_abi.runtime.dispatch.instances import ChildRequest, Instance

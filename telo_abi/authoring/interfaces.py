@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
+from telo_abi.authoring.definitions import Capability
 from telo_abi.authoring.methods import Callee, blocking_view, caller
 from telo_abi.authoring.references import Ref
 from telo_abi.runtime.exchange.records import Handle
-from telo_abi.runtime.loading.declarations import Capability
 from telo_abi.runtime.loading.interfaces import InterfaceDescription, Options, Position
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values import Hintable

@@ -2,10 +2,9 @@
 
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
-
-import { toKernel } from "./kernel/errors.mjs";
 import { Host } from "./kernel/host.mjs";
 import { createInstance } from "./kernel/instance.mjs";
+import { toKernel } from "./sdk/errors.mjs";
 import { children } from "./services/children.mjs";
 import { dispatch } from "./services/dispatch.mjs";
 import { facilities } from "./services/facilities.mjs";
@@ -13,7 +12,7 @@ import { lifecycle } from "./services/lifecycle.mjs";
 import { resolution } from "./services/resolution.mjs";
 import { scopes } from "./services/scopes.mjs";
 
-/** @typedef {import("./kernel/sdk.mjs").KernelContext} KernelContext */
+/** @typedef {import("./sdk/sdk.mjs").KernelContext} KernelContext */
 
 const services = {
   ...lifecycle,

@@ -19,7 +19,7 @@ class Answers:
         """Until that many looks in a row find no frame that may wait. False if some is left."""
 
     def take(self) -> bytes | None:
-        """Remove what is unsent, after any write that is under way."""
+        """Flush, and remove the rest. Raises what ended a write. Nobody may append meanwhile."""
 
     def flush(self) -> None:
         """Write as much as the socket takes at once."""

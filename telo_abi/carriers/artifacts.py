@@ -7,17 +7,14 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from telo_abi.interpreter.settings import NAME, PYTHON, Settings
+from telo_abi.interpreter.bundles.settings import NAME, PYTHON, Settings
+from telo_abi.runtime.loading.sources import SourceError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 NATIVE = PACKAGE / "_native"
 RELAY = NATIVE / "telo-abi-relay"
 HEADER = NATIVE / "telo_abi.h"
 ARTIFACT = "controller.dylib" if sys.platform == "darwin" else "controller.so"
-
-
-class BundleError(Exception):
-    """Why a bundle cannot be made, and what to do."""
 
 
 def artifact_in(folder: Path) -> Path | None:
@@ -32,7 +29,7 @@ def write_loader(
     try:
         (folder / NAME).write_bytes(os.fsencode(settings.text()))
     except ValueError as error:
-        raise BundleError(str(error)) from None
+        raise SourceError(str(error)) from None
     shutil.copy(loaders / f"loader-{settings.abi}", folder / name)
     return folder / name
 

@@ -6,9 +6,9 @@ Loaders call it one at a time. `attach_1` is private but frozen: a loader outliv
 import os
 
 from telo_abi.carriers import attached
-from telo_abi.interpreter.environment import activate
-from telo_abi.interpreter.package_versions import Refused, check_versions
-from telo_abi.interpreter.settings import NAME, read_settings
+from telo_abi.interpreter.bundles.environment import activate
+from telo_abi.interpreter.bundles.package_versions import Refused, check_versions
+from telo_abi.interpreter.bundles.settings import NAME, read_settings
 from telo_abi.interpreter.startup import adopt
 
 

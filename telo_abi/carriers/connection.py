@@ -170,9 +170,10 @@ class Connection:
         self.notify(id, type, session, payload, None)
 
     def respond(self, id: int, type: str, session: str | None, payload: bytes, /) -> None:
-        """As `Receiver.respond`."""
+        """As `Receiver.respond`. A busy event loop also queues a turn's last answer."""
         outbox = self._outbox
-        if not (outbox.has_sender and outbox.queue(id, type, session, payload, may_wait=False)):
+        is_busy = outbox.queuing == threading.get_ident()
+        if not (is_busy and outbox.queue(id, type, session, payload, may_wait=False)):
             self.notify(id, type, session, payload, None)
         elif self.cause is not None:
             raise self.terminate(self.cause)

@@ -5,6 +5,7 @@ import weakref
 from telo_abi.interpreter.forks import FORKED, in_each_child
 from telo_abi.interpreter.signals import StartThread
 from telo_abi.protocol.link import EXITED, CarrierEnded, Link
+from telo_abi.runtime.concurrency.locks import STATE
 from telo_abi.runtime.dispatch.dispatcher import Dispatcher
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.loading.sources import Selector
@@ -14,6 +15,7 @@ _serving: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
 
 def _cut_off() -> None:
     """Not `terminate`, which would run the parent's inverses and close its connection."""
+    STATE._at_fork_reinit()  # type: ignore[attr-defined]
     for dispatcher in _serving:
         dispatcher.exchange.cause = CarrierEnded(EXITED, FORKED)
 

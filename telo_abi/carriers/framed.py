@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from telo_abi.carriers import _framed, supervision
+from telo_abi.carriers import _framed, status
 from telo_abi.carriers.connection import CONTROLLER_END, STALL_SECONDS, Connection
 from telo_abi.carriers.dispatchers import serve
 from telo_abi.interpreter import debugger, process_pools, startup, stderr
@@ -90,7 +90,7 @@ def host(
     if not _supervised:
         _framed.catch_signals()
     if _supervisor >= 0:
-        supervision.answer_on(_supervisor, dispatcher)
+        status.answer_on(_supervisor, dispatcher)
         dispatcher.state.on_fatal = lambda cause: connection.terminate(CarrierEnded(EXITED, cause))
     # No handler runs on the main thread, on any carrier.
     threading.Thread(
@@ -99,7 +99,7 @@ def host(
         name="telo-reader",
         daemon=True,
     ).start()
-    status = 1
+    exit_status = 1
     try:
         connection.terminated.wait()
         assert connection.cause is not None
@@ -109,7 +109,7 @@ def host(
         stragglers = dispatcher.close(unwind)
         for each in stragglers:
             stderr.write(f"telo-py host: did not stop in time: {each}\n")
-        status = 0 if connection.ended_cleanly and not stragglers else 1
+        exit_status = 0 if connection.ended_cleanly and not stragglers else 1
         _flush_outputs()
         process_pools.end_workers(_LAST_SECONDS / 2)
         startup.run_exit_functions(max(0.0, deadline - time.monotonic()))
@@ -121,4 +121,4 @@ def host(
         dispatcher.close(unwind)
     finally:
         # An ordinary exit would wait for any thread that a controller left running.
-        os._exit(status)
+        os._exit(exit_status)

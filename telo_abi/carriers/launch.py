@@ -16,9 +16,9 @@ def launch(bundle: str, script: list[str]) -> None:
     """Run the script or, with none, serve the bundle's controllers until the kernel hangs up."""
     runtime = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     sys.path.append(runtime)
-    from telo_abi.interpreter.environment import activate
-    from telo_abi.interpreter.settings import read_settings
-    from telo_abi.interpreter.stale_source import with_current_source
+    from telo_abi.interpreter.bundles.environment import activate
+    from telo_abi.interpreter.bundles.settings import read_settings
+    from telo_abi.interpreter.bundles.stale_source import with_current_source
 
     sys.path.pop()
     settings = with_current_source(bundle, read_settings(bundle))

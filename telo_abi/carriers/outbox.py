@@ -1,5 +1,6 @@
 """The writing half of a connection: whole frames, in order, from any thread."""
 
+import contextlib
 import select
 import socket
 import threading
@@ -43,7 +44,8 @@ class Outbox:
         # Only a holder of the lock appends to these, and any other takes them before it writes.
         # So their sender, which has no lock, is the only one writing while there are some.
         self._answers = Answers()
-        self.has_sender: bool = False
+        # The thread that has been queuing them, while they have a sender.
+        self.queuing: int | None = None
 
     def send(self, head: bytes, chunk: Chunk | None) -> None:
         """Return once the frame, and all before it, is written or can never be."""
@@ -96,13 +98,14 @@ class Outbox:
                     self.flush()
         finally:
             self._writers.discard(thread)
+        if is_queued:
+            self.queuing = thread
         return is_queued
 
     def send_queued(self) -> None:
         """Write what is queued, without the GIL, until nothing has been for a moment."""
-        self.has_sender = True
         is_whole = self._answers.send_until_quiet(_QUIET_LOOKS)
-        self.has_sender = False
+        self.queuing = None
         if not is_whole:
             self.send(b"", None)
 
@@ -113,7 +116,8 @@ class Outbox:
     def close(self) -> None:
         """Between writes, so that none can reach whatever gets the descriptor's number next."""
         with self._writing:
-            self._answers.take()
+            with contextlib.suppress(OSError):
+                self._answers.take()
             self._socket.close()
 
     def _take_over(self) -> None:
@@ -135,8 +139,11 @@ class Outbox:
 
     def _write_backlog(self, flags: int) -> bool:
         backlog = self.backlog
-        if queued := self._answers.take():
-            backlog.appendleft(queued)
+        try:
+            if queued := self._answers.take():
+                backlog.appendleft(queued)
+        except OSError as error:
+            self._on_failure(error)
         while backlog:
             data = backlog.popleft()
             if backlog and len(data) < _SMALL:

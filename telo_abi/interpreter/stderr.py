@@ -5,11 +5,14 @@ import _thread
 import os
 import sys
 
+from telo_abi.interpreter.forks import in_each_child
+
 _PATIENCE_SECONDS = 0.25
 
 # Held from a write's start to its end, so that at most one thread is ever stuck on the descriptor.
 _one_write = _thread.allocate_lock()
 _gave_up_waiting = False
+in_each_child(_one_write._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def write(text: str) -> None:

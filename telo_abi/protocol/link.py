@@ -5,9 +5,11 @@ A payload is always the bytes of its typed frame, so both ends see the same on e
 
 from typing import Protocol, runtime_checkable
 
-VIOLATION = "ERR_CONTROLLER_PROTOCOL_VIOLATION"
-EXITED = "ERR_CONTROLLER_HOST_EXITED"
-INCOMPATIBLE = "ERR_CONTROLLER_HOST_INCOMPATIBLE"
+from telo_abi import codes
+
+VIOLATION = codes.ERR_CONTROLLER_PROTOCOL_VIOLATION
+EXITED = codes.ERR_CONTROLLER_HOST_EXITED
+INCOMPATIBLE = codes.ERR_CONTROLLER_HOST_INCOMPATIBLE
 
 MAX_ID = 2**53 - 1
 MAX_FRAME_LENGTH = 16 * 1024 * 1024

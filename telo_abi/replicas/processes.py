@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 from telo_abi.replicas.messages import Assignment
 
 # On this signal a replica prints every thread's stack and dies, with or without the GIL.

@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from telo_abi.testing.projects import MANIFEST
+from telo_abi.runtime.loading.static_analysis import MANIFEST
 from telo_abi.testing.yaml_documents import read_yaml
 
 NO_TELO = (

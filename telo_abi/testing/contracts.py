@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from telo_abi import codes
 from telo_abi.runtime.errors import Body, Error
 from telo_abi.runtime.streams.stream import Stream, lower_plain
 from telo_abi.testing.schemas import (
@@ -23,8 +24,6 @@ from telo_abi.values.errors import INPUT_INVALID, FrameError
 __tracebackhide__ = True
 
 _CONFIG_INVALID = "ERR_RESOURCE_SCHEMA_VALIDATION_FAILED"
-_OUTPUT_INVALID = "ERR_OUTPUT_INVALID"
-_UNDECLARED = "ERR_OBSERVED_STATE_UNDECLARED"
 
 
 def _as_data(value: Any) -> Any:
@@ -126,7 +125,9 @@ class Contract:
     def result(self, value: Any) -> Any:
         """An invocation's or a provider's, checked and with its integers as ints."""
         value = self._changed(value, self.output_type, with_defaults)
-        self._require(value, self.output_type, _OUTPUT_INVALID, "the result breaks", "outputType")
+        self._require(
+            value, self.output_type, codes.ERR_OUTPUT_INVALID, "the result breaks", "outputType"
+        )
         return self._changed(value, self.output_type, as_integer)
 
     def check_arguments(self, arguments: Body) -> None:
@@ -137,7 +138,7 @@ class Contract:
 
     def returned(self, value: Any) -> Any:
         """A function's result, checked."""
-        self._require(value, self.returns, _OUTPUT_INVALID, "the result breaks", "returns")
+        self._require(value, self.returns, codes.ERR_OUTPUT_INVALID, "the result breaks", "returns")
         return value
 
     def check_status(self, status: Any) -> None:
@@ -145,10 +146,15 @@ class Contract:
         if self.status is None:
             if self.kind is not None:
                 fix = "give @telo.definition a `status`, and run `telo-py manifest`"
-                raise Error(_UNDECLARED, f"{self.kind} has no `status` in telo.yaml; {fix}")
+                raise Error(
+                    codes.ERR_OBSERVED_STATE_UNDECLARED,
+                    f"{self.kind} has no `status` in telo.yaml; {fix}",
+                )
             return
         declared = self.status.get("properties")
         if isinstance(status, dict) and self.status and (extra := status.keys() - (declared or {})):
-            raise Error(_UNDECLARED, f"the status declares no {min(extra)!r}")
-        code = "ERR_OBSERVED_STATE_INVALID"
+            raise Error(
+                codes.ERR_OBSERVED_STATE_UNDECLARED, f"the status declares no {min(extra)!r}"
+            )
+        code = codes.ERR_OBSERVED_STATE_INVALID
         self._require(status, self.status, code, "the status breaks", "status")

@@ -3,19 +3,17 @@
 None of the author's code is run to find out, since it may be meant for another process.
 """
 
-import ast
 import functools
 import sys
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from telo_abi.carriers.artifacts import artifact_in
-from telo_abi.interpreter.settings import read_settings
+from telo_abi.interpreter.bundles.settings import read_settings
+from telo_abi.runtime.loading.sources import SourceError
+from telo_abi.runtime.loading.static_analysis import MANIFEST, controllers_of, entry_points_of
 from telo_abi.testing.catalog import module_of
-
-MANIFEST = "telo.yaml"
 
 
 class Listing(NamedTuple):
@@ -54,44 +52,24 @@ def folder_of(source: Path) -> Path:
     return source if source.is_dir() else source.parent
 
 
-def manifest_of(source: Path) -> Path | None:
+def find_manifest(source: Path) -> Path | None:
     """The telo.yaml beside or above a source. A bundle's is above it, or else its source's."""
     found = (_nearest(folder_of(each), MANIFEST) for each in (source, code_of(source)))
     return next(filter(None, found), None)
-
-
-def entry_points_of(pyproject: Path | None) -> dict[str, str]:
-    """None of its faults is reported here, since loading the project does that."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        if pyproject is not None:
-            table = tomllib.loads(pyproject.read_text("utf-8-sig"))["project"]
-            return dict(table["entry-points"]["telo.controllers"])
-    return {}
-
-
-def _decorated(file: Path) -> list[str]:
-    """The names in a file that are marked as controllers, or made by a call such as `telo.asgi`."""
-    names = []
-    with suppress(OSError, SyntaxError, ValueError):
-        for node in ast.parse(file.read_bytes()).body:
-            marks, name = getattr(node, "decorator_list", []), getattr(node, "name", "")
-            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
-                marks, name = [node.value], ast.unparse(node.targets[0])
-            called = {ast.unparse(each).partition("(")[0].rpartition(".")[2] for each in marks}
-            names += [name] if called & {"controller", "function", "asgi", "sink"} else []
-    return names
 
 
 def listing_in(source: Path, name: str) -> Listing:
     """Of the controller that a source lists by that name. "default" is its only one."""
     code = code_of(source)
     is_project = code.is_dir()
-    listed = list(entry_points_of(code / "pyproject.toml")) if is_project else _decorated(code)
+    listed = []
+    with suppress(SourceError, OSError):  # Loading it reports the fault.
+        listed = controllers_of(code)
     if name in ("", "default"):
         names = listed if len(listed) == 1 else []
     else:
         names = [name] if name in listed or not is_project else []
-    return Listing(manifest_of(source), names, is_project and len(listed) == 1, is_project)
+    return Listing(find_manifest(source), names, is_project and len(listed) == 1, is_project)
 
 
 def _imported(entry_point: str) -> Any:

@@ -4,6 +4,7 @@ import functools
 from concurrent.futures import Future, wait
 from typing import Any, Self
 
+from telo_abi import codes
 from telo_abi.kernel.effects import EffectFrames
 from telo_abi.kernel.futures import follow
 from telo_abi.protocol.link import INCOMPATIBLE
@@ -161,7 +162,7 @@ class Resource(Target):
     def _check_observed(self) -> None:
         if self._unobserved:
             message = f"{self.kind} did not verify {', '.join(sorted(self._unobserved))} in time"
-            raise Error("ERR_NEED_OBSERVATION_INVALID", message)
+            raise Error(codes.ERR_NEED_OBSERVATION_INVALID, message)
 
     def _note_reverted(self, reason: str) -> None:
         self._state.controls.reverted.append(reason)
@@ -198,7 +199,9 @@ class Resource(Target):
 
     def _invoke(self, inputs: Any, context: Body) -> "Future[Any]":
         if "invoke" not in self._entry_points:
-            raise Error("ERR_RESOURCE_NOT_INVOKABLE", f"{self.kind} {self.name!r} has no `invoke`")
+            raise Error(
+                codes.ERR_RESOURCE_NOT_INVOKABLE, f"{self.kind} {self.name!r} has no `invoke`"
+            )
         inputs = self._contract.inputs(inputs)
         answer = self._send("Controller.Invoke", inputs=inputs, context=self._context(context))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from telo_abi import codes
 from telo_abi.runtime.errors import Body, Error
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values import Duration, Timestamp, Url
@@ -15,7 +16,7 @@ __tracebackhide__ = True
 
 # Stands where a value is not data, as a stream or an expression is not. Every schema accepts it.
 UNSEEN = "\0unseen"
-UNRESOLVABLE = "ERR_CONTRACT_UNRESOLVABLE"
+UNRESOLVABLE = codes.ERR_CONTRACT_UNRESOLVABLE
 
 _LONGEST_MESSAGE = 400
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {

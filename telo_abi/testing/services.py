@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+from telo_abi import codes
 from telo_abi.kernel.futures import follow
 from telo_abi.runtime.errors import FUNCTION_FAILED, Body, Error, Violation, summary
 from telo_abi.runtime.logs.records import TRACE_ID
@@ -28,7 +29,6 @@ Service = Callable[[State, Resource, Body], "Body | Future[Any] | None"]
 
 SERVICES: dict[str, Service] = {**ZONE_SERVICES}
 
-_UNRESOLVED = "ERR_REF_UNRESOLVED"
 _ATTRIBUTE = re.compile(r"[a-z][a-z0-9_]*(\.[a-z][a-z0-9_]*)*")
 _RESERVED = {"telo.resource.kind", "telo.resource.name", "error.type", "telo.cancellation.reason"}
 
@@ -71,7 +71,7 @@ def _release_hold(state: State, resource: Resource, body: Body) -> None:
 @_serves("Status.Set")
 def _set_status(state: State, resource: Resource, body: Body) -> None:
     if not resource._started and "provide" not in resource._entry_points:
-        raise Error("ERR_OBSERVED_STATE_BEFORE_START", f"{resource.name!r} has not started")
+        raise Error(codes.ERR_OBSERVED_STATE_BEFORE_START, f"{resource.name!r} has not started")
     resource._contract.check_status(body["status"])
     resource.status = body["status"]
 
@@ -85,7 +85,7 @@ def _named(state: State, value: Any) -> Target:
     stated = value if isinstance(value, dict) else {}
     target = state.targets.get(str(stated.get("name")))
     if target is None or target.kind != stated.get("kind", target.kind):
-        raise Error(_UNRESOLVED, f"the test has no resource or stub {value!r}")
+        raise Error(codes.ERR_REF_UNRESOLVED, f"the test has no resource or stub {value!r}")
     return target
 
 
@@ -166,7 +166,9 @@ def _open_span(state: State, resource: Resource, body: Body) -> Body:
     attributes = dict(body.get("attributes") or {})
     for name in map(str, attributes):
         if not _ATTRIBUTE.fullmatch(name) or len(name) > 255 or name in _RESERVED:
-            raise Error("ERR_SPAN_ATTRIBUTE_INVALID", f"{name!r} cannot name a span's attribute")
+            raise Error(
+                codes.ERR_SPAN_ATTRIBUTE_INVALID, f"{name!r} cannot name a span's attribute"
+            )
     context = context_in(body, "base")
     inbound = re.match(r"00-([0-9a-f]{32})-", body.get("inbound", {}).get("traceparent", ""))
     trace = inbound[1] if inbound else context.get("traceId") or state.new_trace()
@@ -230,7 +232,7 @@ def _resolve_schema(state: State, resource: Resource, body: Body) -> Body:
         return {"schema": stated.get("schema", stated)}
     name = stated["name"] if isinstance(stated, dict) else stated
     if str(name) not in state.controls.types:
-        raise Error("ERR_CONTRACT_UNRESOLVABLE", f"kernel.types has no {name!r}")
+        raise Error(codes.ERR_CONTRACT_UNRESOLVABLE, f"kernel.types has no {name!r}")
     return {"schema": evaluated(state.controls.types[name], {})}
 
 
@@ -245,7 +247,7 @@ def _expand(state: State, resource: Resource, body: Body) -> "Future[Any]":
         node = at_pointer({**resource._manifest, **resource._config}, body["pointer"])
     except LookupError:
         message = f"the configuration of {resource.name!r} has nothing at {body['pointer']}"
-        raise Error(_UNRESOLVED, message) from None
+        raise Error(codes.ERR_REF_UNRESOLVED, message) from None
 
     def evaluate() -> Body:
         try:
@@ -264,7 +266,10 @@ def _fulfilment(resource: Resource, pointer: str) -> Fulfilment:
     except LookupError:
         found = None
     if not isinstance(found, Fulfilment):
-        raise Error(_UNRESOLVED, f"{pointer} of {resource.name!r} is not a need; use kernel.need")
+        raise Error(
+            codes.ERR_REF_UNRESOLVED,
+            f"{pointer} of {resource.name!r} is not a need; use kernel.need",
+        )
     return found
 
 
@@ -343,12 +348,12 @@ def _module_file(state: State, resource: Resource, body: Body) -> Body:
     folder, relative = resource._contract.folder, body["relative"]
     if relative not in state.controls.files and folder and os.path.exists(folder / relative):
         return {"uri": (folder / relative).as_uri()}
-    return _locate(state, relative, "ERR_MODULE_FILES_UNAVAILABLE")
+    return _locate(state, relative, codes.ERR_MODULE_FILES_UNAVAILABLE)
 
 
 @_serves("Native.File")
 def _native_file(state: State, resource: Resource, body: Body) -> Body:
-    return _locate(state, body["name"], "ERR_NATIVE_FILE_UNAVAILABLE")
+    return _locate(state, body["name"], codes.ERR_NATIVE_FILE_UNAVAILABLE)
 
 
 @_serves("Env.Read")

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from telo_abi import codes
 from telo_abi.kernel.futures import follow
 from telo_abi.runtime.errors import Body, Error
 from telo_abi.testing.state import State
@@ -61,7 +62,7 @@ class Fulfilment:
         version = observation.get("version", "0.0.0")
         if observation.keys() != self.constraints.keys() or not re.fullmatch(_SEMVER, version):
             raise Error(
-                "ERR_NEED_OBSERVATION_INVALID",
+                codes.ERR_NEED_OBSERVATION_INVALID,
                 f"{need} observes {sorted(self.constraints) or 'nothing'}, a version being"
                 f" semver; the controller reported {observation}",
             )
@@ -69,7 +70,7 @@ class Fulfilment:
         if missing or not _satisfies(version, self.constraints.get("version", "*")):
             data = {"need": need, "type": "Test.Need", "source": "declaration"}
             data |= {"required": self.constraints, "actual": observation}  # type: ignore[dict-item]
-            raise Error("ERR_NEED_UNMET", f"{need} wants {self.constraints}", data)
+            raise Error(codes.ERR_NEED_UNMET, f"{need} wants {self.constraints}", data)
 
 
 _SEMVER = r"[0-9]+\.[0-9]+\.[0-9]+([-+].+)?"

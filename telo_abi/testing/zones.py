@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from telo_abi import codes
 from telo_abi.runtime.errors import Body, Error, Violation
 from telo_abi.testing.resources import Resource
 from telo_abi.testing.standins import at_pointer
@@ -71,7 +72,7 @@ def _find(state: State, resource: Resource, body: Body) -> Body:
 def _require(state: State, resource: Resource, body: Body) -> Body:
     if found := _find(state, resource, body):
         return found
-    raise Error("ERR_ZONE_REQUIRED", f"{body['field']!r} of {resource.name!r} has no open zone")
+    raise Error(codes.ERR_ZONE_REQUIRED, f"{body['field']!r} of {resource.name!r} has no open zone")
 
 
 def _list(state: State, resource: Resource, body: Body) -> Body:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import NoneType
 from typing import Any
 
+from telo_abi import codes
 from telo_abi.values import forms
 from telo_abi.values.dumpers import dumper
 from telo_abi.values.errors import FrameError
@@ -138,7 +139,7 @@ def _lenient(strict: Dump) -> Dump:
 def _exact_double(value: Any, place: Place) -> float:
     if abs(int(value)) > LARGEST_EXACT:
         why = "this integer is past 2^53, so a JavaScript number cannot hold it exactly"
-        raise _Inexact("ERR_INPUT_INVALID", why, pointer_to(place))
+        raise _Inexact(codes.ERR_INPUT_INVALID, why, pointer_to(place))
     return float(value)
 
 

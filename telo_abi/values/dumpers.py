@@ -87,7 +87,7 @@ class _Compiler(forms.Compiler[Dump]):
         self.is_recursive |= conformer.is_recursive
         if form.library == "msgspec":
             return conform
-        from telo_abi.values.models.dumping import model_dumper
+        from telo_abi.values.pydantic_models.dumping import model_dumper
 
         dump = model_dumper(form.hint)
         return dump if conform is keep else lambda value: dump(conform(value))
@@ -131,7 +131,7 @@ class _Compiler(forms.Compiler[Dump]):
 
     def _model(self, form: forms.Model) -> Dump:
         """Anything but an instance is first validated as one, as FastAPI does."""
-        from telo_abi.values.models.loading import model_loader
+        from telo_abi.values.pydantic_models.loading import model_loader
 
         kind = get_origin(form.hint) or form.hint
         generic = getattr(kind, "__pydantic_generic_metadata__", {})

@@ -77,10 +77,10 @@ class _Compiler(forms.Compiler[Load]):
 
     def _model(self, form: forms.Model) -> Load:
         if form.library == "pydantic":
-            from telo_abi.values.models.loading import model_loader
+            from telo_abi.values.pydantic_models.loading import model_loader
 
             return model_loader(form.hint, loader)
-        from telo_abi.values.structs.loading import struct_loader
+        from telo_abi.values.msgspec_structs.loading import struct_loader
 
         return struct_loader(form, self.compile)
 

@@ -64,7 +64,7 @@ def lowering_for(kind: type) -> Lower:
 
         return functools.partial(dump_entity, kind=kind)
     if library_of(kind) == "msgspec":
-        from telo_abi.values.structs.dumping import dump_struct
+        from telo_abi.values.msgspec_structs.dumping import dump_struct
 
         conform = instance_dumper(read(kind))
         return dump_struct if conform is keep else lambda struct: dump_struct(conform(struct))

@@ -79,7 +79,7 @@ def _confirmed(found: list[_Unknown], model: forms.Model, value: Any) -> list[_U
     if not found:
         return found
     from telo_abi.values.loaders import loader
-    from telo_abi.values.models.loading import ignored_keys
+    from telo_abi.values.pydantic_models.loading import ignored_keys
 
     ignored = ignored_keys(model.hint, loader, value)
     kept = [

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 from telo_abi.tools.bundle.editable import write_editable
 from telo_abi.tools.bundle.standalone import write_standalone
 from tests.interpreter.building import HERE, call, ok, refusal_in, result_of

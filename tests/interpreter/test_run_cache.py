@@ -5,12 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from telo_abi.interpreter.run_cache import LOCK, line_that_holds
+from telo_abi.interpreter.bundles.run_cache import LOCK, line_that_holds
 from tests.running import run
 
 USING = """
 import sys
-from telo_abi.interpreter.run_cache import cached
+from telo_abi.interpreter.bundles.run_cache import cached
 folder = cached(sys.argv[1], 0, lambda draft, _: open(f"{draft}/done", "x").close(), "done")
 print(folder, flush=True)
 sys.stdin.read()

@@ -9,7 +9,7 @@ from telo_abi.authoring.json_schemas import keywords
 from telo_abi.authoring.json_schemas.keywords import DEFINED, Role, Schema
 from telo_abi.values.forms import Form
 from telo_abi.values.hint_parser import read
-from telo_abi.values.models.schemas import (
+from telo_abi.values.pydantic_models.schemas import (
     FIELDS,
     Node,
     Rewriter,

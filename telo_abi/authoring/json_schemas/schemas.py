@@ -8,13 +8,13 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
+from telo_abi.authoring.definitions import Keywords
 from telo_abi.authoring.fields import Accessor, Expr
 from telo_abi.authoring.json_schemas import keywords
 from telo_abi.authoring.json_schemas.docstrings import description_of, field_docstrings
 from telo_abi.authoring.json_schemas.keywords import DEFINED, GUESS, Role, Schema, as_json
 from telo_abi.authoring.needs import Need
 from telo_abi.authoring.references import Ref
-from telo_abi.runtime.loading.declarations import Keywords
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values import Duration, Timestamp, UInt, Url, forms
 from telo_abi.values.constraints import constraints_in

@@ -1,4 +1,4 @@
-// Asks the Python process how it is, on a socket of its own. carriers/supervision.py answers.
+// Asks the Python process how it is, on a socket of its own. carriers/status.py answers.
 
 import { createInterface } from "node:readline";
 import { setImmediate, setTimeout } from "node:timers/promises";

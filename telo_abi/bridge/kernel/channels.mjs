@@ -1,9 +1,9 @@
 // A carrier's open channels, and the streams that travel inside values.
 
+import { isText, streamOf } from "../sdk/iterables.mjs";
 import { encode } from "../wire/encode.mjs";
 import { Failure, FrameError, Violation } from "../wire/failure.mjs";
 import { readUnit } from "../wire/units.mjs";
-import { isText, streamOf } from "./iterables.mjs";
 import { Inbound, Outbound } from "./streams.mjs";
 
 // How many closed channels are remembered, for the messages that cross a close.
@@ -25,7 +25,7 @@ export class Channels {
 
   /**
    * @param {import("../host/carrier.mjs").Carrier} carrier
-   * @param {import("./values.mjs").Values} values
+   * @param {import("../sdk/values.mjs").Values} values
    * @param {(failure: Failure) => Error} describe What a stream's reader gets for a failure.
    */
   constructor(carrier, values, describe) {

@@ -1,9 +1,8 @@
 // Invocation contexts (§6.2, §6.3). The kernel's stay here, and Python holds a handle to each.
 
 import { AsyncResource } from "node:async_hooks";
-
+import { sdk, wireRef } from "../sdk/sdk.mjs";
 import { Violation } from "../wire/failure.mjs";
-import { sdk, wireRef } from "./sdk.mjs";
 
 // Without tracing the kernel numbers no calls, so the bridge does, above any of the kernel's.
 const UNTRACED = 2 ** 40;

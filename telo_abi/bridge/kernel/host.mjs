@@ -1,13 +1,13 @@
 // Which Python process serves a bundle: one starts with the first resource, and ends with the kernel.
 
 import { readSettings } from "../host/settings.mjs";
-import { watchSources } from "../host/sources.mjs";
-import { Reloader } from "./reloader.mjs";
-import { isWatching } from "./sdk.mjs";
+import { isWatching } from "../sdk/sdk.mjs";
+import { Reloader } from "../supervision/reloader.mjs";
+import { stopSeconds } from "../supervision/supervisor.mjs";
+import { watchSources } from "../supervision/watching.mjs";
 import { Session } from "./session.mjs";
-import { stopSeconds } from "./supervisor.mjs";
 
-/** @typedef {import("./sdk.mjs").KernelContext} KernelContext */
+/** @typedef {import("../sdk/sdk.mjs").KernelContext} KernelContext */
 
 export class Host {
   /** @type {Promise<Session> | undefined} Kept though it fails or dies. */

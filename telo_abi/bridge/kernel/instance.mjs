@@ -1,13 +1,13 @@
 // The object that the kernel drives: exactly the entry points that the Python controller has.
 
+import { deferredStream } from "../sdk/iterables.mjs";
+import { asData, describeKind, placeholder, schemaOfType } from "../sdk/manifests.mjs";
+import { ambientContext, asName, hasEffects, sdk, wireRef } from "../sdk/sdk.mjs";
+import { mount } from "../web/mount.mjs";
 import { Failure, lacking } from "../wire/failure.mjs";
-import { deferredStream } from "./iterables.mjs";
-import { asData, describeKind, placeholder, schemaOfType } from "./manifests.mjs";
 import { argumentsToWire, withoutControls } from "./methods.mjs";
-import { mount } from "./mount.mjs";
 import { OURS } from "./references.mjs";
 import { Resource, withRecovery } from "./resource.mjs";
-import { ambientContext, asName, hasEffects, sdk, wireRef } from "./sdk.mjs";
 import { sinkOf } from "./sink.mjs";
 
 /** @typedef {import("./resource.mjs").Origin} Origin */
@@ -25,7 +25,7 @@ async function describe(name, { session, ctx, manifest }) {
   const ref = wireRef({ kind, name: manifest.metadata?.name ?? "unnamed" });
   /** @type {object[]} */
   const injected = [];
-  /** @type {import("./manifests.mjs").Replacer} */
+  /** @type {import("../sdk/manifests.mjs").Replacer} */
   const replace = {
     compiled: placeholder,
     instance(each) {
@@ -96,7 +96,7 @@ export async function createInstance(name, origin) {
     reloader?.add(member);
   }
 
-  /** @type {import("./reloader.mjs").Member} */
+  /** @type {import("../supervision/reloader.mjs").Member} */
   const member = {
     origin,
     current,

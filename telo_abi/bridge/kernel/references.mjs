@@ -1,7 +1,7 @@
 // The other resources that Python knows, and the handles by which it names them (§7.1).
 
+import { asReference, having, identityOf, wireRef } from "../sdk/sdk.mjs";
 import { Failure, Violation } from "../wire/failure.mjs";
-import { asReference, having, identityOf, wireRef } from "./sdk.mjs";
 
 /** @param {{ kind: string, name: string }} ref */
 const keyOf = (ref) => Object.values(wireRef(ref)).join(" ");
@@ -90,7 +90,7 @@ export class References {
   #byName = new Map();
   #ctx;
 
-  /** @param {import("./sdk.mjs").KernelContext} ctx */
+  /** @param {import("../sdk/sdk.mjs").KernelContext} ctx */
   constructor(ctx) {
     this.#ctx = ctx;
   }

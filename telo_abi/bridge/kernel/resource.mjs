@@ -1,12 +1,12 @@
 // One Python instance, from Controller.Create to Controller.Destroy, and all that it holds.
 
+import { toKernel } from "../sdk/errors.mjs";
+import { chunksOf } from "../sdk/iterables.mjs";
+import { sdk, traced } from "../sdk/sdk.mjs";
 import { Failure, FrameError, SCOPE_CLOSED, TIMEOUT } from "../wire/failure.mjs";
 import { Effects } from "./effects.mjs";
-import { toKernel } from "./errors.mjs";
 import { Handles } from "./handles.mjs";
-import { chunksOf } from "./iterables.mjs";
 import { References } from "./references.mjs";
-import { sdk, traced } from "./sdk.mjs";
 
 /**
  * @typedef {import("./contexts.mjs").Lease} Lease
@@ -15,10 +15,10 @@ import { sdk, traced } from "./sdk.mjs";
  *
  * @typedef {object} Origin What every attempt at one of the kernel's resources shares.
  * @property {import("./session.mjs").Session} session
- * @property {import("./sdk.mjs").KernelContext} ctx
+ * @property {import("../sdk/sdk.mjs").KernelContext} ctx
  * @property {any} manifest The kernel's own, with its compiled values.
  * @property {Services} services
- * @property {import("./reloader.mjs").Reloader} [reloader]
+ * @property {import("../supervision/reloader.mjs").Reloader} [reloader]
  */
 
 const SEVERITIES = Array.from({ length: 24 }, (_, index) => index + 1);

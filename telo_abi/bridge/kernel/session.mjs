@@ -6,6 +6,11 @@ import process from "node:process";
 
 import { Carrier } from "../host/carrier.mjs";
 import { startChild } from "../host/child.mjs";
+import { ERROR_SEVERITY, toKernel, toWire } from "../sdk/errors.mjs";
+import { contentOf, endedStream } from "../sdk/iterables.mjs";
+import { identityOf } from "../sdk/sdk.mjs";
+import { valuesFor } from "../sdk/values.mjs";
+import { Supervisor } from "../supervision/supervisor.mjs";
 import { Attached } from "../wire/attachments.mjs";
 import { encode } from "../wire/encode.mjs";
 import {
@@ -20,18 +25,13 @@ import { checkSize } from "../wire/framing.mjs";
 import { EXTENSION_VERSION, GENERATION } from "../wire/messages.mjs";
 import { Channels } from "./channels.mjs";
 import { Contexts } from "./contexts.mjs";
-import { ERROR_SEVERITY, toKernel, toWire } from "./errors.mjs";
-import { contentOf, endedStream } from "./iterables.mjs";
 import { Targets } from "./references.mjs";
-import { identityOf } from "./sdk.mjs";
-import { Supervisor } from "./supervisor.mjs";
-import { valuesFor } from "./values.mjs";
 
 const UNREAD = new Failure(TRUNCATED, "the call that carried this stream has failed");
 
 /**
  * @typedef {import("../wire/framing.mjs").Envelope} Envelope
- * @typedef {import("./sdk.mjs").KernelContext} KernelContext
+ * @typedef {import("../sdk/sdk.mjs").KernelContext} KernelContext
  *
  * @typedef {object} Member A resource, as its session sees it.
  * @property {string | undefined} kernelId
@@ -83,7 +83,7 @@ export class Session {
    * @param {string} bundle
    * @param {KernelContext} ctx
    * @param {import("../host/child.mjs").Child} child
-   * @param {import("./values.mjs").Values} values
+   * @param {import("../sdk/values.mjs").Values} values
    */
   constructor(bundle, ctx, child, values) {
     this.bundle = bundle;

@@ -2,13 +2,12 @@
 
 import { Buffer } from "node:buffer";
 import process from "node:process";
-
+import { toWire } from "../sdk/errors.mjs";
+import { END } from "../sdk/iterables.mjs";
 import { ReaderCredit, WriterCredit } from "../wire/credit.mjs";
 import { Violation } from "../wire/failure.mjs";
 import { MAX_PAYLOAD, Splitter } from "../wire/framing.mjs";
 import { UnitWriter } from "../wire/units.mjs";
-import { toWire } from "./errors.mjs";
-import { END } from "./iterables.mjs";
 
 // A unit this large leaves without waiting for the items that are ready behind it.
 const FULL_UNIT = 64 * 1024;

@@ -1,6 +1,6 @@
 // Child manifests (§9.2).
 
-import { having } from "../kernel/sdk.mjs";
+import { having } from "../sdk/sdk.mjs";
 import { lacking, Violation } from "../wire/failure.mjs";
 
 // A child writes this much, and so can exit, before anyone reads its output.

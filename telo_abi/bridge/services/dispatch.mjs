@@ -1,7 +1,7 @@
 // Dispatch and detached work (§6.1, §6.6).
 
 import { argumentsFromWire } from "../kernel/methods.mjs";
-import { having, identityOf, rootContext } from "../kernel/sdk.mjs";
+import { having, identityOf, rootContext } from "../sdk/sdk.mjs";
 import { Failure } from "../wire/failure.mjs";
 
 /** @typedef {import("../kernel/resource.mjs").Resource} Resource */

@@ -2,8 +2,8 @@
 
 import process from "node:process";
 
-import { loggable } from "../kernel/errors.mjs";
-import { having } from "../kernel/sdk.mjs";
+import { loggable } from "../sdk/errors.mjs";
+import { having } from "../sdk/sdk.mjs";
 
 /**
  * @param {string} type

@@ -1,7 +1,7 @@
 // Effects, holds, status and events (§5.4, §5.5).
 
-import { having } from "../kernel/sdk.mjs";
-import { withNumbers } from "../kernel/values.mjs";
+import { having } from "../sdk/sdk.mjs";
+import { withNumbers } from "../sdk/values.mjs";
 import { lacking, Violation } from "../wire/failure.mjs";
 
 /** @type {import("../kernel/resource.mjs").Services} */

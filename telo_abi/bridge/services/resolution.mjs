@@ -1,8 +1,8 @@
 // References, schemas, expressions and needs (§7).
 
-import { asData, nodeAt, placeholder, schemaOfType } from "../kernel/manifests.mjs";
-import { having } from "../kernel/sdk.mjs";
-import { withNumbers } from "../kernel/values.mjs";
+import { asData, nodeAt, placeholder, schemaOfType } from "../sdk/manifests.mjs";
+import { having } from "../sdk/sdk.mjs";
+import { withNumbers } from "../sdk/values.mjs";
 import { Failure } from "../wire/failure.mjs";
 
 /**
@@ -26,7 +26,7 @@ function issuesOf(validator, value) {
 }
 
 /**
- * @param {import("../kernel/sdk.mjs").KernelContext} ctx
+ * @param {import("../sdk/sdk.mjs").KernelContext} ctx
  * @param {unknown} schema
  * @param {string} type
  */

@@ -1,8 +1,8 @@
 // What derives a context: cancellation sources, zones and spans (§6.3 to §6.5).
 
 import { zoneSerial } from "../kernel/contexts.mjs";
-import { having, inboundTrace, rootContext } from "../kernel/sdk.mjs";
-import { withNumbers } from "../kernel/values.mjs";
+import { having, inboundTrace, rootContext } from "../sdk/sdk.mjs";
+import { withNumbers } from "../sdk/values.mjs";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

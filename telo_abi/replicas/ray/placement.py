@@ -12,7 +12,7 @@ import threading
 from telo_abi.replicas.messages import Assignment
 from telo_abi.replicas.processes import Exit, Process, start_python
 from telo_abi.runtime.errors import INVALID, Error
-from telo_abi.runtime.loading.placement import Ray
+from telo_abi.runtime.loading.ray_options import Ray
 
 _EXIT_SECONDS = 10.0
 

@@ -17,6 +17,10 @@ class ChannelClient:
     def is_terminated(self) -> bool:
         return self._exchange.cause is not None
 
+    def check_carrier(self) -> None:
+        if self._exchange.cause is not None:
+            raise self._exchange.lost()
+
     @property
     def is_extended(self) -> bool:
         return bool(self._exchange.extended)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, overload
 
 from telo_abi.runtime.errors import summary
-from telo_abi.runtime.loading.placement import Ray
+from telo_abi.runtime.loading.ray_options import Ray
 
 T = TypeVar("T", bound=Callable[..., Any])
 

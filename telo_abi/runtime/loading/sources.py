@@ -16,6 +16,8 @@ from telo_abi.runtime.concurrency.scopes import CURRENT
 from telo_abi.runtime.loading.decorators import listing_of
 
 _GROUP = "telo.controllers"
+# The packages of ours that make a class for an author.
+_MAKERS = ("telo_abi.authoring.", "telo_abi.kinds.", "telo_abi.web.")
 
 # The modules that each carrier instance serves, by its scheduler.
 _served: weakref.WeakKeyDictionary[object, SourceModules] = weakref.WeakKeyDictionary()
@@ -94,7 +96,7 @@ class Catalog:
 def module_of(controller: Any) -> str:
     """One that we made, as in `Web = telo.asgi(app)`, belongs to the first module that has it."""
     own = str(getattr(controller, "__module__", None) or "")
-    if isinstance(controller, type) and own.startswith(("telo_abi.authoring.", "telo_abi.kinds.")):
+    if isinstance(controller, type) and own.startswith(_MAKERS):
         for name, module in sys.modules.copy().items():
             if type(module) is ModuleType and id(controller) in map(id, [*vars(module).values()]):
                 controller.__module__ = name
@@ -138,7 +140,7 @@ class _File(Catalog):
 class _Project(Catalog):
     def __init__(self, path: str) -> None:
         super().__init__(path)
-        self._entry_points = _read_entry_points(os.path.join(path, "pyproject.toml"))
+        self._entry_points = read_entry_points(os.path.join(path, "pyproject.toml"))
 
     def _listed(self) -> dict[str, Callable[[], Any]]:
         return {name: functools.partial(self._load, name) for name in self._entry_points}
@@ -161,7 +163,8 @@ class _Project(Catalog):
         return found
 
 
-def _read_entry_points(path: str) -> dict[str, str]:
+def read_entry_points(path: str) -> dict[str, str]:
+    """Each controller's `module:attribute`, from a pyproject.toml."""
     import tomllib
 
     try:

@@ -186,6 +186,8 @@ class Inbound(Channel):
 
     async def wait(self, change: Waiter, token: Token, owner: Owner) -> None:
         """Wait for what `take` gave, having told the writer that all it sent has been read."""
+        # In a forked child, nothing would ever end the channel.
+        self.channels.client.check_carrier()
         self.consume(0, waiting=True)
         self._waiting_since = time.monotonic()
         try:

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError
-from telo_abi.interpreter.restoring import ARCHIVE, LISTING
-from telo_abi.interpreter.settings import NAME, read_settings
+from telo_abi.interpreter.bundles.restoring import ARCHIVE, LISTING
+from telo_abi.interpreter.bundles.settings import NAME, read_settings
 from telo_abi.tools.bundle.bridge import BRIDGE_ENTRIES
+from telo_abi.tools.bundle.errors import BundleError
 
 # What a bundle's folder may hold, besides what file managers leave.
 _OWN = {NAME, LISTING, ARCHIVE, "controller.so", "controller.dylib", "lib", "python", "source"}

@@ -7,8 +7,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError
-from telo_abi.interpreter.run_cache import cached
+from telo_abi.interpreter.bundles.run_cache import cached
+from telo_abi.tools.bundle.errors import BundleError
 
 # Fixed, since a file's bytes can depend on what the same process compiled before it.
 _PROCESSES = 4

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from telo_abi.carriers.artifacts import BundleError
 from telo_abi.tools.bundle.binaries import Binary, read_binary
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.targets import Target
 

@@ -4,11 +4,11 @@ import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError
-from telo_abi.interpreter.settings import NAME
+from telo_abi.interpreter.bundles.settings import NAME
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.ignored import ignored_under
+from telo_abi.tools.bundle.neighbours import with_neighbours
 from telo_abi.tools.bundle.project import Project
-from telo_abi.tools.bundle.static_analysis import with_neighbours
 
 _NEVER = ("__pycache__", ".git")
 _NOT_AT_THE_TOP = ("tests", "test", "docs", "build", "dist", "wheelhouse", "telo.yaml")

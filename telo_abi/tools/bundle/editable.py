@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import ARTIFACT, BundleError, editable_settings, write_loader
+from telo_abi.carriers.artifacts import ARTIFACT, editable_settings, write_loader
+from telo_abi.runtime.loading.static_analysis import InvalidPython, controllers_of, exports_of
 from telo_abi.tools.bundle.atomic_output import replacing
 from telo_abi.tools.bundle.bridge import write_bridge
-from telo_abi.tools.bundle.static_analysis import controllers_of, exports_of
 from telo_abi.tools.bundle.symbols import export_entries
 
 
 def write_editable(source: Path, target: Path, abi: str = "telo-6") -> Path:
     try:
         controllers, exports = controllers_of(source), exports_of(source)
-    except BundleError:
+    except InvalidPython:
         controllers = exports = []  # The source may be mended before it is loaded.
     with replacing(target) as folder:
         write_loader(folder, editable_settings(source, abi))

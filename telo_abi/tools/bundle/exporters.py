@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from uv import find_uv_bin
 
-from telo_abi.carriers.artifacts import BundleError
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.installer import Installer, announce
 
 

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from telo_abi.carriers.artifacts import BundleError
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 from telo_abi.tools.bundle.contents import Selection
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.targets import Target
 

@@ -12,8 +12,8 @@ from typing import Any
 import tomlkit
 from uv import find_uv_bin
 
-from telo_abi.carriers.artifacts import BundleError
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.indexes import pip_environment
 from telo_abi.tools.bundle.targets import Target
 

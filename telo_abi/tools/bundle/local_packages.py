@@ -16,9 +16,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from telo_abi.carriers.artifacts import BundleError
 from telo_abi.tools.bundle import dist_info
 from telo_abi.tools.bundle.contents import Selection, copy_files
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.project import Project
 

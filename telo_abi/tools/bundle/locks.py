@@ -13,7 +13,7 @@ import tomlkit
 from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
 
-from telo_abi.carriers.artifacts import BundleError
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.exporters import EXPORTERS, export
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.project import Project, read_toml

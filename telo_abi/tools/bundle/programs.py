@@ -5,9 +5,9 @@ import os
 import shlex
 from pathlib import Path
 
-from telo_abi.interpreter.environment import SCRIPT_START
-from telo_abi.interpreter.restoring import ARCHIVE, LISTING
-from telo_abi.interpreter.settings import Settings
+from telo_abi.interpreter.bundles.environment import SCRIPT_START
+from telo_abi.interpreter.bundles.restoring import ARCHIVE, LISTING
+from telo_abi.interpreter.bundles.settings import Settings
 from telo_abi.tools.bundle.binaries import read_binary
 
 # How uv starts a script when its interpreter's path is too long, or has a space.

@@ -8,7 +8,8 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from telo_abi.carriers.artifacts import BundleError
+from telo_abi.runtime.loading.sources import read_entry_points
+from telo_abi.tools.bundle.errors import BundleError
 
 _SETTINGS = ("include", "exclude", "system-libraries")
 
@@ -103,4 +104,4 @@ class Project:
     @property
     def entry_points(self) -> dict[str, str]:
         """Each controller's `module:attribute`. A single file has none."""
-        return {} if self.is_script else dict(self.table["entry-points"]["telo.controllers"])
+        return {} if self.is_script else read_entry_points(str(self.origin))

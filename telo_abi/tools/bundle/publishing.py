@@ -5,8 +5,8 @@ import re
 import zipfile
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError
-from telo_abi.interpreter.restoring import ARCHIVE
+from telo_abi.interpreter.bundles.restoring import ARCHIVE
+from telo_abi.tools.bundle.errors import BundleError
 
 # Its patterns are regular expressions underneath, whose `.` matches no line break.
 _DROPPED = re.compile(

@@ -6,8 +6,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from telo_abi.carriers.artifacts import BundleError
 from telo_abi.tools.bundle import dist_info
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.locks import OURS, Lock
 from telo_abi.tools.bundle.project import Project

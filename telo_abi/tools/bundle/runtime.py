@@ -7,17 +7,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from telo_abi.carriers.artifacts import NATIVE, PACKAGE, BundleError
+from telo_abi.carriers.artifacts import NATIVE, PACKAGE
 from telo_abi.protocol.version import VERSION
 from telo_abi.tools.bundle import dist_info
 from telo_abi.tools.bundle.binaries import read_binary
 from telo_abi.tools.bundle.contents import copy_files
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.locks import OURS, read_packages
 from telo_abi.tools.bundle.system_libraries import unusual_libraries
 
 _NOT_AT_RUN_TIME = ("_native", "bridge", "testing", "tools")
-_NOT_RUN = (".pyc", ".pyi", ".pxd", ".c")
+_NOT_RUN = (".pyc", ".pyi", ".pxd", ".c", ".md")
 # This project has not published there, so a package of its name would be someone else's.
 _PUBLIC = ("pypi.org", "files.pythonhosted.org")
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError, write_loader
-from telo_abi.interpreter.settings import PYTHON, Settings
+from telo_abi.carriers.artifacts import write_loader
+from telo_abi.interpreter.bundles.settings import PYTHON, Settings
+from telo_abi.runtime.loading.static_analysis import controllers_of, exports_of
 from telo_abi.tools.bundle import (
     carried_python,
     dist_info,
@@ -21,12 +22,12 @@ from telo_abi.tools.bundle.atomic_output import replacing
 from telo_abi.tools.bundle.bridge import write_bridge
 from telo_abi.tools.bundle.bytecode import compile_bundle
 from telo_abi.tools.bundle.contents import Selection
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.imports import check_imports
 from telo_abi.tools.bundle.installer import Installer, announce
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.publishing import archive_dropped_files
 from telo_abi.tools.bundle.runtime import add_runtime
-from telo_abi.tools.bundle.static_analysis import controllers_of, exports_of
 from telo_abi.tools.bundle.symbols import export_entries
 from telo_abi.tools.bundle.system_libraries import Needs, audit
 from telo_abi.tools.bundle.targets import Target, this_machine

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError
 from telo_abi.tools.bundle import dist_info
 from telo_abi.tools.bundle.binaries import Binary, read_binary
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.targets import Target
 
 _GLIBC = {"libc", "libm", "libmvec", "libdl", "librt", "libpthread", "libutil", "libresolv"}

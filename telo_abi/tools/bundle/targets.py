@@ -9,8 +9,8 @@ from typing import NamedTuple
 from packaging.markers import default_environment
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from telo_abi.carriers.artifacts import BundleError
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
+from telo_abi.tools.bundle.errors import BundleError
 
 GLIBC = "2.28"
 # The minor versions of glibc that uv has a platform for.

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from telo_abi.carriers.artifacts import BundleError, artifact_in
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.carriers.artifacts import artifact_in
+from telo_abi.interpreter.bundles.settings import PYTHON
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.tools.bundle.carried_python import versions_at
 from telo_abi.tools.bundle.editable import write_editable
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.report import describe, manifest_lines
 from telo_abi.tools.bundle.standalone import Options, make_bundle
 from telo_abi.tools.bundle.targets import GLIBC, Target, read_target

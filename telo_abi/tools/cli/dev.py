@@ -10,16 +10,16 @@ from pathlib import Path
 
 import click
 
-from telo_abi.carriers.artifacts import BundleError
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.testing.applications import NO_TELO, STOP_SECONDS, find_telo
 from telo_abi.tools.bundle.editable import write_editable
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.cli.manifest import run_apart
-from telo_abi.tools.cli.watching import Watcher
 from telo_abi.tools.development import bundles, environment
+from telo_abi.tools.development.watching import Watcher
 from telo_abi.tools.manifest.errors import ManifestError
-from telo_abi.tools.manifest.updating import manifest_of
+from telo_abi.tools.manifest.updating import manifest_path_for
 
 _FAULTS = (SourceError, BundleError, ManifestError, OSError, ValueError, subprocess.SubprocessError)
 
@@ -94,7 +94,7 @@ class _Session:
             _wait_for(self._kernel.ask_to_stop())
 
     def _update_bundles(self) -> None:
-        manifest = manifest_of(self._source)
+        manifest = manifest_path_for(self._source)
         for bundle in bundles.bundles_of(manifest):
             # Files beside each other may each have a bundle in one module.
             other = bundles.source_of(bundle, manifest.parent)
@@ -179,7 +179,7 @@ def command(source: Path, options: tuple[str, ...], app: Path | None, no_install
 
     It installs the dependencies of SOURCE, updates telo.yaml and writes an editable bundle.
     """
-    manifest = manifest_of(source)
+    manifest = manifest_path_for(source)
     app = app or manifest.with_name("app.yaml")
     if source.is_dir() and not (source / "pyproject.toml").is_file():
         raise click.ClickException(

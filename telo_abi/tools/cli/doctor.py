@@ -9,12 +9,14 @@ from pathlib import Path
 
 import click
 
-from telo_abi.carriers.artifacts import HEADER, NATIVE, RELAY, BundleError, write_loader
-from telo_abi.interpreter.settings import PYTHON, read_settings
+from telo_abi.carriers.artifacts import HEADER, NATIVE, RELAY, write_loader
+from telo_abi.interpreter.bundles.settings import PYTHON, read_settings
 from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.errors import Error
+from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.testing import Kernel
 from telo_abi.testing.applications import find_telo
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.standalone import standalone_settings
 
 # The bridge runs on Node 20, but the kernel refuses to start below this.
@@ -96,5 +98,5 @@ def command(bundle: Path | None) -> None:
         with tempfile.TemporaryDirectory() as folder:
             write_loader(Path(folder), standalone_settings("telo-6", "source"))
             _search(Path(folder))
-    except (Error, BundleError, OSError, RuntimeError, ValueError) as error:
+    except (Error, SourceError, BundleError, OSError, RuntimeError, ValueError) as error:
         raise click.ClickException(str(error)) from None

@@ -13,7 +13,7 @@ from telo_abi.runtime.errors import Error, author_traceback
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.tools.manifest.entry_points import unlisted
 from telo_abi.tools.manifest.errors import ManifestError
-from telo_abi.tools.manifest.updating import Update, controllers_of, manifest_of, plan
+from telo_abi.tools.manifest.updating import Update, controllers_of, manifest_path_for, plan
 
 _PATIENCE = 60
 
@@ -21,7 +21,7 @@ _PATIENCE = 60
 def _plan(source: Path, bundle: Path | None, functions: bool) -> Update:
     folder = None
     if bundle is not None:
-        if not bundle.is_relative_to(root := manifest_of(source).parent) or bundle == root:
+        if not bundle.is_relative_to(root := manifest_path_for(source).parent) or bundle == root:
             raise click.BadParameter(f"it must be a folder inside {root}", param_hint="--bundle")
         folder = f"./{bundle.relative_to(root)}"
     try:
@@ -92,7 +92,7 @@ def name_unlisted(source: Path) -> None:
 
 def drift_warning(source: Path) -> str | None:
     """For `bundle`, which must go on even if the source cannot be imported here."""
-    if not manifest_of(source).is_file():
+    if not manifest_path_for(source).is_file():
         return None
     try:
         done = run_apart(source, "--check")

@@ -7,18 +7,20 @@ from typing import TextIO
 
 import click
 
-from telo_abi.carriers.artifacts import BundleError, artifact_in
-from telo_abi.interpreter.settings import read_settings
+from telo_abi.carriers.artifacts import artifact_in
+from telo_abi.interpreter.bundles.settings import read_settings
 from telo_abi.runtime.loading.sources import SourceError, load_source
-from telo_abi.testing.projects import MANIFEST, code_of, folder_of, manifest_of
+from telo_abi.runtime.loading.static_analysis import MANIFEST
+from telo_abi.testing.projects import code_of, find_manifest, folder_of
 from telo_abi.testing.standins import as_manifest
-from telo_abi.tools.cli.console import ConsoleKernel
-from telo_abi.tools.cli.documents import read_document
-from telo_abi.tools.cli.lifecycle import NO_INPUTS, Lifecycle
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.cli.manifest import name_unlisted
-from telo_abi.tools.cli.supervisor import Supervisor
-from telo_abi.tools.cli.trace import Trace
-from telo_abi.tools.cli.watching import Watcher
+from telo_abi.tools.development.watching import Watcher
+from telo_abi.tools.running.console import ConsoleKernel
+from telo_abi.tools.running.documents import read_document
+from telo_abi.tools.running.lifecycle import NO_INPUTS, Lifecycle
+from telo_abi.tools.running.supervisor import Supervisor
+from telo_abi.tools.running.trace import Trace
 
 _CARRIER_OF = {"telo-6": "abi", "telo-3": "telo3"}
 
@@ -46,7 +48,7 @@ def _watcher(source: Path, *documents: str | None) -> Watcher:
     code = code_of(source)
     project = [
         folder_of(code) / "pyproject.toml",
-        manifest_of(source) or folder_of(code) / MANIFEST,
+        find_manifest(source) or folder_of(code) / MANIFEST,
     ]
     return Watcher(code, [*project, *(Path(each) for each in documents if each)])
 

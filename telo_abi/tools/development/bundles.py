@@ -7,11 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError, artifact_in
-from telo_abi.interpreter.settings import read_settings
+from telo_abi.carriers.artifacts import artifact_in
+from telo_abi.interpreter.bundles.settings import read_settings
 from telo_abi.runtime.loading.sources import SourceError
-from telo_abi.testing.projects import MANIFEST, code_of
+from telo_abi.runtime.loading.static_analysis import MANIFEST
+from telo_abi.testing.projects import code_of
 from telo_abi.tools.bundle.editable import write_editable
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.manifest.candidates import bundles_here
 from telo_abi.tools.manifest.documents import split
 from telo_abi.tools.manifest.errors import ManifestError

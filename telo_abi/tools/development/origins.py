@@ -5,8 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
-from telo_abi.interpreter.stale_source import NOTE, identity_of, notes_of
-from telo_abi.testing.projects import MANIFEST
+from telo_abi.interpreter.bundles.stale_source import NOTE, identity_of, notes_of
+from telo_abi.runtime.loading.static_analysis import MANIFEST
 from telo_abi.tools.bundle.standalone import Bundle
 
 

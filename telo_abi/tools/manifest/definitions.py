@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from telo_abi.authoring.definitions import Declared, declared_of
 from telo_abi.authoring.json_schemas import keywords, schemas
 from telo_abi.authoring.json_schemas.docstrings import description_of
 from telo_abi.authoring.json_schemas.keywords import GUESS, Schema
 from telo_abi.authoring.json_schemas.schemas import SlotOf
-from telo_abi.runtime.loading.declarations import Declared, declared_of
 from telo_abi.runtime.loading.descriptions import ControllerDescription
 from telo_abi.runtime.loading.interfaces import InterfaceDescription
 from telo_abi.runtime.loading.signatures import Signature

@@ -5,11 +5,10 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from telo_abi.carriers.artifacts import BundleError
-from telo_abi.testing.projects import entry_points_of
+from telo_abi.runtime.loading.static_analysis import entry_points_of, marked_in
 from telo_abi.tools.bundle.contents import Selection
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.project import Project
-from telo_abi.tools.bundle.static_analysis import marked_in
 
 _TABLE = '[project.entry-points."telo.controllers"]'
 

@@ -15,7 +15,7 @@ from telo_abi.tools.manifest.candidates import BRIDGED, NATIVE, bridged, candida
 from telo_abi.tools.manifest.definitions import Controller, derive_abstract
 from telo_abi.tools.manifest.documents import Document, split
 from telo_abi.tools.manifest.errors import ManifestError
-from telo_abi.tools.manifest.kinds import merge_into, settle_capability, settle_parent
+from telo_abi.tools.manifest.kind_documents import merge_into, settle_capability, settle_parent
 from telo_abi.tools.manifest.library import Library, list_at, name_of
 from telo_abi.tools.manifest.merging import map_at
 
@@ -31,7 +31,7 @@ class Update(NamedTuple):
     orphans: list[str]
 
 
-def manifest_of(source: Path) -> Path:
+def manifest_path_for(source: Path) -> Path:
     """Where its telo.yaml belongs."""
     return (source if source.is_dir() else source.parent) / "telo.yaml"
 
@@ -48,7 +48,7 @@ def plan(
     source: Path, controllers: list[Controller], bundle: str | None = None, functions: bool = False
 ) -> Update:
     """Nothing is written. `bundle` is the bundle's folder, as telo.yaml sees it."""
-    path = manifest_of(source)
+    path = manifest_path_for(source)
     try:
         before = path.read_bytes().decode() if path.exists() else ""
     except UnicodeError:

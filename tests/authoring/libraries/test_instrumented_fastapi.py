@@ -3,8 +3,8 @@
 import pytest
 
 from telo_abi.testing import Kernel
-from tests.authoring.asgi.clients import served
 from tests.polling import until
+from tests.web.clients import served
 
 SOURCE = """
 from fastapi import FastAPI

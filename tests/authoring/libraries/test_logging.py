@@ -6,7 +6,7 @@ import structlog
 from loguru import logger
 
 import telo_abi as telo
-from tests.authoring.asgi.conftest import kernel, shared_kernel  # noqa: F401
+from tests.web.conftest import kernel, shared_kernel  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -14,9 +14,9 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 
 import telo_abi as telo
-from tests.authoring.asgi.conftest import kernel, shared_kernel  # noqa: F401
 from tests.polling import until
 from tests.running import run
+from tests.web.conftest import kernel, shared_kernel  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -9,10 +9,10 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 import telo_abi as telo
-from tests.authoring.asgi.clients import PREFIX, said, served
-from tests.authoring.asgi.conftest import kernel, shared_kernel  # noqa: F401
 from tests.authoring.libraries.django_site import Site
 from tests.polling import until
+from tests.web.clients import PREFIX, said, served
+from tests.web.conftest import kernel, shared_kernel  # noqa: F401
 
 app = FastAPI()
 

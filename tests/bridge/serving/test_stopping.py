@@ -15,8 +15,8 @@ from tests.running import run
 CLOSING = {"content-type": "application/json", "connection": "close"}
 # Holds back the thread that learns of the stop until the teardown has begun, as a busy machine may.
 LATE_NEWS = """
-import types, telo_abi.carriers.supervision as supervision
-supervision.time = types.SimpleNamespace(monotonic=lambda: time.sleep(1) or time.monotonic())
+import types, telo_abi.carriers.status as status
+status.time = types.SimpleNamespace(monotonic=lambda: time.sleep(1) or time.monotonic())
 """
 
 

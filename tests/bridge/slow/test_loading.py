@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 from telo_abi.tools.bundle.editable import write_editable
 from telo_abi.tools.bundle.standalone import write_standalone
 from tests.bridge.support import CONTROLLERS, give_sdk, play

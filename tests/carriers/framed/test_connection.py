@@ -188,7 +188,7 @@ def test_answers_queued_before_the_end_are_not_lost(pair, monkeypatch):
 
 def test_queued_and_direct_frames_stay_whole_and_in_order_for_a_slow_peer(pair, monkeypatch):
     peer, _, link = pair
-    start_sender(link, monkeypatch, 500)
+    sender = start_sender(link, monkeypatch, 500)
     sizes = random.Random(6).choices([2, 300, 9000, 40_000], [8, 8, 8, 1], k=1500)
 
     def answer(first):
@@ -203,7 +203,7 @@ def test_queued_and_direct_frames_stay_whole_and_in_order_for_a_slow_peer(pair, 
 
     for first in (10_000, 20_000):
         threading.Thread(target=answer, args=[first], daemon=True).start()
-    until(lambda: not link._outbox.has_sender)  # The peer has let the socket fill up.
+    sender.join(SECONDS)  # The peer has let the socket fill up.
     threading.Thread(target=keep_sending, daemon=True).start()
     frames = receive(peer, 1 + 2 * len(sizes))
     for first in (10_000, 20_000):

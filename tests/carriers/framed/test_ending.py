@@ -111,10 +111,12 @@ def test_a_forked_child_logs_to_stderr_and_leaves_the_kernel_and_the_inverses_al
     wire = start(stderr=subprocess.PIPE).greet()
     wire.create("Forking")
     wire.ask("Controller.Init", instance="Forking")
-    assert wire.invoke("Forking") == "0" and notes() == []
+    opening = {"session": "s", "channelId": "c", "purpose": "stream", "credit": 10}
+    wire.socket.sendall(wire.frame("Channel.Open", **opening))
+    assert wire.invoke("Forking", "c") == "0" and notes() == []
     assert wire.hang_up() == 0 and notes() == ["undone"]
     said = wire.process.stderr.read().decode()
-    assert "from the child" in said and "forked" in said
+    assert "from the child" in said and said.count("was forked") == 3
 
 
 @first_or_all("end", ["hang-up", "signal"])

@@ -1,5 +1,6 @@
 """Resources that make it hard for a process to end well. Each takes notes in the file $NOTES."""
 
+import contextlib
 import ctypes
 import functools
 import logging
@@ -8,9 +9,11 @@ import os
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import telo_abi as telo
+from telo_abi.interpreter import stderr
+from telo_abi.runtime.concurrency.locks import STATE
 
 _log = logging.Logger("to stderr")
 _log.addHandler(logging.StreamHandler())
@@ -106,12 +109,25 @@ if os.environ.get("HANG_AT_IMPORT"):
     _hold_the_gil(None)
 
 
-def _log_in_a_child(ctx):
+@contextlib.contextmanager
+def _held_by_another_thread(lock):
+    with ThreadPoolExecutor(1) as other:
+        other.submit(lock.acquire).result(10)
+        yield
+        other.submit(lock.release).result(10)
+
+
+def _log_in_a_child(ctx, body):
     ctx.log.info("from the child")
-    try:
-        ctx.sync.emit("Child.Started")
-    except telo.Error as error:
-        ctx.log.info(error.message)
+    for use in (
+        lambda: ctx.sync.emit("Child.Started"),
+        lambda: ctx.env("HOME"),
+        lambda: list(body),
+    ):
+        try:
+            use()
+        except telo.Error as error:
+            ctx.log.info(error.message)
     for thread in set(threading.enumerate()) - {threading.current_thread()}:
         thread.join(1)
 
@@ -121,9 +137,11 @@ class Forking:
     def init(self, ctx):
         ctx.sync.defer(functools.partial(_note, "undone"))
 
-    def invoke(self, inputs, ctx):
-        child = multiprocessing.get_context("fork").Process(target=_log_in_a_child, args=[ctx])
-        child.start()
+    def invoke(self, inputs: telo.Stream, ctx):
+        fork = multiprocessing.get_context("fork")
+        child = fork.Process(target=_log_in_a_child, args=[ctx, inputs])
+        with _held_by_another_thread(STATE), _held_by_another_thread(stderr._one_write):
+            child.start()
         child.join(10)
         child.kill()
         return str(child.exitcode)

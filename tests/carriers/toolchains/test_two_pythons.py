@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 from tests.compiling import ROOT
 from tests.interpreter.building import HERE, call, ok, refusal_in
 from tests.interpreter.conftest import artifact, hosts, steps  # noqa: F401

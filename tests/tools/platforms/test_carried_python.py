@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 from tests.running import run
 from tests.tools.projects.support import project, published, result_of, through_the_bridge
 from tests.tools.shipping.support import telo_py, write_files

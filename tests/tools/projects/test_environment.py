@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from telo_abi.carriers.artifacts import ARTIFACT
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 from tests.interpreter.building import call, ok
 from tests.running import run
 from tests.tools.projects.support import (

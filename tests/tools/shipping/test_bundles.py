@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from telo_abi.carriers.artifacts import ARTIFACT, BundleError
+from telo_abi.carriers.artifacts import ARTIFACT
+from telo_abi.runtime.loading.static_analysis import controllers_of
 from telo_abi.tools.bundle.atomic_output import replacing
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.installer import Installer
-from telo_abi.tools.bundle.static_analysis import controllers_of, with_neighbours
+from telo_abi.tools.bundle.neighbours import with_neighbours
 from telo_abi.tools.bundle.system_libraries import Needs
 from telo_abi.tools.bundle.targets import read_target
 from tests.running import run

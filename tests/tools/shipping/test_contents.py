@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 
-from telo_abi.carriers.artifacts import BundleError
 from telo_abi.tools.bundle.contents import Selection, copy_files
+from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.imports import check_imports
 from telo_abi.tools.bundle.project import Project
 from telo_abi.tools.bundle.targets import this_machine

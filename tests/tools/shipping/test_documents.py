@@ -2,7 +2,7 @@
 
 import pytest
 
-from telo_abi.tools.cli.documents import read_document
+from telo_abi.tools.running.documents import read_document
 from tests.tools.shipping.support import SOURCES
 
 SOURCE = SOURCES / "assorted.py"

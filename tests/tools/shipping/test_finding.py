@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from telo_abi.carriers.artifacts import ARTIFACT
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 from tests.compiling import ROOT
 from tests.running import run
 from tests.tools.shipping.support import telo_py

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from telo_abi.carriers.artifacts import RELAY
-from telo_abi.interpreter.settings import PYTHON
+from telo_abi.interpreter.bundles.settings import PYTHON
 
 HELLO = Path(__file__).parents[3] / "examples/hello.py"
 

@@ -1,0 +1,1 @@
+"""Opening a bundle: its settings, its packages and its programs. `tools/bundle` makes one."""
