@@ -2,7 +2,9 @@
 OTHER_PYTHONS ?= 3.14t 3.12 3.13 3.14 3.15 debian
 PROCESS_TESTS := tests/carriers/framed/test_children.py tests/carriers/framed/test_ending.py
 NATIVE_TESTS := tests/interpreter tests/carriers/abi tests/values $(PROCESS_TESTS)
-TESTS_3.14t := $(NATIVE_TESTS) tests/runtime/laws tests/authoring/api tests/carriers/framed/test_connection.py
+# The costliest tests run there on one carrier. It is the last job to start, so it has both cores.
+TESTS_3.14t := $(NATIVE_TESTS) tests/runtime/laws tests/authoring/api tests/carriers/framed/test_connection.py \
+    -n 2 -k "abi or not (ten_thousand_calls or gibibyte or one_invocation_too_many)"
 # What needs no libpython: the framed host, and the ABI in a host that is itself Python.
 STATIC_TESTS := tests/values tests/authoring/api tests/interpreter/test_interpreters.py $(PROCESS_TESTS) \
     -k "not relay and not abi- and not abi] and (not test_interpreters or host_that_is_python)"

@@ -24,8 +24,9 @@ def total(inputs):
 
 
 def install(folder, requirement):
-    run(sys.executable, "-m", "venv", folder)
-    run(folder / "bin/pip", "install", "-q", requirement, "pytest", cwd=folder, timeout=600)
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    run(*pip, "install", "-q", "--no-compile", requirement, "pytest", cwd=folder, timeout=600)
     return folder / "bin"
 
 
