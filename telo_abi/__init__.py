@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from telo_abi import codes
+from telo_abi.authoring.decorators import batched, controller, function
 from telo_abi.protocol.version import VERSION
 from telo_abi.runtime.dispatch import pools as _pools
 from telo_abi.runtime.effects.chains import Chain
 from telo_abi.runtime.errors import Cancelled, Error, Suspended
-from telo_abi.runtime.loading.decorators import batched, controller, function
 from telo_abi.runtime.loading.ray_options import Ray
 from telo_abi.runtime.streams.stream import Stream
 from telo_abi.values import Duration, Map, Secret, Timestamp, UInt, Url, register_type

@@ -1,1 +1,1 @@
-"""What a controller holds: its context, references, interfaces and fields."""
+"""What an author writes and holds: the decorators, the context, references and interfaces."""

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from telo_abi.runtime.loading.decorators import controller
+from telo_abi.authoring.decorators import controller
 from telo_abi.runtime.logs.records import ORIGIN
 from telo_abi.values import Timestamp
 

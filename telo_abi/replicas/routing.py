@@ -15,7 +15,7 @@ from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.dispatch.limits import Limiter
 from telo_abi.runtime.errors import Body, Cancelled, Error
-from telo_abi.runtime.loading.decorators import Limits
+from telo_abi.runtime.loading.options import Limits
 from telo_abi.values._codec import decode
 
 # How long a handler may go on after its timeout.

@@ -13,8 +13,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from telo_abi.runtime.errors import FAILURE_OBSERVERS
-from telo_abi.runtime.loading.sources import SourceError
-from telo_abi.runtime.loading.sources import module_of as module_of
+from telo_abi.runtime.loading.sources import SourceError, module_of
 from telo_abi.testing.debugging import prompt_on
 from telo_abi.testing.tracebacks import write_traceback
 

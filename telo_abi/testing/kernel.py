@@ -11,7 +11,7 @@ from telo_abi.protocol.link import Chunk
 from telo_abi.protocol.messages import EITHER, Message
 from telo_abi.protocol.shapes import as_name
 from telo_abi.runtime.errors import SUSPENDED, TRUNCATED, Body, Error, Violation
-from telo_abi.runtime.loading.decorators import interfaces_of
+from telo_abi.runtime.loading.options import interfaces_of
 from telo_abi.testing.bindings import CARRIERS, Binding, bind
 from telo_abi.testing.catalog import purl_of
 from telo_abi.testing.children import ChildRun

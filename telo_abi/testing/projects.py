@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from telo_abi.carriers.artifacts import artifact_in
 from telo_abi.interpreter.bundles.settings import read_settings
-from telo_abi.runtime.loading.sources import SourceError
+from telo_abi.runtime.loading.sources import SourceError, module_of
 from telo_abi.runtime.loading.static_analysis import MANIFEST, controllers_of, entry_points_of
-from telo_abi.testing.catalog import module_of
 
 
 class Listing(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from telo_abi.runtime.loading import decorators
-from telo_abi.runtime.loading.decorators import Count, Place
+from telo_abi.authoring import decorators
+from telo_abi.authoring.decorators import Count, Place
 
 
 def asgi(

@@ -15,8 +15,8 @@ from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.dispatch.instances import Instance
 from telo_abi.runtime.dispatch.limits import Limiter
 from telo_abi.runtime.errors import PANIC, Cancelled, Error
-from telo_abi.runtime.loading.decorators import Limits
 from telo_abi.runtime.loading.entries import Batch, Entry
+from telo_abi.runtime.loading.options import Limits
 from telo_abi.values.lowering import lower
 from telo_abi.values.registry import registration_for
 

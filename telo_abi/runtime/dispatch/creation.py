@@ -15,9 +15,9 @@ from telo_abi.runtime.dispatch.sessions import Session, remember
 from telo_abi.runtime.dispatch.state import CarrierState
 from telo_abi.runtime.errors import CANCELLED, INVALID, Body, Error, Violation, failure, summary
 from telo_abi.runtime.loading.arguments import Composed
-from telo_abi.runtime.loading.decorators import Limits
 from telo_abi.runtime.loading.descriptions import ControllerDescription
 from telo_abi.runtime.loading.entries import METHOD, Entry, Injectables
+from telo_abi.runtime.loading.options import Limits
 from telo_abi.runtime.loading.sources import SourceError
 from telo_abi.runtime.logs.routing import package_of
 from telo_abi.runtime.logs.sinks import TEARDOWN_PRIORITY, SinkQueue

@@ -9,7 +9,7 @@ from telo_abi.runtime.concurrency.locations import is_any_thread_being_debugged
 from telo_abi.runtime.concurrency.scopes import Scope
 from telo_abi.runtime.dispatch.calls import Call
 from telo_abi.runtime.errors import LIMIT, TIMEOUT, Error
-from telo_abi.runtime.loading.decorators import Limits
+from telo_abi.runtime.loading.options import Limits
 from telo_abi.runtime.streams.channels import Channels, Inbound
 
 # Starts a call that has waited, on a worker or in a task.

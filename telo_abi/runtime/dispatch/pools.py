@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from telo_abi.runtime.errors import Body
-from telo_abi.runtime.loading.decorators import Limits, Replication
+from telo_abi.runtime.loading.options import Limits, Replication
 
 
 class Plan(NamedTuple):

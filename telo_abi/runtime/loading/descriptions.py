@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from telo_abi.protocol.messages import KERNEL, MESSAGES
 from telo_abi.runtime.errors import INVALID, Error
 from telo_abi.runtime.loading.arguments import KeywordCall, in_turn, parameters_of
-from telo_abi.runtime.loading.decorators import (
+from telo_abi.runtime.loading.entries import Batch, Entry, Injectables
+from telo_abi.runtime.loading.options import (
     Batching,
     Limits,
     Listing,
@@ -21,7 +22,6 @@ from telo_abi.runtime.loading.decorators import (
     replication_of,
     settled,
 )
-from telo_abi.runtime.loading.entries import Batch, Entry, Injectables
 from telo_abi.runtime.loading.signatures import Convert, Signature, is_method, place_of
 from telo_abi.values.forms import Form
 

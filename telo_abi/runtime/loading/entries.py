@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from telo_abi.runtime.loading.decorators import Batching
+from telo_abi.runtime.loading.options import Batching
 from telo_abi.runtime.loading.signatures import Convert, Signature
 from telo_abi.values.errors import FrameError
 

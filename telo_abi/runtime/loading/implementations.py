@@ -7,9 +7,9 @@ from typing import Any
 
 from telo_abi.runtime.errors import INVALID, Body, Error
 from telo_abi.runtime.loading.arguments import Composed, PositionalCall, in_turn
-from telo_abi.runtime.loading.decorators import batching_of, settled
 from telo_abi.runtime.loading.entries import METHOD, Batch, Entry, Injectables
 from telo_abi.runtime.loading.interfaces import InterfaceDescription, InterfaceMethod, interface_of
+from telo_abi.runtime.loading.options import batching_of, settled
 from telo_abi.runtime.loading.signatures import Convert, Signature, is_method
 from telo_abi.values.convert import converter_of
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from telo_abi.interpreter import importlib_patches
 from telo_abi.interpreter.modules import SourceModules, modules_of
 from telo_abi.runtime.concurrency.scopes import CURRENT
-from telo_abi.runtime.loading.decorators import listing_of
+from telo_abi.runtime.loading.options import listing_of
 
 _GROUP = "telo.controllers"
 # The packages of ours that make a class for an author.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from telo_abi.authoring.context import Context
+from telo_abi.authoring.decorators import controller
 from telo_abi.protocol.messages import MESSAGES
 from telo_abi.runtime.concurrency.scopes import live_scope
 from telo_abi.runtime.concurrency.waiting import run_blocking
@@ -16,7 +17,6 @@ from telo_abi.runtime.dispatch.instances import ChildRequest
 from telo_abi.runtime.dispatch.runs import Run
 from telo_abi.runtime.effects.chains import Chain
 from telo_abi.runtime.errors import Body, Error, failure
-from telo_abi.runtime.loading.decorators import controller
 from telo_abi.runtime.streams.channels import Inbound, Outbound
 from telo_abi.runtime.streams.stream import Stream, reading
 from telo_abi.values._codec import decode

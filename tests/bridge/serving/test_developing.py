@@ -6,6 +6,7 @@ import re
 import select
 import shlex
 import subprocess
+from contextlib import contextmanager
 
 from tests.bridge.real.support import Server
 from tests.bridge.support import is_running
@@ -74,28 +75,36 @@ def read_until(descriptor, text, seen=b""):
     return seen
 
 
-def test_a_breakpoint_prompts_at_the_terminal_and_is_no_hang(project):
+@contextmanager
+def at_a_terminal(project, **settings):
     ours, theirs = os.openpty()
-    command, env = project.command(TELO_PY_STOP_SECONDS="0.1")
+    command, env = project.command(**settings)
     streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
     node = subprocess.Popen(command, env=env, start_new_session=True, **streams)
     try:
         read_until(ours, b"Listening")
-        server = Server(None, project.port)
-        call = server.send("/api/timed", {"op": "break"})
-        read_until(ours, b"(Pdb)")
-        assert not select.select([call.sock], [], [], 2)[0]
-        os.write(ours, b"answer += 1\ncontinue\n")
-        assert json.load(call.getresponse()) == {"value": 42}
-        # Stopping does not wait for someone to type.
-        call = server.send("/web/break")
-        read_until(ours, b"began break")
-        node.terminate()
-        assert call.getresponse().read() == b"41" and node.wait(30) == 0
+        yield ours, node, Server(None, project.port)
     finally:
         node.kill()
         os.close(ours)
         os.close(theirs)
+
+
+def test_a_breakpoint_prompts_at_the_terminal_and_is_no_hang(project):
+    with at_a_terminal(project, TELO_PY_STOP_SECONDS="0.1") as (terminal, _, server):
+        call = server.send("/api/timed", {"op": "break"})
+        read_until(terminal, b"(Pdb)")
+        assert not select.select([call.sock], [], [], 2)[0]
+        os.write(terminal, b"answer += 1\ncontinue\n")
+        assert json.load(call.getresponse()) == {"value": 42}
+
+
+def test_stopping_does_not_wait_for_someone_to_type(project):
+    with at_a_terminal(project) as (terminal, node, server):
+        call = server.send("/web/break")
+        read_until(terminal, b"(Pdb)")
+        node.terminate()
+        assert call.getresponse().read() == b"41" and node.wait(30) == 0
 
 
 def test_with_no_terminal_a_breakpoint_says_how_to_attach(project):
