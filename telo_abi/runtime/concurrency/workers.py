@@ -1,9 +1,9 @@
 """The threads that run `def` code, and how they are shared between resources."""
 
 import threading
+from _queue import SimpleQueue
 from collections import OrderedDict
 from collections.abc import Callable
-from queue import SimpleQueue
 
 from telo_abi.interpreter import stderr
 from telo_abi.interpreter.signals import StartThread

@@ -23,7 +23,6 @@ from telo_abi.runtime.errors import (
 )
 from telo_abi.runtime.streams.channels import Channels, Outbound
 from telo_abi.runtime.streams.stream import Stream, lower_plain
-from telo_abi.runtime.streams.writer import StreamWriter
 from telo_abi.values._codec import decode, encode
 from telo_abi.values.errors import Unencodable
 from telo_abi.values.placeholders import Attached
@@ -108,6 +107,9 @@ class _Producer(Work):
     """
 
     def __init__(self, owner: Owner, origin: Scope, stream: Stream, channel: Outbound) -> None:
+        # Many processes never send a stream, and start in less memory without this.
+        from telo_abi.runtime.streams.writer import StreamWriter
+
         super().__init__(owner, origin.context, origin)
         self.variables = contextvars.copy_context()
         self._origin = origin
