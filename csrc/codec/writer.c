@@ -6,6 +6,7 @@
 /* Without the extension, a message is written this far to learn its real size. */
 #define MAX_MEASURED ((size_t)64 << 20)
 #define STRING_STRIDE 2048
+#define LARGEST_COPIED_ROOM (512 * 1024)
 
 void writer_start(Writer *writer, PyObject *lower) {
     writer->start = writer->at = writer->first_text;
@@ -66,6 +67,13 @@ PyObject *writer_finish(Writer *writer, bool ok) {
     if (ok) {
         Py_ssize_t used = writer->at - writer->start;
         if (!writer->spilled) return PyBytes_FromStringAndSize((const char *)writer->start, used);
+        /* glibc maps a large block afresh until one of its size has been freed, and a shrunken one does not count.
+         * The copy costs far less than those page faults would, at every message. */
+        if (writer->end - writer->start <= LARGEST_COPIED_ROOM) {
+            PyObject *exact = PyBytes_FromStringAndSize((const char *)writer->start, used);
+            Py_DECREF(writer->spilled);
+            return exact;
+        }
         return _PyBytes_Resize(&writer->spilled, used) < 0 ? NULL : writer->spilled;
     }
     if (PyErr_Occurred()) Py_XDECREF(writer->reason);

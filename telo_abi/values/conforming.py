@@ -25,6 +25,8 @@ class Conformer(forms.Compiler[Dump]):
         super().__init__()
         self._library = library
         self._dumper_of = dumper_of
+        # For a function that leaves every instance of one class as it is, that class.
+        self._kept_by: dict[Dump, type] = {}
 
     def inside(self, model: forms.Model) -> Dump:
         """For an instance of the model's class, or for any value of a hint with its notes."""
@@ -54,8 +56,7 @@ class Conformer(forms.Compiler[Dump]):
             case forms.Union():
                 return by_member(form, self.compile)
             case forms.Items():
-                item = self.compile(form.item)
-                return self._collection(form, lambda value: list(map(item, value)))
+                return self._items(form, self.compile(form.item))
             case forms.Positions():
                 items = list(map(self.compile, form.items))
                 return self._collection(form, lambda value: list(map(operator.call, items, value)))
@@ -75,10 +76,16 @@ class Conformer(forms.Compiler[Dump]):
         return _attributes({name: each for name, each in fields.items() if each is not keep})
 
     def _instance(self, form: Form, kind: Any, inside: Dump) -> Dump:
+        if hasattr(kind, "__mapper__") and library_of(kind) is None:
+            return self._replacing(form)
+        conform = self._by_class(form, kind, inside)
+        if inside is keep:
+            self._kept_by[conform] = kind
+        return conform
+
+    def _by_class(self, form: Form, kind: Any, inside: Dump) -> Dump:
         replace = self._replacing(form)
         is_dataclass = library_of(kind) is None and hasattr(kind, "__dataclass_fields__")
-        if hasattr(kind, "__mapper__") and library_of(kind) is None:
-            return replace
         if self._library == "pydantic" and (library_of(kind) == "pydantic" or is_dataclass):
             # pydantic itself leaves out the fields that a subclass adds.
             base = getattr(kind, "__pydantic_generic_metadata__", {}).get("origin") or kind
@@ -100,6 +107,17 @@ class Conformer(forms.Compiler[Dump]):
             return value if all(map(operator.is_, made.values(), value.values())) else made
 
         return conform
+
+    def _items(self, form: forms.Items, item: Dump) -> Dump:
+        conform = self._collection(form, lambda value: list(map(item, value)))
+        if form.kind is not list or (kind := self._kept_by.get(item)) is None:
+            return conform
+        # A long list of plain records then costs no call for each.
+        return lambda value: (
+            value
+            if type(value) is list and operator.countOf(map(type, value), kind) == len(value)
+            else conform(value)
+        )
 
     def _collection(self, form: Form, each_of: Callable[[Any], list[Any]]) -> Dump:
         replace = self._replacing(form)
