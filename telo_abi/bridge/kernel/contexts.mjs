@@ -1,11 +1,24 @@
 // Invocation contexts (§6.2, §6.3). The kernel's stay here, and Python holds a handle to each.
 
 import { AsyncResource } from "node:async_hooks";
+import { randomBytes } from "node:crypto";
 import { sdk, wireRef } from "../sdk/sdk.mjs";
 import { Violation } from "../wire/failure.mjs";
 
 // Without tracing the kernel numbers no calls, so the bridge does, above any of the kernel's.
-const UNTRACED = 2 ** 40;
+const UNTRACED = 2 ** 30;
+
+let randomDigits = "";
+let usedDigits = 0;
+
+/** For a call of a kernel that is not tracing. What the call dispatches inherits it. */
+function newTraceId() {
+  if (usedDigits === randomDigits.length) {
+    randomDigits = randomBytes(4096).toString("hex");
+    usedDigits = 0;
+  }
+  return randomDigits.slice(usedDigits, (usedDigits += 32));
+}
 
 /** One context, lent to Python until its call and that call's streams have ended. */
 export class Lease {
@@ -13,8 +26,11 @@ export class Lease {
   suspension;
   /** @type {string | undefined} The resource's name, if this is a call's. */
   callee;
+  /** @type {string | undefined} `wire` as JSON, where all of it is of our own making. */
+  text;
   /** The kernel keeps the current call in AsyncLocalStorage, which a socket's callback is outside. */
   ambient = new AsyncResource("telo-abi");
+  #context;
   #users = 1;
   #end;
 
@@ -24,9 +40,16 @@ export class Lease {
    * @param {() => void} end
    */
   constructor(context, wire, end) {
-    this.context = context;
+    this.#context = context;
     this.wire = wire;
     this.#end = end;
+  }
+
+  /** With the trace id that Python has. Most calls dispatch nothing, and are spared the copy. */
+  get context() {
+    const { traceId } = this.wire;
+    if (this.#context.traceId !== traceId) this.#context = { ...this.#context, traceId };
+    return this.#context;
   }
 
   /** @param {import("./streams.mjs").Inbound[]} [streams] Their producers run in this context. */
@@ -61,6 +84,25 @@ export class Contexts {
   constructor(signal, handleId) {
     this.#signal = signal;
     this.#handleId = handleId;
+  }
+
+  /**
+   * The context of a call, which has a trace id even if the kernel is not tracing.
+   * @param {any} context
+   * @param {AbortSignal} [signal]
+   */
+  lendToCall(context, signal) {
+    const lease = this.lend(context, signal);
+    const { wire } = lease;
+    if (wire.traceId) return lease;
+    wire.traceId = newTraceId();
+    const { source, cancelled } = wire.cancellation;
+    const more = context.invocationId ?? wire.parentInvocationId ?? wire.durablePath ?? wire.zones;
+    if (more === undefined && !cancelled) {
+      const ids = `"invocationId":${wire.invocationId},"traceId":"${wire.traceId}"`;
+      lease.text = `{"cancellation":{"source":"${source}"},${ids}}`;
+    }
+    return lease;
   }
 
   /**

@@ -2,7 +2,7 @@
 
 import { toKernel } from "../sdk/errors.mjs";
 import { chunksOf } from "../sdk/iterables.mjs";
-import { sdk, traced } from "../sdk/sdk.mjs";
+import { sdk } from "../sdk/sdk.mjs";
 import { Failure, FrameError, SCOPE_CLOSED, TIMEOUT } from "../wire/failure.mjs";
 import { Effects } from "./effects.mjs";
 import { Handles } from "./handles.mjs";
@@ -176,7 +176,7 @@ export class Resource {
   async run(context = sdk.UNCANCELLABLE_CONTEXT) {
     this.pushThreshold();
     this.runContext = context;
-    const lease = this.session.contexts.lend(traced(context));
+    const lease = this.session.contexts.lendToCall(context);
     const frame = this.effects.count;
     try {
       const { chain } = await this.ask("Controller.Run", { context: lease.wire }, lease);
@@ -201,7 +201,7 @@ export class Resource {
     const successor = this.#origin.reloader?.successorOf(this.#origin);
     if (successor) return successor.then((next) => next.call(type, body, context, signal));
     return new Promise((resolve, reject) => {
-      const lease = session.contexts.lend(traced(context), signal);
+      const lease = session.contexts.lendToCall(context, signal);
       lease.callee = this.manifest.metadata?.name;
       const answered = this.#enforceTimeout(reject, lease);
       /** @type {import("../host/carrier.mjs").Waiter} */
@@ -221,9 +221,12 @@ export class Resource {
       try {
         this.checkLive();
         this.pushThreshold();
-        body.context = lease.wire;
         body.instance = this.id;
-        session.carrier.request(session.id, type, session.encodeLive(body), waiter);
+        if (!lease.text) body.context = lease.wire;
+        const payload = session.encodeLive(body);
+        // The usual context would cost more to encode than a small call's inputs do.
+        if (lease.text) payload.text = `${payload.text.slice(0, -1)},"context":${lease.text}}`;
+        session.carrier.request(session.id, type, payload, waiter);
       } catch (/** @type {any} */ failure) {
         waiter.reject(failure instanceof FrameError ? invalidInput(failure, body.method) : failure);
       }

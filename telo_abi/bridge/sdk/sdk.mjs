@@ -1,7 +1,5 @@
 // The running kernel's SDK, which the kernel links beside controller.mjs.
 
-import { Buffer } from "node:buffer";
-import { randomFillSync } from "node:crypto";
 import { chmodSync, statSync } from "node:fs";
 import process from "node:process";
 
@@ -50,22 +48,6 @@ export function ambientContext(ctx) {
   const open = ctx.zoneAttributes?.();
   if (!open?.length) return rootContext(ctx);
   return { ...rootContext(ctx), zones: open.map(({ entry }) => entry).reverse() };
-}
-
-const randomBytes = Buffer.alloc(4096);
-let usedBytes = randomBytes.length;
-
-/**
- * The context, with a trace id even if the kernel is not tracing. What it dispatches inherits that.
- * @param {any} context
- */
-export function traced(context) {
-  if (context.traceId) return context;
-  if (usedBytes === randomBytes.length) {
-    randomFillSync(randomBytes);
-    usedBytes = 0;
-  }
-  return { ...context, traceId: randomBytes.toString("hex", usedBytes, (usedBytes += 16)) };
 }
 
 /**
