@@ -147,30 +147,38 @@ def queued(link, id, payload=b"{}"):
     return link.queue_answer(id, "Controller.Invoke", "s", payload)
 
 
-def start_sender(link, monkeypatch, looks):
-    """It has the answer 0 by the time this returns."""
-    monkeypatch.setattr(outbox, "_QUIET_LOOKS", looks)
-    assert not queued(link, 0)
-    sender = threading.Thread(target=link.send_queued, daemon=True)
-    sender.start()
+@pytest.fixture
+def sender(pair, monkeypatch):
+    """It has been given the answer 0, and stays until a write falls short."""
+    link = pair[2]
+    monkeypatch.setattr(outbox, "_QUIET_LOOKS", SECONDS * 1000)
+    thread = threading.Thread(target=link.send_queued, daemon=True)
+    thread.start()
     until(lambda: queued(link, 0))
-    return sender
+    yield thread
+    link.refuse("the test is over")
+    until(lambda: queued(link, 0) or not thread.is_alive())
+    thread.join(SECONDS)
+    assert not thread.is_alive()
 
 
-def test_queued_answers_arrive_in_order_with_nothing_sent_after_them(pair, monkeypatch):
+def test_nothing_is_queued_once_the_sender_has_found_it_quiet(pair):
+    thread = threading.Thread(target=pair[2].send_queued, daemon=True)
+    thread.start()
+    thread.join(SECONDS)
+    assert not thread.is_alive() and not queued(pair[2], 0)
+
+
+def test_queued_answers_arrive_in_order_with_nothing_sent_after_them(pair, sender):
     peer, _, link = pair
-    sender = start_sender(link, monkeypatch, 500)
     link.respond(2, "Controller.Invoke", "s", b"{}")
     link.notify(4, "Log.Write", "s", b"{}", None)
     assert all(queued(link, id) for id in range(6, 28, 2))
     assert [frame.id for frame in receive(peer, 14)] == list(range(0, 28, 2))
-    sender.join(SECONDS)
-    assert not sender.is_alive() and not queued(link, 28)
 
 
-def test_a_queued_answer_leaves_while_the_gil_is_held(pair, monkeypatch):
+def test_a_queued_answer_leaves_while_the_gil_is_held(pair, sender):
     peer, _, link = pair
-    start_sender(link, monkeypatch, 500)
     receive(peer, 1)
     readable = ctypes.create_string_buffer(struct.pack("ihh", peer.fileno(), select.POLLIN, 0))
     # A function of a PyDLL is called without letting go of the GIL.
@@ -178,17 +186,28 @@ def test_a_queued_answer_leaves_while_the_gil_is_held(pair, monkeypatch):
     assert queued(link, 2) and poll(readable, 1, SECONDS * 1000) == 1
 
 
-def test_answers_queued_before_the_end_are_not_lost(pair, monkeypatch):
+def test_answers_queued_before_the_end_are_not_lost(pair, sender):
     peer, _, link = pair
-    start_sender(link, monkeypatch, 500)
     assert queued(link, 2)
     link.refuse("enough")
     assert [frame.id for frame in receive(peer, 2)] == [0, 2]
 
 
-def test_queued_and_direct_frames_stay_whole_and_in_order_for_a_slow_peer(pair, monkeypatch):
+def test_what_a_full_socket_refuses_arrives_once_the_peer_reads(pair, sender):
     peer, _, link = pair
-    sender = start_sender(link, monkeypatch, 500)
+    ids = [0]
+
+    def sender_is_waiting_for_room():
+        while queued(link, ids[-1] + 2, b"x" * 9000):
+            ids.append(ids[-1] + 2)
+        return link._outbox._writing.locked()
+
+    until(sender_is_waiting_for_room)
+    assert [frame.id for frame in receive(peer, len(ids))] == ids
+
+
+def test_queued_and_direct_frames_stay_whole_and_in_order(pair):
+    peer, _, link = pair
     sizes = random.Random(6).choices([2, 300, 9000, 40_000], [8, 8, 8, 1], k=1500)
 
     def answer(first):
@@ -201,10 +220,10 @@ def test_queued_and_direct_frames_stay_whole_and_in_order_for_a_slow_peer(pair, 
         while link.cause is None:
             link.send_queued()
 
+    threading.Thread(target=keep_sending, daemon=True).start()
+    until(lambda: queued(link, 0))
     for first in (10_000, 20_000):
         threading.Thread(target=answer, args=[first], daemon=True).start()
-    sender.join(SECONDS)  # The peer has let the socket fill up.
-    threading.Thread(target=keep_sending, daemon=True).start()
     frames = receive(peer, 1 + 2 * len(sizes))
     for first in (10_000, 20_000):
         got = [(it.id, len(it.payload)) for it in frames if first <= it.id < first + 10_000]
