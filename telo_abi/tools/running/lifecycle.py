@@ -45,17 +45,30 @@ class Lifecycle:
         self._config = config
         self._inputs = inputs
         self._cancelled = threading.Event()
+        # Nothing is signalled once the kernel has begun to close, since its session may be gone.
+        self._signalling = threading.Lock()
+        self._is_closing = False
 
     def cancel(self) -> None:
         """Cancel whatever is under way, so that `play` goes on to unwind."""
         state = self._kernel._state
-        self._cancelled.set()
-        state.waits.wake()
-        for source in list(state.sources.values()):
-            source.cancel(_REASON)
-        for channel in state.channels.open.copy().values():
-            if isinstance(channel, Reader) and channel.consume is None:
-                channel.close()
+        with self._signalling:
+            self._cancelled.set()
+            state.waits.wake()
+            if self._is_closing:
+                return
+            # Unlike `values`, this is safe while another thread adds one.
+            for reference in state.sources.valuerefs():
+                if (source := reference()) is not None:
+                    source.cancel(_REASON)
+            for channel in state.channels.open.copy().values():
+                if isinstance(channel, Reader) and channel.consume is None:
+                    channel.close()
+
+    def _close(self) -> None:
+        with self._signalling:
+            self._is_closing = True
+        self._kernel.close()
 
     def abandon(self) -> None:
         """Unwind without waiting any longer for a call that ignores its cancellation."""
@@ -69,7 +82,7 @@ class Lifecycle:
     def play(self) -> int:
         """Create, start, use and unwind it, report what fails, and return the exit status."""
         status = 0
-        for step in (self._live, self._kernel.close):
+        for step in (self._live, self._close):
             try:
                 step()
             except BrokenPipeError:

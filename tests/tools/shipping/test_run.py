@@ -5,11 +5,13 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 
 import pytest
 
+from tests import running
 from tests.tools.shipping.support import SOURCES, TELO_PY, telo_py
 
 SOURCE = SOURCES / "assorted.py"
@@ -108,6 +110,30 @@ def test_a_service_runs_until_it_is_terminated():
         process.terminate()
         assert process.stderr.read().splitlines()[1:] == ["unwound"]
         assert process.wait(30) == 143
+
+
+# The interruption's own thread gets to run just as the session has closed.
+LATE_INTERRUPTION = """
+import gc
+from telo_abi.kernel.sessions import Session
+from telo_abi.testing.state import CancellationSource
+from telo_abi.tools.cli import main
+from telo_abi.tools.running.lifecycle import Lifecycle
+
+def close_and_interrupt(session, close=Session.close):
+    close(session)
+    (lifecycle,) = (each for each in gc.get_objects() if type(each) is Lifecycle)
+    source = CancellationSource(lifecycle._kernel._state)
+    lifecycle.cancel()
+
+Session.close = close_and_interrupt
+main()
+"""
+
+
+def test_an_interruption_signals_nothing_to_a_session_that_has_closed():
+    done = running.run(sys.executable, "-c", LATE_INTERRUPTION, "run", SOURCE, "Echo")
+    assert "Error" not in done.stderr
 
 
 def test_a_second_ctrl_c_ends_a_controller_that_ignores_the_first():
