@@ -124,7 +124,10 @@ def close_and_interrupt(session, close=Session.close):
     close(session)
     (lifecycle,) = (each for each in gc.get_objects() if type(each) is Lifecycle)
     source = CancellationSource(lifecycle._kernel._state)
+    sent = []
+    session.tell = lambda type, **body: sent.append(type)
     lifecycle.cancel()
+    print("sent", sent)
 
 Session.close = close_and_interrupt
 main()
@@ -133,7 +136,7 @@ main()
 
 def test_an_interruption_signals_nothing_to_a_session_that_has_closed():
     done = running.run(sys.executable, "-c", LATE_INTERRUPTION, "run", SOURCE, "Echo")
-    assert "Error" not in done.stderr
+    assert done.stdout.endswith("sent []\n")
 
 
 def test_a_second_ctrl_c_ends_a_controller_that_ignores_the_first():
