@@ -131,19 +131,22 @@ def attach(kernel: int) -> None:
                 pass
         except KeyboardInterrupt:
             print()
+        except BrokenPipeError:
+            return  # Nobody is reading the prompt any more.
         finally:
             os.unlink(address)
 
 
 def _relay(connection: socket.socket) -> bool:
     """False once the input has ended."""
-    with connection, contextlib.suppress(ConnectionError):
+    with connection, contextlib.suppress(ConnectionResetError):
         while True:
             if connection in select.select([connection, sys.stdin], [], [])[0]:
                 if not os.write(1, connection.recv(4096)):
                     break
             elif typed := os.read(0, 4096):
-                connection.sendall(typed)
+                with contextlib.suppress(BrokenPipeError):  # The next read finds the end.
+                    connection.sendall(typed)
             else:
                 return False
     return True

@@ -118,4 +118,8 @@ def test_with_no_terminal_a_breakpoint_says_how_to_attach(project):
             read_until(attached.stdout.fileno(), b"(Pdb)")
             os.write(attached.stdin.fileno(), b"answer += %d\ncontinue\n" % added)
             assert json.load(call.getresponse()) == {"value": 41 + added}
+        # The next prompt finds nobody reading.
+        attached.stdout.close()
+        assert server.post("/api/work", {"op": "break"}) == (200, {"value": 41})
+        assert attached.wait(30) == 0
     assert server.post("/api/work", {"op": "break"}) == (200, {"value": 41})
