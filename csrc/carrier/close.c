@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+#include "../common/conditions.h"
+
 #define LATE "the controller did not stop in time: "
 
 typedef struct {
@@ -44,13 +46,7 @@ static Closing *begin(Carrier *carrier, uint32_t timeout_ms, pthread_t *thread) 
     /* Python stops waiting first, so that it can say what is still running. */
     closing->carrier = carrier, closing->seconds = timeout_ms * 0.8e-3;
     pthread_mutex_init(&closing->lock, NULL);
-    pthread_condattr_t clock;
-    pthread_condattr_init(&clock);
-#ifndef __APPLE__
-    pthread_condattr_setclock(&clock, CLOCK_MONOTONIC);
-#endif
-    pthread_cond_init(&closing->changed, &clock);
-    pthread_condattr_destroy(&clock);
+    condition_init(&closing->changed);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, OUR_STACK);

@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <time.h>
 
+#include "../common/conditions.h"
+
 #ifndef MSG_NOSIGNAL
 #define MSG_NOSIGNAL 0
 #endif
@@ -134,13 +136,7 @@ static PyObject *flush(Answers *self, PyObject *Py_UNUSED(unused)) {
 static PyObject *new_answers(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
     Answers *self = (Answers *)type->tp_alloc(type, 0);
     if (!self) return NULL;
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-#ifndef __APPLE__
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-#endif
-    pthread_cond_init(&self->due, &attributes);
-    pthread_condattr_destroy(&attributes);
+    condition_init(&self->due);
     pthread_mutex_init(&self->removing, NULL);
     pthread_mutex_init(&self->lock, NULL);
     if ((self->buffer = malloc(CAPACITY))) return (PyObject *)self;

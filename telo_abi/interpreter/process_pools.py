@@ -13,6 +13,7 @@ import threading
 from types import ModuleType
 from typing import Any
 
+from telo_abi.interpreter.forks import in_each_child
 from telo_abi.interpreter.import_hooks import after_import
 
 # The two ends of each worker's pipe. Whoever takes an entry out closes them.
@@ -39,7 +40,7 @@ def _tie_each_start(module: ModuleType) -> None:
                 _kill_with_parent(process, pid)
 
     module.BaseProcess.start = start_tied
-    os.register_at_fork(after_in_child=_forget_ties)
+    in_each_child(_forget_ties)
 
 
 def _kill_with_parent(worker: Any, pid: int) -> None:

@@ -10,6 +10,8 @@ from urllib.parse import quote, unquote
 from telo_abi.authoring.json_schemas.keywords import Schema
 from telo_abi.runtime.loading.interfaces import InterfaceDescription, interface_of
 from telo_abi.runtime.loading.sources import load_source
+from telo_abi.runtime.loading.static_analysis import MANIFEST
+from telo_abi.testing.projects import folder_of
 from telo_abi.tools.bundle.bridge import node_candidate
 from telo_abi.tools.manifest.candidates import BRIDGED, NATIVE, bridged, candidates_of
 from telo_abi.tools.manifest.definitions import Controller, derive_abstract
@@ -33,7 +35,7 @@ class Update(NamedTuple):
 
 def manifest_path_for(source: Path) -> Path:
     """Where its telo.yaml belongs."""
-    return (source if source.is_dir() else source.parent) / "telo.yaml"
+    return folder_of(source) / MANIFEST
 
 
 def controllers_of(source: Path) -> list[Controller]:
