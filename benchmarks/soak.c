@@ -93,8 +93,9 @@ int main(int argc, char **argv) {
     char *live = invoke(kernel, "live", "null", 0);
     if (strcmp(live, "{\"ok\":{\"result\":{\"calls\":1,\"instances\":5,\"sessions\":1}}}")) return say(live), 1;
     close_cleanly(kernel);
-    for (int wait = 0; wait < 100 && entries("/proc/self/task") > threads; wait++) usleep(20000);
-    CHECK(entries("/proc/self/task") == threads && entries("/proc/self/fd") == descriptors);
+    /* A thread of the first carrier may still have been ending when they were counted. */
+    for (int wait = 0; wait < 1500 && entries("/proc/self/task") > threads; wait++) usleep(20000);
+    CHECK(entries("/proc/self/task") <= threads && entries("/proc/self/fd") == descriptors);
     say(strdup("no thread, descriptor or handle is left"));
     return 0;
 }

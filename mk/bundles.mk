@@ -2,7 +2,6 @@
 CROSS_PYTHON := 3.13
 OWN_PYTHON := $(shell $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -Sc 'import sys; print(*sys.version_info[:2], sep=".")')
 PACKAGES_movable-$(OWN_PYTHON) := python=$(OWN_PYTHON) 'cffi>=2'
-CROSS_PACKAGES := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross
 AARCH64_TESTS ?= tests/values tests/carriers/abi tests/interpreter
 AARCH64 := $(abspath build/aarch64)
 EMULATED := QEMU_LD_PREFIX=$(AARCH64)/system qemu-aarch64 $(AARCH64)/env/bin/python
@@ -27,7 +26,7 @@ aarch64: aarch64-wheel
 	    --timeout 900 $(AARCH64_TESTS)
 
 # Debian's cross packages lack zlib, which any real system has.
-aarch64-wheel: setup $(TOOLS)/aarch64/ready
+aarch64-wheel: setup $(TOOLS)/cross/ready $(TOOLS)/aarch64/ready
 	rm -rf $(AARCH64) && mkdir -p $(AARCH64)/tree $(AARCH64)/env/bin $(AARCH64)/system/lib
 	ln -s /usr/aarch64-linux-gnu/lib/*.so.* $(TOOLS)/aarch64/lib/libz.so.1 $(AARCH64)/system/lib
 	tar -c --exclude='*.so' --exclude=_native --exclude=__pycache__ $(SOURCES) | tar -x -C $(AARCH64)/tree
@@ -39,8 +38,6 @@ aarch64-wheel: setup $(TOOLS)/aarch64/ready
 	    -c 'from setuptools.build_meta import build_wheel; build_wheel("../wheels")' > ../build.log
 
 $(TOOLS)/aarch64/ready:
-	dpkg -s $(CROSS_PACKAGES) >/dev/null 2>&1 || \
-	    { apt-get update -qq && apt-get install -qq -y --no-install-recommends $(CROSS_PACKAGES); }
 	rm -rf $(@D)
 	micromamba create -y -q -p $(@D) -c conda-forge --platform linux-aarch64 --no-pyc python=$(CROSS_PYTHON)
 	touch $@

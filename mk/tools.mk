@@ -17,7 +17,22 @@ $(TOOLS)/%/ready:
 # And from Debian.
 APT_debian := python3-venv python3-dev
 APT_clang := clang libclang-rt-dev
+APT_cross := qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross
+APT_TOOLS := $(TOOLS)/debian/ready $(TOOLS)/clang/ready $(TOOLS)/cross/ready
+APT_INSTALL = dpkg -s $(1) >/dev/null 2>&1 || \
+    { apt-get update -qq && apt-get install -qq -y --no-install-recommends $(1); }
 
-$(TOOLS)/debian/ready $(TOOLS)/clang/ready: $(TOOLS)/%/ready:
-	dpkg -s $(APT_$*) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qq -y $(APT_$*); }
+$(APT_TOOLS): $(TOOLS)/%/ready:
+	$(call APT_INSTALL,$(APT_$*))
 	mkdir -p $(@D) && touch $@
+
+.PHONY: apt-tools conda-tools
+
+# Run these first when checks are to run side by side. Two installers cannot work at once, and apt
+# may replace the C library and its headers under a running test or compiler.
+apt-tools:
+	$(call APT_INSTALL,$(APT_debian) $(APT_clang) $(APT_cross))
+
+conda-tools:
+	$(MAKE) -j1 $(patsubst %,$(TOOLS)/%/ready,$(filter-out debian,$(OTHER_PYTHONS)) $(CROSS_PYTHON) \
+	    movable-$(OWN_PYTHON) aarch64 packaging)
