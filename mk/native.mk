@@ -78,9 +78,10 @@ SANITIZER_RUNTIME = LD_PRELOAD=$$(gcc -print-file-name=lib$*.so) PYTHONMALLOC=ma
 
 sanitize: sanitize-asan sanitize-tsan
 
+# A finding ends the process at once, so its report must not go into pytest's capture file.
 sanitize-%: copy-%
 	+$(SANITIZE) $(call IN_COPY,$*)
-	$(call TEST_COPY,$*,$(SANITIZE) $(SANITIZER_RUNTIME)) $(SANITIZED_$*)
+	$(call TEST_COPY,$*,$(SANITIZE) $(SANITIZER_RUNTIME)) --capture=sys $(SANITIZED_$*)
 
 # The refusal race, at its full length.
 race: setup $(VENV)/group-dev

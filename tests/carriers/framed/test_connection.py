@@ -41,11 +41,14 @@ def pair(request, monkeypatch):
     peer, sock = socket.socketpair()
     peer.settimeout(SECONDS)
     end, link = Echo(), connection.Connection(sock, connection.CONTROLLER_END, lend=True)
+    other_threads = set(threading.enumerate())
     threading.Thread(target=link.read_until_terminated, args=[end], daemon=True).start()
     with sock:
         with peer:
             yield peer, end, link
         assert link.terminated.wait(SECONDS)
+        # The socket may be closed only once no thread is reading or writing it.
+        until(lambda: set(threading.enumerate()) <= other_threads)
 
 
 def request(id, payload=b"{}"):
