@@ -30,6 +30,8 @@ STATUS_SECONDS = 1.0
 
 # A replica that is still busy when its resource has stopped waiting gets this long to unwind.
 _BUSY_STOP_SECONDS = 10.0
+# One that has been replaced gets this long, since its number is not renewed again until it ends.
+_RETIRE_SECONDS = 60.0
 _MIB = 1024 * 1024
 
 
@@ -312,10 +314,15 @@ class Pool:
 
     def _retire(self, replica: Replica) -> None:
         if self._move(replica, DRAINING, STOPPING):
+            in_background(self._instance, self._kill_unless_retired, replica)
             try:
                 replica.stop(is_created=True)
             except Error as error:
                 self._instance.report(f"{replica.label} failed to stop", error)
+
+    def _kill_unless_retired(self, replica: Replica) -> None:
+        if not replica.ended.wait(_RETIRE_SECONDS):
+            replica.kill(f"its clean-up was still running after {_RETIRE_SECONDS:g} s")
 
     def _move(self, replica: Replica, old: str, new: str) -> bool:
         with self._changed:

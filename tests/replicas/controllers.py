@@ -60,6 +60,8 @@ class Journalled:
             raise telo.Error("ERR_NO_MODEL", "the model is missing")
         self.note("up")
         yield
+        if (self.folder / f"hung clean-up {os.getpid()}").exists():
+            self.await_file("never")
         self.note("undone")
 
     def who(self):

@@ -153,6 +153,17 @@ def test_renewal_fails_no_call_and_the_replacement_is_ready_first(scene):
     assert not scene.kernel.logs
 
 
+def test_a_clean_up_that_hangs_does_not_stop_later_renewals(scene, monkeypatch):
+    pool = scene.start(max_calls=1)
+    scene.touch(f"hung clean-up {(hung := scene.wait_for('up'))}")
+    with monkeypatch.context() as patch:
+        patch.setattr(pools, "_RETIRE_SECONDS", 0.5)
+        pool.invoke(["who"])
+        (record,) = until(lambda: scene.logged("its clean-up was still running after 0.5 s"))
+    assert "in await_file" in record and not is_alive(hung)
+    until(lambda: pool.invoke(["who"])["pid"] != scene.wait_for("up", 2))
+
+
 def test_a_replica_above_max_memory_is_renewed(scene):
     pool = scene.start(max_memory=150)
     leaked = pool.invoke(["leak", 160])
