@@ -13,7 +13,7 @@ CODE = """
 import telo_abi as telo
 
 @telo.controller
-def echo_back(inputs):
+def echo_back(inputs, config):
     return inputs
 
 @telo.controller

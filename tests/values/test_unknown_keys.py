@@ -1,7 +1,8 @@
 """A key of the configuration that would be ignored is refused."""
 
+import json
 from dataclasses import dataclass, field, make_dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import attrs
 import msgspec
@@ -80,6 +81,57 @@ def test_in_the_member_of_a_union_that_is_meant():
     assert "nearest is 'trick' " in refusal({"type": "dog", "trickCount": 1}, cat | dog)
 
 
+@dataclass
+class Bounded:
+    dry_run: bool = False
+    limit: int = 0
+
+    def __post_init__(self):
+        if self.limit > 100:
+            raise ValueError("at most 100")
+
+
+@pytest.mark.parametrize("is_in_a_model", [False, True])
+@pytest.mark.parametrize("wrap", [lambda it: it, lambda it: list[it]], ids=["one", "list"])
+def test_keys_are_not_lost_to_the_member_that_takes_what_another_refuses(is_in_a_model, wrap):
+    hint = wrap(Bounded) | wrap(make_dataclass("Other", [("verbose", bool, False)]))
+    outer = make_dataclass("Outer", [("mode", hint)])
+    outer = pydantic.create_model("Outer", mode=(hint, ...)) if is_in_a_model else outer
+
+    def config(limit):
+        mode = {"dryRun": True, "limit": limit}
+        return {"mode": mode if wrap(Bounded) is Bounded else [mode]}
+
+    assert refusal(config(100), outer) is None
+    assert "at most 100" in refusal(config(101), outer)
+
+
+def test_keys_are_not_lost_to_the_first_member_of_a_union():
+    class Other(pydantic.BaseModel):
+        verbose: bool = False
+
+    class Outer(pydantic.BaseModel):
+        mode: Other | Model = pydantic.Field(union_mode="left_to_right")
+
+    assert "Other, which has no field 'dryRun'" in refusal({"mode": {"dryRun": True}}, Outer)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("hint", "write"),
+    [
+        (Annotated[list[Model], pydantic.BeforeValidator(lambda it: [it])], dict),
+        (Annotated[Model, pydantic.Field(alias="mode")], dict),
+        (telo.Secret[Model], dict),
+        (pydantic.Json[Model], json.dumps),
+    ],
+)
+def test_where_only_pydantic_knows_what_takes_the_value(hint, write):
+    outer = pydantic.create_model("Outer", mode=(hint, ...))
+    assert refusal({"mode": write({"dryRun": True})}, outer) is None
+    assert "no field 'dryrun'" in refusal({"mode": write({"dryrun": True})}, outer)
+
+
 def test_a_key_that_looks_like_a_field_but_is_never_read():
     class Aliased(pydantic.BaseModel):
         dry_run: bool = pydantic.Field(False, alias="pretend")
@@ -126,3 +178,12 @@ def test_the_resource_is_refused_before_any_of_its_code_runs(kernel):
     assert made == []
     kernel.start(Purge, dryRun=True, inputType={"type": "object"})
     assert made == [Plain(True)]
+
+
+def test_a_controller_that_cannot_read_its_configuration_takes_no_key(kernel):
+    with pytest.raises(telo.Error, match=r"nothing would read 'dryRun'.*/dryRun"):
+        kernel.start(telo.controller(lambda inputs: None), dryRun=True)
+    reader = telo.controller(lambda inputs, ctx: ctx.manifest["dryRun"])
+    assert kernel.start(reader, dryRun=True).invoke() is True
+    limited = telo.controller(concurrency=lambda config: config["most"])(lambda inputs: "ran")
+    assert kernel.start(limited, most=1).invoke() == "ran"

@@ -211,7 +211,8 @@ class ControllerDescription:
         return [each.config_form for each in self._signatures() if each.config_form is not None]
 
     def _refuse_unknown_keys(self, config: Any) -> None:
-        if not (config and self.config_forms()):
+        forms = self.config_forms()
+        if not config or (not forms and self._may_read_any_key()):
             return
         from telo_abi.values.unknown_keys import refuse_unknown_keys
 
@@ -219,7 +220,14 @@ class ControllerDescription:
             kernels = _KERNELS_KEYS + (SINKS_KEYS if "sink.write" in self.entry_points() else ())
             kernels += tuple(key for each in self.interfaces for key in each.config_keys)
             config = {key: config[key] for key in config if key not in kernels}
-        refuse_unknown_keys(self.config_forms(), config)
+        refuse_unknown_keys(forms, config)
+
+    def _may_read_any_key(self) -> bool:
+        """With no `config`: through `ctx.manifest`, or in a function that gives a setting."""
+        signatures = self._signatures()
+        settings = [*self.limits, *self.replication]
+        settings += [it for each in signatures for it in batching_of(each.function) or ()]
+        return any("ctx" in each.supplied for each in signatures) or any(map(callable, settings))
 
     def _signatures(self) -> list[Signature]:
         methods = [each.signature for each in self.methods.values()]
