@@ -308,6 +308,10 @@ PyObject *rename_records(PyObject *module, PyObject *const *args, Py_ssize_t cou
 
 /* whole.c */
 PyObject *whole_numbers(PyObject *module, PyObject *value);
+PyObject *may_be_rounded(PyObject *module, PyObject *value);
+
+/* From 2^53 on, several integers round to one double, so it no longer says which was meant. */
+static inline bool is_exact_integer(double number) { return fabs(number) < 0x1p53 && number == (double)(long long)number; }
 
 /* shape.c */
 extern PyTypeObject ShapeType;

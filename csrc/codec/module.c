@@ -66,6 +66,7 @@ static PyObject *decode_tagged(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyMethodDef functions[] = {
     {"decode", (PyCFunction)(void (*)(void))decode, METH_FASTCALL, NULL},
     {"whole_numbers", whole_numbers, METH_O, NULL},
+    {"may_be_rounded", may_be_rounded, METH_O, NULL},
     {"pack", pack, METH_O, NULL},
     {"encode", (PyCFunction)(void (*)(void))encode, METH_FASTCALL, NULL},
     {"rename", (PyCFunction)(void (*)(void))rename_records, METH_FASTCALL, NULL},

@@ -20,7 +20,7 @@ static inline PyObject *field_value(PyObject *field, PyObject *record, Py_ssize_
     if (type == Py_None || type == (PyObject *)Py_TYPE(value)) return value;
     double number = type == (PyObject *)&PyLong_Type && PyFloat_CheckExact(value) ? PyFloat_AS_DOUBLE(value) : NAN;
     Py_DECREF(value);
-    return isfinite(number) && number == floor(number) ? PyLong_FromDouble(number) : NULL;
+    return is_exact_integer(number) ? PyLong_FromDouble(number) : NULL;
 }
 
 static PyObject *load(PyObject *plan, PyObject *const *args, Py_ssize_t count) {

@@ -7,7 +7,7 @@ static bool add_renamed(PyObject *renamed, PyObject *plan, PyObject *key, PyObje
     if (!PyTuple_CheckExact(step) || PyTuple_GET_SIZE(step) != 2)
         return PyErr_Format(PyExc_TypeError, "a plan gives a name and a flag for each key");
     double number = PyTuple_GET_ITEM(step, 1) == Py_True && PyFloat_CheckExact(value) ? PyFloat_AS_DOUBLE(value) : NAN;
-    value = isfinite(number) && number == floor(number) ? PyLong_FromDouble(number) : Py_NewRef(value);
+    value = is_exact_integer(number) ? PyLong_FromDouble(number) : Py_NewRef(value);
     bool ok = value && PyDict_SetItem(renamed, PyTuple_GET_ITEM(step, 0), value) == 0;
     Py_XDECREF(value);
     return ok;

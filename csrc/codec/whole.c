@@ -6,7 +6,7 @@ static inline PyObject *visit(PyObject *item, PyObject *waiting, bool *ok) {
     if (PyList_CheckExact(item) || PyDict_CheckExact(item)) *ok = PyList_Append(waiting, item) == 0;
     if (!PyFloat_CheckExact(item)) return NULL;
     double number = PyFloat_AS_DOUBLE(item);
-    if (!(fabs(number) <= 0x1p53) || number != (double)(long long)number) return NULL;
+    if (!is_exact_integer(number)) return NULL;
     PyObject *integer = PyLong_FromLongLong((long long)number);
     *ok = integer != NULL;
     return integer;
@@ -32,3 +32,16 @@ PyObject *whole_numbers(PyObject *Py_UNUSED(module), PyObject *value) {
     Py_XDECREF(waiting);
     return !ok ? NULL : result ? result : Py_NewRef(value);
 }
+
+static bool may_hold_rounded(PyObject *value, int depth) {
+    if (PyFloat_CheckExact(value)) return fabs(PyFloat_AS_DOUBLE(value)) >= 0x1p53;
+    bool is_list = PyList_CheckExact(value);
+    if (!is_list && !PyDict_CheckExact(value)) return false;
+    bool found = depth > 32;
+    PyObject *key, *item;
+    for (Py_ssize_t at = 0; !found && (is_list ? at < PyList_GET_SIZE(value) : PyDict_Next(value, &at, &key, &item));)
+        found = may_hold_rounded(is_list ? PyList_GET_ITEM(value, at++) : item, depth + 1);
+    return found;
+}
+
+PyObject *may_be_rounded(PyObject *Py_UNUSED(module), PyObject *value) { return PyBool_FromLong(may_hold_rounded(value, 0)); }

@@ -24,8 +24,11 @@ def encode(
 def pack(value: Any, /) -> tuple[str, tuple[int, ...], bytes] | None:
     """The type ("f64", "i64" or "i32"), shape and bytes of a rectangle of floats, or of ints."""
 
+def may_be_rounded(value: Any, /) -> bool:
+    """False if no double in it is as large as 2**53."""
+
 def whole_numbers(value: Any, /) -> Any:
-    """The value, with each whole double within 2**53 of zero as an int.
+    """The value, with each whole double that is smaller than 2**53 as an int.
 
     Its lists and dicts are changed in place, so it is for a value that has just been decoded."""
 

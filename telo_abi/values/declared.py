@@ -140,7 +140,8 @@ def _exact_double(value: Any, place: Place) -> float:
     if abs(int(value)) > LARGEST_EXACT:
         why = "this integer is past 2^53, so a JavaScript number cannot hold it exactly"
         raise _Inexact(codes.ERR_INPUT_INVALID, why, pointer_to(place))
-    return float(value)
+    double: float = with_doubles(int(value))
+    return double
 
 
 def _int(value: Any, place: Place) -> float:

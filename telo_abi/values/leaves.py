@@ -1,13 +1,16 @@
 """Loaders of the forms that hold no other form."""
 
 import enum
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from telo_abi.values import forms
+from telo_abi.values._codec import whole_numbers
 from telo_abi.values.errors import FrameError
 from telo_abi.values.hint_errors import NAMES, Load, Place, fail, mismatch, pointer_to, unquoted
+from telo_abi.values.plain_json import LARGEST_EXACT
 from telo_abi.values.scalars import UInt
 from telo_abi.values.time_text import to_duration, to_timestamp
 from telo_abi.values.times import Duration, Timestamp
@@ -20,7 +23,17 @@ def keep(value: Any, place: Place = None) -> Any:
 
 def whole(value: Any, place: Place = None) -> Any:
     """A whole number in JSON or YAML arrives as a double. Any other value is left as it is."""
-    return int(value) if type(value) is float and value.is_integer() else value
+    return whole_numbers(value) if type(value) is float else value
+
+
+def unrounded(value: Any) -> Any:
+    """Refuses a double that stands for several integers."""
+    if type(value) is float and math.inf > abs(value) >= LARGEST_EXACT:
+        raise ValueError(
+            "a number of 2^53 or more has lost its last digits on the way here, so it is not taken"
+            " as an integer; send it as text"
+        )
+    return value
 
 
 def copied(value: Any) -> Any:
@@ -32,8 +45,9 @@ def copied(value: Any) -> Any:
 
 def to_int(value: Any, place: Place = None) -> int:
     if type(value) is float:
-        if value.is_integer():
-            return int(value)
+        if type(integer := whole_numbers(value)) is int:
+            return integer
+        through(keep, unrounded)(value, place)
         fail("expected an integer, not a number with a fraction", place)
     if type(value) is int or type(value) is UInt:
         return int(value)

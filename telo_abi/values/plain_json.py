@@ -16,12 +16,12 @@ def as_received(value: Any, lower: Callable[[Any], Any]) -> Any:
 
 
 def with_doubles(value: Any) -> Any:
-    """Each int that a double holds exactly becomes one."""
+    """Each int becomes a double, if no other would become the same one."""
     if isinstance(value, dict):
         return {key: with_doubles(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(with_doubles, value))
-    return float(value) if type(value) is int and abs(value) <= LARGEST_EXACT else value
+    return float(value) if type(value) is int and abs(value) < LARGEST_EXACT else value
 
 
 class JsonHint(Hintable):

@@ -115,6 +115,6 @@ def test_whole_numbers_in_a_list_are_read_as_ints_and_written_bare():
 
 
 def test_whole_doubles_become_ints_only_where_that_is_exact():
-    value = whole_numbers({"a": [1.0, 1.5, {"b": -(2.0**53)}], "c": [2.0**54, math.inf, True]})
-    assert repr(value) == repr({"a": [1, 1.5, {"b": -(2**53)}], "c": [2.0**54, math.inf, True]})
+    value = whole_numbers({"a": [1.0, 1.5, {"b": 1 - 2.0**53}], "c": [2.0**53, math.inf, True]})
+    assert repr(value) == repr({"a": [1, 1.5, {"b": 1 - 2**53}], "c": [2.0**53, math.inf, True]})
     assert repr([whole_numbers(each) for each in (3.0, math.nan, "3")]) == "[3, nan, '3']"

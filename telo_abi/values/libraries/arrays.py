@@ -101,7 +101,7 @@ def _from_packed(value: list[Any], dtype: "numpy.dtype[Any] | None") -> Any:
     array = numpy.frombuffer(data, _PACKED[name]).reshape(shape)
     # A whole number in JSON or YAML arrives as a double.
     is_for_integers = name == "f64" and dtype is not None and dtype.kind in "iu"
-    if is_for_integers and (abs(array) <= LARGEST_EXACT).all() and not (array % 1).any():
+    if is_for_integers and (abs(array) < LARGEST_EXACT).all() and not (array % 1).any():
         array = array.astype("int64")
     dtype = numpy.dtype(_WIDE[array.dtype.kind]) if dtype is None else dtype
     return _make(array, dtype) if _ELEMENTS[dtype.kind] is _ELEMENTS[array.dtype.kind] else None

@@ -1,5 +1,6 @@
 """Arriving values, validated by pydantic as it would validate the same JSON."""
 
+import functools
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -10,10 +11,11 @@ from pydantic_core import core_schema as core
 
 from telo_abi import codes
 from telo_abi.values import forms
+from telo_abi.values._codec import may_be_rounded
 from telo_abi.values.errors import FrameError
 from telo_abi.values.hint_errors import Load, Place, fail, pointer_to, unquoted
 from telo_abi.values.hint_parser import read
-from telo_abi.values.leaves import copied, whole
+from telo_abi.values.leaves import copied, unrounded, whole
 from telo_abi.values.maps import Map
 from telo_abi.values.pydantic_models.schemas import (
     AS_GIVEN,
@@ -63,10 +65,12 @@ _ARRIVAL: ContextVar[_Arrival] = ContextVar("arrival")
 def model_loader(hint: Any, loader: Loader | None, **options: Any) -> Load:
     """`loader` is for the classes that pydantic cannot make. The options are pydantic's."""
     validate = _Validation(loader).validator(hint, options)
+    # It costs a call for each int, so it is only for a value that needs it.
+    exact = functools.cache(lambda: _Exact(loader).validator(hint, options))
 
     def load(value: Any, place: Place = None) -> Any:
         try:
-            return validate(value, place)
+            return (exact() if may_be_rounded(value) else validate)(value, place)
         except ValidationError as error:
             _refuse(error, value, place)
 
@@ -211,6 +215,18 @@ class _Validation(Rewriter):
             return ready
 
         return prepare
+
+
+class _Exact(_Validation):
+    """pydantic would take any whole double for an int."""
+
+    def rewrite(self, node: Node) -> Node:
+        rewritten = super().rewrite(node)
+        return _before(_exact_integer, node) if node["type"] == "int" else rewritten
+
+
+def _exact_integer(value: Any) -> Any:
+    return whole(unrounded(value))
 
 
 class _Forbidding(_Validation):
