@@ -19,7 +19,7 @@ import { readUnit, UnitWriter } from "../../telo_abi/bridge/wire/units.mjs";
 
 const { deepEqual, equal, ok, throws } = assert;
 const ROUNDS = Number(process.env.FUZZ_ROUNDS ?? 1);
-const make = { map: Object.fromEntries };
+const make = { bytes: (value) => value, map: Object.fromEntries };
 const write = (value) => encode(value, () => undefined);
 const claim = (entry, content) => content ?? entry;
 

@@ -46,6 +46,17 @@ scenario("a duration and a uint show in JSON", async (kernel) => {
   if (!isLater) equal(JSON.stringify([uint, length]), '["18446744073709551615","-1.5s"]');
 });
 
+scenario("bytes show in JSON as Telo writes them", async (kernel) => {
+  const echo = await kernel.start("Echo");
+  for (const length of [2, 5000]) {
+    const data = new Uint8Array(length).fill(255);
+    const answer = await echo.invoke({ data });
+    deepEqual(answer, { data });
+    if (!isLater)
+      equal(JSON.stringify(answer.data), `"${Buffer.from(data).toString("base64url")}"`);
+  }
+});
+
 scenario("a URL is the kernel's own value, where it has one", async (kernel) => {
   const probe = await kernel.probe();
   const [given] = await probe("url");

@@ -15,7 +15,8 @@ import {{ readFileSync, writeFileSync }} from "node:fs";
 import {{ writeListing }} from "{WIRE}/attachments.mjs";
 import {{ decode }} from "{WIRE}/decode.mjs";
 import {{ encode }} from "{WIRE}/encode.mjs";
-const {{ text, attached }} = encode(decode(readFileSync(0, "utf8"), {{}}), () => undefined);
+const make = {{ bytes: (value) => value }};
+const {{ text, attached }} = encode(decode(readFileSync(0, "utf8"), make), () => undefined);
 const pieces = [Buffer.from(text + "\\0"), ...writeListing(attached)];
 writeFileSync(process.argv[1], Buffer.concat(pieces));
 """

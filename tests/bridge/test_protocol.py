@@ -20,6 +20,10 @@ def test_the_wire(bundle):
     run_suite("wire.test.mjs", BUNDLE=str(bundle))
 
 
+def test_the_guards_around_sqlite():
+    run_suite("sqlite.test.mjs")
+
+
 def test_attachments_and_units():
     run_suite("attachments.test.mjs")
 

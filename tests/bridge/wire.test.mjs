@@ -25,7 +25,8 @@ const { MESSAGES, REPLIES } = await import(
   pathToFileURL(`${process.env.BUNDLE}/bridge/wire/messages.mjs`)
 );
 
-const make = { uint, timestamp, duration, url, map: (pairs) => new Pairs(pairs) };
+const bytes = (value) => value;
+const make = { bytes, uint, timestamp, duration, url, map: (pairs) => new Pairs(pairs) };
 
 /** The bridge keeps a map's own order, so this sorts what it writes, as the vectors do. */
 function write(value) {

@@ -1,5 +1,6 @@
 // The SDK's values, to and from the typed frame.
 
+import { Buffer } from "node:buffer";
 import { BRAND, duration, isRecord, Pairs, timestamp, uint, url } from "../wire/encode.mjs";
 import { lacking } from "../wire/failure.mjs";
 import { durationText, MILLISECOND, SECOND, splitInstant } from "../wire/times.mjs";
@@ -24,11 +25,16 @@ function lowerCommon(value) {
 }
 
 /**
- * The CEL engine's classes keep their fields private, so an HTTP body would show them as `{}`.
+ * An HTTP body would show one of the CEL engine's classes as `{}`, and bytes as a map by index.
  * @param {object} value
  * @param {() => unknown} toJSON
  */
 const withJson = (value, toJSON) => Object.defineProperty(value, "toJSON", { value: toJSON });
+
+/** @this {Uint8Array} */
+function bytesAsJson() {
+  return Buffer.from(this.buffer, this.byteOffset, this.length).toString("base64url");
+}
 
 /** The values of 0.81, where a uint and a duration are instances of the CEL engine's classes. */
 class ClassValues {
@@ -47,6 +53,11 @@ class ClassValues {
   #lacks(what) {
     this.lack = lacking(what);
     return null;
+  }
+
+  /** @param {Uint8Array} value */
+  bytes(value) {
+    return withJson(value, bytesAsJson);
   }
 
   /** @param {bigint} value */
@@ -110,6 +121,11 @@ class BrandedValues {
   #takesPairs = sdk.isCelMap(sdk.celMapFromEntries([[1n, true]]));
   // Undefined in an SDK from before Telo.Url.
   #urls = sdk.PLAIN_ENCODINGS?.["url-text"];
+
+  /** @param {Uint8Array} value */
+  bytes(value) {
+    return value;
+  }
 
   /** @param {bigint} value */
   uint(value) {

@@ -1,6 +1,7 @@
 // Dispatch and detached work (§6.1, §6.6).
 
 import { argumentsFromWire } from "../kernel/methods.mjs";
+import { callSqlite, isSqlite } from "../kernel/sqlite.mjs";
 import { having, identityOf, rootContext } from "../sdk/sdk.mjs";
 import { Failure } from "../wire/failure.mjs";
 
@@ -57,9 +58,10 @@ export const dispatch = {
     const { targets } = resource.session;
     const instance = targets.instanceOf(body.target);
     const method = targets.method(instance, body.method);
-    return within(resource, body, (context) =>
-      method.apply(instance, argumentsFromWire(body, context)),
-    );
+    return within(resource, body, (context) => {
+      const call = () => method.apply(instance, argumentsFromWire(body, context));
+      return isSqlite(instance) ? callSqlite(instance, body.method, context, call) : call();
+    });
   },
 
   async "Dispatch.Run"(resource, { kind, name, context }) {

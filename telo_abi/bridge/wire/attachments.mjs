@@ -196,7 +196,8 @@ function sizeOf(entry) {
 /**
  * Gives the value for a `stream` or `resource` entry, or for a `body` and its content.
  * @typedef {(entry: any, content?: Uint8Array | string) => unknown} Claim
- * @typedef {{ at: string, make: (values: { lack?: Failure }) => unknown }} Listed
+ * @typedef {{ at: string, make: (values: Makers) => unknown }} Listed
+ * @typedef {{ bytes: (value: Uint8Array) => unknown, lack?: Failure }} Makers
  */
 
 /**
@@ -227,6 +228,7 @@ export function readListing(region, claim, root = "") {
     return {
       at: root + entry.at,
       make(values) {
+        if (entry.bytes !== undefined) return values.bytes(new Uint8Array(data));
         if (!entry.numbers || heap <= MOST_HEAP) return valueFor(entry, data, claim);
         const reason = "a value from Python has more numbers than Node can hold; use a stream";
         values.lack ??= new Failure(LIMIT, reason);
@@ -246,7 +248,6 @@ export function readListing(region, claim, root = "") {
  */
 function valueFor(entry, data, claim) {
   if (entry.numbers) return unpackNumbers(entry, data);
-  if (entry.bytes !== undefined) return new Uint8Array(data);
   if (!entry.body) return claim(entry);
   if (entry.body === "bytes") return claim(entry, new Uint8Array(data));
   if (!isUtf8(data)) throw new Violation("a text body is not UTF-8");

@@ -10,6 +10,7 @@ import { isCanonicalUrl } from "./urls.mjs";
 /**
  * Makes the values that JavaScript has no type for.
  * @typedef {object} Makers
+ * @property {(value: Uint8Array) => unknown} bytes
  * @property {(value: bigint) => unknown} uint
  * @property {(nanos: bigint) => unknown} timestamp
  * @property {(nanos: bigint) => unknown} duration
@@ -245,11 +246,11 @@ const SCALARS = new Map(
     },
     /** @param {string} text */
     double: (text) => (DOUBLES.has(text) ? Number(text) : undefined),
-    /** @param {string} text */
-    bytes(text) {
+    /** @param {string} text @param {Makers} make */
+    bytes(text, make) {
       const bytes = Buffer.from(text, "base64url");
       // A copy, since a small Buffer is a view of a pool that holds other values.
-      return bytes.toString("base64url") === text ? new Uint8Array(bytes) : undefined;
+      return bytes.toString("base64url") === text ? make.bytes(new Uint8Array(bytes)) : undefined;
     },
     /** @param {string} text @param {Makers} make */
     "google.protobuf.Timestamp"(text, make) {

@@ -1,6 +1,7 @@
 """Python as, and beside, the standard kinds: the manifest is generated, and the kernel is real."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,36 @@ def test_a_thread_of_ones_own_cannot_write_outside_an_open_transaction(server):
     assert (status, answer["code"], count(server, 3)) == (409, "ERR_ZONE_REQUIRED", 0)
     assert run(server, "/sql", **insert)[0] == 200
     assert count(server, 3) == 1
+
+
+def test_a_script_does_not_roll_back_with_another_callers_transaction(server, tmp_path):
+    doomed = {"sql": str(tmp_path / "go on"), "how": "until a file exists", "thenFail": True}
+    with ThreadPoolExecutor() as pool:
+        transaction = pool.submit(run, server, "/transaction", **doomed)
+        server.node.wait_for("holding the transaction")
+        script = pool.submit(run, server, "/sql", sql="insert into t values (4)", how="script")
+        wait([script], timeout=1)  # Time for it to run, if it did not wait.
+        (tmp_path / "go on").touch()
+        assert (transaction.result(60)[0], script.result(60)[0]) == (409, 200)
+    assert count(server, 4) == 1
+
+
+def test_a_write_that_would_wait_for_its_own_transaction_is_refused(server):
+    insert = {"sql": "insert into t values (5)", "how": "uncommitted"}
+    assert run(server, "/transaction", **insert)[0] != 200
+    server.node.wait_for("use ctx.detach")
+    assert run(server, "/sql", **insert)[0] == 200
+    assert count(server, 5) == 1
+
+
+def test_an_integer_that_the_driver_rounds_is_refused(server):
+    assert run(server, "/sql", sql=f"select {2**53 - 1} as id")[1]["last"] == repr(
+        [{"id": 2**53 - 1}]
+    )
+    status, answer = run(server, "/sql", sql=f"select {2**53 + 1} as id")
+    assert status == 500 and "/rows/0/id" in str(answer)
+    as_text = run(server, "/sql", sql=f"select cast({2**53 + 1} as text) as id, 6e23 as mole")[1]
+    assert as_text["last"] == repr([{"id": str(2**53 + 1), "mole": 6e23}])
 
 
 def test_a_databases_complaint_goes_to_the_log_and_not_to_the_client(server):

@@ -3,6 +3,8 @@
 import itertools
 import json
 import math
+import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -202,6 +204,14 @@ def statement(inputs: Statement, config: Database):
     database, started = config.database.sync, time.perf_counter()
     if inputs.how == "script":
         result = database.execute_script(inputs.sql) or sql.Result([])
+    elif inputs.how == "uncommitted":
+        result = database.execute_uncommitted(inputs.sql, inputs.params)
+    elif inputs.how == "until a file exists":
+        result = database.execute("select 1")
+        print("holding the transaction", file=sys.stderr, flush=True)
+        deadline = time.monotonic() + 60
+        while not os.path.exists(inputs.sql) and time.monotonic() < deadline:
+            time.sleep(0.01)
     elif inputs.how == "thread":
         with ThreadPoolExecutor() as pool:
             result = pool.submit(database.execute, inputs.sql, inputs.params).result()
