@@ -6,7 +6,7 @@ from pathlib import Path
 
 from telo_abi.interpreter.bundles.settings import NAME
 from telo_abi.tools.bundle.errors import BundleError
-from telo_abi.tools.bundle.ignored import ignored_under
+from telo_abi.tools.bundle.ignored import Ignored
 from telo_abi.tools.bundle.neighbours import with_neighbours
 from telo_abi.tools.bundle.project import Project
 
@@ -35,8 +35,8 @@ class Selection:
         usual = {each for each in entries if each.name not in _NOT_AT_THE_TOP}
         if project and project.is_script:
             usual = set(with_neighbours(project.source))
-        # What git ignores under each folder, since it looks through no link and into no submodule.
-        self._repositories = {folder: ignored_under(folder, self._origin)}
+        self.root_file: Path = self._origin or folder / "setup.py"
+        self._git_ignores = Ignored(self.root_file)
         for path in entries:
             self._visit(path, path in usual, named=False)
 
@@ -48,13 +48,7 @@ class Selection:
         )
 
     def is_ignored(self, path: Path) -> bool:
-        """Whether git ignores it or, for a link, what it leads to."""
-        if path.is_symlink() and (real := path.resolve()).is_file():
-            if real.parent not in self._repositories:
-                self._repositories[real.parent] = ignored_under(real.parent)
-            if self._repositories[real.parent](real):
-                return True
-        return any(it(path) for top, it in self._repositories.items() if top in path.parents)
+        return path in self._git_ignores
 
     def _holds_any(self, path: Path) -> bool:
         """Whether there is anything worth the author's notice, which caches and bundles are not."""
@@ -108,8 +102,6 @@ class Selection:
         if path.is_file():
             self.files.append(path.relative_to(self.folder))
         elif path.is_dir() and not _is_environment(path):
-            if path.is_symlink() or (path / ".git").exists():
-                self._repositories[path] = ignored_under(path)
             for each in sorted(path.iterdir()):
                 self._visit(each, usual, named)
 

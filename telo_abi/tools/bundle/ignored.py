@@ -1,46 +1,103 @@
 """Which of an author's files git ignores."""
 
-import os
-import subprocess
+import re
+import shutil
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-IsIgnored = Callable[[Path], bool]
+from telo_abi.tools.bundle import git
+from telo_abi.tools.bundle.errors import BundleError
+
+_IsIgnored = Callable[[Path], bool]
 
 
-def ignored_under(folder: Path, root_file: Path | None = None) -> IsIgnored:
-    """`root_file` defines the project. A repository that ignores even that does not manage it."""
-    is_ignored = _ask_git(folder) or _read_gitignores(_top_of(folder))
-    return _read_gitignores(folder) if root_file and is_ignored(root_file) else is_ignored
+class Ignored:
+    """The paths that git ignores, wherever they are, for the project that `root_file` defines."""
+
+    def __init__(self, root_file: Path) -> None:
+        self._given = root_file.parent
+        folder = self._given.resolve()
+        self._repository_of = cache(git.repository_of)
+        self._top = self._repository_of(folder) or folder
+        # What is ignored under each folder that has been asked about.
+        self._under = {folder: _ignored_under(folder)}
+        # The root of the repository that manages the project, or else of its workspace.
+        self.tree: Path = _top_of(folder)
+        if self._under[folder](folder / root_file.name) and _ignores_all_of(folder):
+            self._under[folder] = _ignored_otherwise(folder / root_file.name)
+            self.tree = _workspace_of(folder)
+
+    def __contains__(self, path: Path) -> bool:
+        """Whether git ignores a link on the way to it, or the place where it really is."""
+        on_the_way = (it for it in (path, *path.parents) if not self._given.is_relative_to(it))
+        places = [it.parent.resolve() / it.name for it in on_the_way if it.is_symlink()]
+        return any(map(self._ignores, [*places, path.resolve()] if path.exists() else places))
+
+    def _ignores(self, real: Path) -> bool:
+        top = self._repository_of(real.parent)
+        asked = (it for it in real.parents if it in self._under and self._repository_of(it) == top)
+        folder = next(asked, real.parent)
+        if folder not in self._under:
+            self._under[folder] = _ignored_under(folder)
+        if self._under[folder](real):
+            return True
+        # Git looks into no repository inside the project's, but may ignore the whole of it.
+        return top is not None and self._top in top.parents and self._ignores(top)
 
 
-def _ask_git(folder: Path) -> IsIgnored | None:
-    """Only git knows which files are tracked, and what the user ignores everywhere."""
-    listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    # A hook's variables would point git at another repository.
-    kept = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
-    try:
-        names = subprocess.check_output(
-            ["git", *listing], cwd=folder, env=kept, stderr=subprocess.DEVNULL
-        )
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    listed = {folder / os.fsdecode(name) for name in names.split(b"\0") if name}
-    return lambda path: not listed.isdisjoint([path, *path.parents])
+def _workspace_of(folder: Path) -> Path:
+    above = reversed([folder, *folder.parents])
+    return next((each for each in above if (each / "pyproject.toml").exists()), folder)
 
 
 def _top_of(folder: Path) -> Path:
-    """The root of its repository or, in a copy that has none, of its workspace."""
-    above = [folder, *folder.parents]
-    repositories = (each for each in above if (each / ".git").exists())
-    workspaces = (each for each in reversed(above) if (each / "pyproject.toml").exists())
-    return next(repositories, None) or next(workspaces, folder)
+    return git.repository_of(folder) or _workspace_of(folder)
 
 
-def _read_gitignores(top: Path) -> IsIgnored:
+def _ignored_under(folder: Path) -> _IsIgnored:
+    """Only git knows which files are tracked, and what the user ignores everywhere."""
+    if top := _where_to_ask(folder):
+        return _covered_by(git.ignored_under(top, folder))
+    return _read_gitignores(_top_of(folder))
+
+
+def _ignores_all_of(folder: Path) -> bool:
+    if top := _where_to_ask(folder):
+        return bool(git.matched(top, [folder / git.UNUSED_NAME]))
+    return _read_gitignores(_top_of(folder))(folder / git.UNUSED_NAME)
+
+
+def _ignored_otherwise(root_file: Path) -> _IsIgnored:
+    """For a project that is ignored whole: what the rules say, but for those that ignore it."""
+    folder = root_file.parent
+    if not (top := _where_to_ask(folder)):
+        return _read_gitignores(folder)
+    is_ignored = _covered_by(git.ignored_if_entered(top, folder))
+    if not is_ignored(root_file):
+        return is_ignored
+    # A rule such as `*` matches each file, which hides all other rules but the project's own.
+    return _covered_by(git.ignored_by_own_rules(top, folder))
+
+
+def _covered_by(listed: set[Path]) -> _IsIgnored:
+    return lambda path: not listed.isdisjoint([path, *path.parents])
+
+
+def _where_to_ask(folder: Path) -> Path | None:
+    """The root of its repository, or None if the `.gitignore` files have to do."""
+    top = git.repository_of(folder)
+    if top is None or shutil.which("git"):
+        return top
+    own = top / ".git/info/exclude"
+    if (top / ".git").is_file() or (own.is_file() and re.search(rb"(?m)^[^#\s]", own.read_bytes())):
+        raise BundleError(f"only git can say which files of {top} it ignores; install git")
+    return None
+
+
+def _read_gitignores(top: Path) -> _IsIgnored:
     """For an unpacked archive or a container, which has `.gitignore` files and no git."""
 
     @cache

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +58,66 @@ def test_a_tracked_file_ships_whatever_gitignore_says(tmp_path):
     run("git", "init", write_project(tmp_path))
     run("git", "add", "--force", "prod.json", cwd=tmp_path)
     assert shipped(tmp_path) == {*KEPT, "prod.json"}
+
+
+@needs_git
+@pytest.mark.parametrize("app", [".", "app"])
+@pytest.mark.parametrize("target", ["sub", "sub/deep", "sub/deep/a.txt", "clone", "clone/a.txt"])
+def test_a_link_into_an_ignored_folder_is_left_out(tmp_path, app, target):
+    files = dict.fromkeys(["private/sub/deep/a.txt", "private/clone/a.txt"], "")
+    run("git", "init", write_files(tmp_path, files | {".git/info/exclude": "private/"}))
+    run("git", "init", tmp_path / "private/clone")
+    app = write_project(tmp_path / app)
+    (app / "shop/data").symlink_to(tmp_path / "private" / target)
+    assert shipped(app) == set(KEPT)
+    assert Path("shop/data") in Selection(app, Project(app), ()).ignored
+    write_project(app, 'include = ["/shop/data"]')
+    assert len(shipped(app) - set(KEPT)) == 1
+
+
+@needs_git
+def test_a_link_brings_only_the_tracked_files_of_an_ignored_folder(tmp_path):
+    files = dict.fromkeys(["private/sub/tracked", "private/sub/other"], "")
+    run("git", "init", write_files(tmp_path, files | {".gitignore": "private/"}))
+    run("git", "add", "--force", "private/sub/tracked", cwd=tmp_path)
+    (write_project(tmp_path / "app") / "data").symlink_to("../private/sub")
+    assert shipped(tmp_path / "app") == {*KEPT, "data/tracked"}
+
+
+@needs_git
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [("owner", "safe.directory"), ("index", "index file"), ("no git", "install git")],
+)
+def test_bundling_stops_if_git_cannot_answer(tmp_path, monkeypatch, fault, said):
+    run("git", "init", write_project(tmp_path))
+    write_files(tmp_path, {".git/info/exclude": "*.txt"})
+    if fault == "owner":
+        monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+        monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    elif fault == "index":
+        write_files(tmp_path, {".git/index": "broken"})
+    else:
+        monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(BundleError, match=said):
+        shipped(tmp_path)
+
+
+@needs_git
+@pytest.mark.parametrize("rule", ["scratch/", "/scratch/*", "*app/"])
+def test_a_project_in_an_ignored_folder_keeps_the_other_rules(tmp_path, rule):
+    app = write_files(write_project(tmp_path / "scratch/[1] app"), {"a.key": "", "b": "", "c": ""})
+    run("git", "init", write_files(tmp_path, {".gitignore": f"{rule}\n*.key\n/scratch/*/b\n/c"}))
+    assert shipped(app) == {*KEPT, "c"}
+
+
+@needs_git
+def test_an_ignored_single_file_keeps_the_other_rules(tmp_path):
+    files = {"app/scratch.py": "import local", "app/local.py": ""}
+    run("git", "init", write_files(tmp_path, files | {".gitignore": "scratch.py\nlocal.py"}))
+    files = Selection(tmp_path / "app", Project(tmp_path / "app/scratch.py"), ()).files
+    assert files == [Path("scratch.py")]
 
 
 def test_include_and_exclude_have_the_last_word(tmp_path):
