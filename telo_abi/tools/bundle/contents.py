@@ -1,5 +1,6 @@
 """Which of an author's files go into a bundle."""
 
+import os
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -25,6 +26,9 @@ class Selection:
         self.files: list[Path] = []
         # The files and folders that would have shipped, if git did not ignore them.
         self.ignored: list[Path] = []
+        # The files that a build backend copied, and whose copies were dropped for that reason.
+        self.withheld: list[Path] = []
+        self.named_paths: set[Path] = project.named_paths if project else set()
         self.include: list[str] = project.setting("include") if project else []
         self._skipped = skipped
         self._origin = project.origin if project else None
@@ -44,11 +48,18 @@ class Selection:
         """Whether a file must stay out, even if a build backend would ship it."""
         above = [self.folder / each for each in relative.parents[:-1]]
         return not self._excluded.isdisjoint([self.folder / relative, *above]) or any(
-            map(_is_environment, above)
+            map(is_environment, above)
         )
 
-    def is_ignored(self, path: Path) -> bool:
-        return path in self._git_ignores
+    def is_included(self, path: Path) -> bool:
+        """Whether `include` asks for it, which it may do from outside the folder."""
+        for each in (path, *path.parents):
+            if each in self._included or each in self._excluded or each.name.startswith("."):
+                return each in self._included and each not in self._excluded
+        return False
+
+    def relative(self, path: Path) -> Path:
+        return Path(os.path.relpath(path, self.folder))
 
     def _holds_any(self, path: Path) -> bool:
         """Whether there is anything worth the author's notice, which caches and bundles are not."""
@@ -57,7 +68,7 @@ class Selection:
         if not path.is_dir() or path.is_symlink():
             return True
         inside = (each for each in path.iterdir() if not each.name.startswith("."))
-        return not _is_environment(path) and any(map(self._holds_any, inside))
+        return not is_environment(path) and any(map(self._holds_any, inside))
 
     def _matching(self, project: Project | None, setting: str) -> set[Path]:
         found: set[Path] = set()
@@ -66,16 +77,23 @@ class Selection:
             # As in .gitignore, a pattern with no slash inside it matches at any depth.
             anchored = pattern.strip("/") if "/" in pattern.rstrip("/") else f"**/{pattern}"
             anchored = anchored.removesuffix("/**").removeprefix("./")
-            if ".." in Path(anchored).parts or anchored.strip("./") in ("", "**"):
+            # Only a build backend can bring a file from outside.
+            may_leave = setting == "include" and project is not None and project.has_backend
+            if (".." in Path(anchored).parts and not may_leave) or anchored.strip("./") in (
+                "",
+                "**",
+            ):
                 raise BundleError(f"{where}, which does not name something inside the project")
             if pattern.startswith("!") or "\\" in pattern:
                 raise BundleError(f"{where}; a pattern has no `!`, and folders end with `/`")
             try:
-                matches = set(self.folder.glob(anchored))
+                matches = {Path(os.path.normpath(it)) for it in self.folder.glob(anchored)}
             except ValueError as error:
                 raise BundleError(f"{where}: {error}") from None
             if not matches and setting == "include":
                 raise BundleError(f"{where}, which matches no file")
+            if any(map(self.folder.is_relative_to, matches)):
+                raise BundleError(f"{where}, which matches the whole project")
             found |= matches
         return found
 
@@ -93,7 +111,7 @@ class Selection:
         if not (usual or named or path in self._leading_to_included):
             return
         is_asked_for = named or path in self._leading_to_included or path == self._origin
-        if not is_asked_for and self.is_ignored(path):
+        if not is_asked_for and path in self._git_ignores:
             if self._holds_any(path):
                 self.ignored.append(path.relative_to(self.folder))
             return
@@ -101,13 +119,13 @@ class Selection:
             raise BundleError(f"the link {path} leads nowhere, or to a folder that holds it")
         if path.is_file():
             self.files.append(path.relative_to(self.folder))
-        elif path.is_dir() and not _is_environment(path):
+        elif path.is_dir() and not is_environment(path):
             for each in sorted(path.iterdir()):
                 self._visit(each, usual, named)
 
 
-def _is_environment(folder: Path) -> bool:
-    return any((folder / marker).exists() for marker in _MARKERS)
+def is_environment(folder: Path) -> bool:
+    return any(os.path.exists(folder / marker) for marker in _MARKERS)
 
 
 def copy_files(names: Iterable[Path], folder: Path, into: Path) -> list[Path]:

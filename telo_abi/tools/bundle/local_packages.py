@@ -4,7 +4,7 @@ In the author's environment these are editable, so their packages have every fil
 the code. A wheel adds the metadata, the scripts and whatever is generated or compiled.
 """
 
-import filecmp
+import os
 import shutil
 import sys
 import time
@@ -20,6 +20,7 @@ from telo_abi.tools.bundle import dist_info
 from telo_abi.tools.bundle.contents import Selection, copy_files
 from telo_abi.tools.bundle.errors import BundleError
 from telo_abi.tools.bundle.installer import Installer, announce
+from telo_abi.tools.bundle.originals import Originals
 from telo_abi.tools.bundle.project import Project
 
 _COMPILED = {".c", ".cc", ".cpp", ".pyx", ".rs", ".f90", ".cu"}
@@ -49,11 +50,19 @@ def _build(folder: Path, installer: Installer, version: str | None = None) -> Pa
     return next(work.glob("files/*.dist-info"))
 
 
-def _build_copy(selection: Selection, installer: Installer, version: str | None = None) -> Path:
-    """From the files that ship and no others, so with no repository to give the `version`."""
-    copy = installer.new_folder()
-    copy_files(selection.files, selection.folder, copy)
-    return _build(copy, installer, version)
+def _build_copy(
+    folder: Path,
+    files: Collection[Path],
+    installer: Installer,
+    version: str | None = None,
+    folders: Collection[Path] = (),
+) -> Path:
+    """From those files and empty `folders` alone, so with no repository to give the `version`."""
+    top, copy = Path(os.path.commonpath([folder, *files, *folders])), installer.new_folder()
+    copy_files((each.relative_to(top) for each in files), top, copy)
+    for each in (folder, *folders):
+        (copy / each.relative_to(top)).mkdir(parents=True, exist_ok=True)
+    return _build(copy / folder.relative_to(top), installer, version)
 
 
 def _build_selection(selection: Selection, installer: Installer) -> Path:
@@ -64,44 +73,34 @@ def _build_selection(selection: Selection, installer: Installer) -> Path:
     except _BuildFailed as failure:
         # setuptools takes the folder that holds the bundle for a second package, and gives up.
         try:
-            return _build_copy(selection, installer)
+            files = {selection.folder / each for each in selection.files}
+            return _build_copy(selection.folder, files, installer)
         except _BuildFailed:
             raise failure from None
     built = _contents(info)
     source_folders, shipped = _source_folders(built, selection), set(selection.files)
-    originals = {name: source_folders.get(name.parts[0], Path()) / name for name in built}
-    unselected = {name: it for name, it in originals.items() if it not in shipped}
+    likely = {name: source_folders.get(name.parts[0], Path()) / name for name in built}
+    unselected = {name: it for name, it in likely.items() if it not in shipped}
     unwanted = {name for name, it in unselected.items() if selection.is_excluded(it)}
-    if copied := _copied_from_ignored(unselected, info.parent, selection, started) - unwanted:
+    originals = Originals(selection, started)
+    copied = originals.that_must_not_ship(info, {it: likely[it] for it in likely.keys() - unwanted})
+    if copied:
         # An earlier build may have left them there. Only the backend knows if it makes them.
         with suppress(_BuildFailed):
-            version = PathDistribution(info).version
-            copied -= set(_contents(_build_copy(selection, installer, version)))
-    for name in unwanted | copied:
+            files, version = originals.that_may_ship(), PathDistribution(info).version
+            folders = {each.parent for each in copied.values()}
+            clean = _build_copy(selection.folder, files, installer, version, folders)
+            for name in copied.keys() & _contents(clean):
+                (clean.parent / name).replace(info.parent / name)
+                del copied[name]
+    dropped = unwanted | copied.keys()
+    for name in dropped:
         (info.parent / name).unlink()
     dist_info.write_record(info)
-    generated = {it for name, it in unselected.items() if name not in unwanted | copied}
+    generated = {it for name, it in unselected.items() if name not in dropped}
     selection.ignored = [each for each in selection.ignored if each not in generated]
+    selection.withheld = sorted(set(map(selection.relative, copied.values())))
     return info
-
-
-def _copied_from_ignored(
-    originals: dict[Path, Path], wheel: Path, selection: Selection, started: int
-) -> set[Path]:
-    """Those of a wheel's files that equal one which git ignores, and the build did not write."""
-    ignored = [selection.folder / each for each in selection.ignored] if originals else []
-    ignored += [file for each in ignored for file in each.rglob("*")]
-    ignored += filter(selection.is_ignored, (selection.folder / it for it in originals.values()))
-    by_size: dict[int, list[Path]] = {}
-    for file in filter(Path.is_file, ignored):
-        if not started < file.stat().st_mtime_ns <= time.time_ns():
-            by_size.setdefault(file.stat().st_size, []).append(file)
-    return {
-        name
-        for name in originals
-        for file in by_size.get((wheel / name).stat().st_size, ())
-        if filecmp.cmp(file, wheel / name, shallow=False)
-    }
 
 
 def _contents(info: Path) -> list[Path]:
@@ -154,9 +153,8 @@ def add_project(
     copy_files(selection.files, project.folder, source)
     if project.is_script:
         return project.dependencies
-    is_built = "build-system" in project.document or (project.folder / "setup.py").is_file()
     is_dynamic = bool({"version", "dependencies"} & set(project.table.get("dynamic", ())))
-    is_package = project.tool("poetry").get("package-mode", is_built or is_dynamic)
+    is_package = project.tool("poetry").get("package-mode", project.has_backend or is_dynamic)
     if project.tool("uv").get("package", is_package):
         try:
             return _add_built(_build_selection(selection, installer), selection, bundle)

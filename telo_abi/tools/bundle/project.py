@@ -1,8 +1,9 @@
 """What a source states about itself, in pyproject.toml or in a single file's PEP 723 block."""
 
+import os
 import tokenize
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,14 @@ def _script_block(path: Path) -> str:
     return "\n".join(line[2:] for line in rest[: rest.index("# ///")])
 
 
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.items() if isinstance(value, dict) else value:
+            yield from _strings_in(each)
+
+
 class Project:
     """A project's folder, or a single file."""
 
@@ -76,6 +85,18 @@ class Project:
         if not isinstance(stated, list) or not all(isinstance(each, str) for each in stated):
             raise BundleError(f"{self.origin}: `{name}` must be a list of strings")
         return stated
+
+    @property
+    def has_backend(self) -> bool:
+        is_declared = "build-system" in self.document or (self.folder / "setup.py").is_file()
+        return is_declared and not self.is_script
+
+    @property
+    def named_paths(self) -> set[Path]:
+        """What any key or value names by a relative path, other than a folder that holds it."""
+        names = (each for each in _strings_in(self.document) if not os.path.isabs(each))
+        paths = {Path(os.path.normpath(self.folder / each)) for each in names}
+        return {it for it in paths if os.path.exists(it) and not self.folder.is_relative_to(it)}
 
     @property
     def dependencies(self) -> list[Requirement]:

@@ -36,14 +36,16 @@ def _size(folder: Path) -> str:
 
 
 def _left_out(selection: Selection) -> Iterator[str]:
-    if not selection.ignored:
+    listed = set(selection.ignored)
+    others = [it for it in selection.withheld if listed.isdisjoint([it, *it.parents])]
+    if not (paths := [*selection.ignored, *others]):
         return
-    names = [f"{it}/" if (selection.folder / it).is_dir() else str(it) for it in selection.ignored]
+    names = [f"{it}/" if (selection.folder / it).is_dir() else str(it) for it in paths]
     yield f"Left out of {selection.folder}, because git ignores them:"
     yield from (f"  {it if it.isprintable() else ascii(it)}" for it in names[:_MOST_LISTED])
     if len(names) > _MOST_LISTED:
         yield f"  and {len(names) - _MOST_LISTED:,} more"
-    patterns = [f"/{glob.escape(each)}" for each in names[:_MOST_LISTED]]
+    patterns = [glob.escape(it if it[:3] == "../" else f"/{it}") for it in names[:_MOST_LISTED]]
     yield "To ship any of them, keep it in this line, under [tool.telo]:"
     yield f"  include = {json.dumps([*selection.include, *patterns], ensure_ascii=False)}"
 

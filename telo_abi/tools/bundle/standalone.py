@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from telo_abi.carriers.artifacts import write_loader
-from telo_abi.interpreter.bundles.settings import PYTHON, Settings
+from telo_abi.interpreter.bundles.settings import NAME, PYTHON, Settings
 from telo_abi.runtime.loading.static_analysis import controllers_of, exports_of
 from telo_abi.tools.bundle import (
     carried_python,
@@ -119,6 +119,8 @@ def _add_packages(
 ) -> None:
     lib = bundle / "lib"
     lib.mkdir()
+    # It is marked as a bundle from the start, so that its files are never taken for the author's.
+    (bundle / NAME).touch()
     root, *members = locks.workspace_of(project, installer)
     lock = locks.resolve(project, options.requirements_file, root, installer)
     local = [each["directory"] for each in lock.packages if "directory" in each]
