@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -22,6 +23,17 @@ def repository_of(folder: Path) -> Path | None:
                 return each
         except PermissionError:
             return each
+    return None
+
+
+def refusal_of(top: Path) -> BundleError | None:
+    """Why git cannot be asked about it, as when a container mounts another user's checkout."""
+    if not shutil.which("git"):
+        return BundleError(f"only git can say which files of {top} it ignores; install git")
+    try:
+        _ask(top, "rev-parse")
+    except BundleError as refusal:
+        return refusal
     return None
 
 

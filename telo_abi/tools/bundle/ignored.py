@@ -1,7 +1,6 @@
 """Which of an author's files git ignores."""
 
 import re
-import shutil
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from telo_abi.tools.bundle import git
-from telo_abi.tools.bundle.errors import BundleError
 
 _IsIgnored = Callable[[Path], bool]
 
@@ -89,16 +87,16 @@ def _covered_by(listed: set[Path]) -> _IsIgnored:
 def _where_to_ask(folder: Path) -> Path | None:
     """The root of its repository, or None if the `.gitignore` files have to do."""
     top = git.repository_of(folder)
-    if top is None or shutil.which("git"):
+    if top is None or (refusal := git.refusal_of(top)) is None:
         return top
     own = top / ".git/info/exclude"
     if (top / ".git").is_file() or (own.is_file() and re.search(rb"(?m)^[^#\s]", own.read_bytes())):
-        raise BundleError(f"only git can say which files of {top} it ignores; install git")
+        raise refusal
     return None
 
 
 def _read_gitignores(top: Path) -> _IsIgnored:
-    """For an unpacked archive or a container, which has `.gitignore` files and no git."""
+    """For an unpacked archive or a container, which has `.gitignore` files and no git to ask."""
 
     @cache
     def rules_in(folder: Path) -> GitIgnoreSpec:

@@ -102,6 +102,9 @@ def test_bundling_stops_if_git_cannot_answer(tmp_path, monkeypatch, fault, said)
         monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(BundleError, match=said):
         shipped(tmp_path)
+    if fault != "index":
+        write_files(tmp_path, {".git/info/exclude": "# none", ".gitignore": "*.key", "a.key": ""})
+        assert shipped(tmp_path) == set(KEPT)
 
 
 @needs_git
