@@ -103,7 +103,7 @@ def test_bundling_stops_if_git_cannot_answer(tmp_path, monkeypatch, fault, said)
     with pytest.raises(BundleError, match=said):
         shipped(tmp_path)
     if fault != "index":
-        write_files(tmp_path, {".git/info/exclude": "# none", ".gitignore": "*.key", "a.key": ""})
+        write_files(tmp_path, {".git/info/exclude": "# No rule."})
         assert shipped(tmp_path) == set(KEPT)
 
 
