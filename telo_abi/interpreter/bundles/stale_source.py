@@ -4,6 +4,7 @@ The note is kept beside the bundle, in a `.telo` folder, which Telo never publis
 very file that was written, so a copy of the bundle, even of its whole project, is a shipped one.
 """
 
+import contextlib
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -42,6 +43,21 @@ def _edited(folder: str, names: list[str], since: int, copies: str | None = None
             yield path
 
 
+def _added(folder: str, names: list[str], since: int) -> Iterator[str]:
+    """What is new beside those files. The top is left out, since logs and databases go there."""
+    known = {*names, *map(os.path.dirname, names)}
+    for parent in sorted(set(map(os.path.dirname, names)) - {""}):
+        with contextlib.suppress(OSError):
+            if os.stat(os.path.join(folder, parent)).st_ctime_ns < since:
+                continue
+            for each in os.scandir(os.path.join(folder, parent)):
+                is_made = each.name.startswith((".", "__pycache__")) or ".egg-info" in each.name
+                is_made = is_made or os.path.exists(os.path.join(each.path, NAME))
+                is_new = os.path.join(parent, each.name) not in known and not is_made
+                if is_new and each.stat().st_ctime_ns >= since:
+                    yield each.path
+
+
 def with_current_source(bundle: str, settings: Settings) -> Settings:
     """If the project has been edited since, its own folder takes the place of the bundle's copy."""
     notes = notes_of(bundle)
@@ -63,12 +79,14 @@ def with_current_source(bundle: str, settings: Settings) -> Settings:
     # Every file of a copy looks touched, and reading them all would slow each start.
     files = [each for each in note["files"] if is_original or each.endswith(".py")]
     changed = list(_edited(folder, files, note["since"], os.path.join(bundle, "source")))
+    changed += _added(folder, files, note["since"]) if is_original else ()
     # A source that has only been removed, as an image's build may do, cannot be run instead.
     edited = next(filter(os.path.exists, changed), None)
     if edited and is_original and note["replaceable"]:
         warn(
             f"{edited} has changed, so the project's current source runs in place of the copy in"
-            f" {bundle}. Run `telo-py bundle` again before you ship it, or to add a dependency"
+            f" {bundle}. Run `telo-py manifest` if a field or its default has changed, and"
+            " `telo-py bundle` before you ship it or to add a dependency"
         )
         settings, changed = settings._replace(source=source, sites=(*settings.sites, notes)), []
     for place, names in note["dependencies"].items() if is_original else ():

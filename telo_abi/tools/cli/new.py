@@ -74,10 +74,12 @@ def command(folder: Path, web: bool) -> None:
     # FastAPI may not be installed yet, and `telo-py dev` derives the manifest once it is.
     if (done := run_apart(folder.resolve())).returncode and not web:
         raise click.ClickException(f"telo.yaml could not be derived: {done.stderr.strip()}")
+    first = "That installs FastAPI and fills telo.yaml in, so run it before those below.\n"
     click.echo(
         f"Made {names['project']}. Next:\n"
         f"  cd {shlex.quote(str(folder))}\n"
         f"  telo-py dev    # run it under Telo, with the current code after each save\n"
+        f"{first if done.returncode else ''}"
         "Test it with:\n"
         "  pytest\n"
         "Make the folder to ship with:\n"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -158,6 +159,18 @@ def test_an_edited_project_runs_its_source_and_a_shipped_bundle_itself(telo, pro
     (shipped / "pyproject.toml").unlink()
     out, said = answered(shipped)
     assert "Hello, Ada!" in out and "has changed" not in said
+
+
+def test_a_file_that_is_added_counts_as_an_edit(telo, project, code):
+    listing = 'import os\nprint("beside it:", *os.listdir(__path__[0]), flush=True)\nlog = '
+    edit(code, "log = ", listing)
+    telo_py("bundle", ".", "-o", "native/greeter", cwd=project)
+    (project / "shop.db").touch()
+    (code.parent / "__pycache__").mkdir(exist_ok=True)
+    assert "has changed" not in run(telo, "run", "app.yaml", cwd=project).stderr
+    (code.parent / "prompt.txt").touch()
+    done = run(telo, "run", "app.yaml", cwd=project)
+    assert re.search(r"beside it:.* prompt\.txt", done.stdout + done.stderr)
 
 
 def test_a_bundle_written_into_a_deployment_never_runs_later_edits(telo, project, code):
