@@ -23,6 +23,7 @@ TRUNCATED = codes.ERR_STREAM_TRUNCATED
 
 # How the file names of our own frames begin. Those of compiled modules are relative.
 OUR_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "telo_abi/")
+_WAS_CANCELLED = "the call was cancelled"
 _LARGEST_GROUP = 1000
 _LONGEST_TEXT = 64 * 1024
 
@@ -73,6 +74,11 @@ def is_cancellation(error: BaseException) -> bool:
     return is_a(error, Cancelled, getattr(asyncio, "CancelledError", Cancelled))
 
 
+def cancellation_text(reason: str | None) -> str:
+    """The message of a cancellation. One in other words is an author's, and is kept back."""
+    return f"{_WAS_CANCELLED}: {reason}" if reason else _WAS_CANCELLED
+
+
 def unwrap(error: BaseException) -> BaseException:
     """The signal inside an exception group, or its only member."""
     if not is_a(error, BaseExceptionGroup):
@@ -116,12 +122,22 @@ def public_failure(
             observer(error)
         except Exception as fault:
             stderr.write(f"telo-abi: observing a failure failed: {summary(fault)}\n")
-    # That code is the kernel's for the unplanned exception of a resource that was called.
-    if (body := coded_failure(error)) and body["code"] != codes.ERR_EXECUTION_FAILED:
+    body = coded_failure(error)
+    if body and not _is_unplanned(error, body):
         return body
     reference = os.urandom(6).hex()
     log(f"{work} failed (reference {reference})", error)
-    return _panic(error, f"{type(error).__name__} (reference {reference})", reference=reference)
+    body = _panic(error, f"{type(error).__name__} (reference {reference})", reference=reference)
+    if is_cancellation(error):
+        return {"code": CANCELLED, "message": cancellation_text(body["message"])}
+    return body
+
+
+def _is_unplanned(error: BaseException, body: Body) -> bool:
+    if is_cancellation(error):
+        return not body["message"].startswith(_WAS_CANCELLED)
+    # That code is the kernel's for the unplanned exception of a resource that was called.
+    return bool(body["code"] == codes.ERR_EXECUTION_FAILED)
 
 
 def coded_failure(error: BaseException) -> Body | None:
@@ -142,7 +158,7 @@ def _coded(error: BaseException) -> tuple[str, str, Any] | None:
     if isinstance(error, Suspended):
         return SUSPENDED, getattr(error, "message", "suspended"), getattr(error, "data", None)
     if is_cancellation(error):
-        return CANCELLED, text_of(error) or "the call was cancelled", None
+        return CANCELLED, text_of(error) or _WAS_CANCELLED, None
     if isinstance(error, CarrierEnded):
         return error.code, error.message, None
     if isinstance(error, FrameError):

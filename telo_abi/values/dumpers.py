@@ -13,14 +13,13 @@ from typing import Any, get_origin
 
 from telo_abi.values import forms
 from telo_abi.values.constructing import define
-from telo_abi.values.errors import FrameError
 from telo_abi.values.forms import Dump, Form, has_fields, holds_fields
 from telo_abi.values.hint_errors import NAMES
 from telo_abi.values.leaves import keep
 from telo_abi.values.maps import Map
 from telo_abi.values.placeholders import COLLECTIONS, Refused, Renamed, Sealed, in_order
 from telo_abi.values.records import camel, fields_of, is_array_like, is_typed_dict, library_of
-from telo_abi.values.registry import registration_for
+from telo_abi.values.registry import opened
 
 # These hide no fields.
 _SCALARS = NAMES.keys() - {list, dict, Map}
@@ -130,16 +129,13 @@ class _Compiler(forms.Compiler[Dump]):
         return keep
 
     def _model(self, form: forms.Model) -> Dump:
-        """Anything but an instance is first validated as one, as FastAPI does."""
-        from telo_abi.values.pydantic_models.loading import model_loader
+        from telo_abi.values.pydantic_models.validating import result_validator
 
         kind = get_origin(form.hint) or form.hint
         generic = getattr(kind, "__pydantic_generic_metadata__", {})
         base = generic.get("origin") or kind
         narrow = functools.cache(lambda: instance_dumper(form))
-        validate = functools.cache(
-            lambda: model_loader(form.hint, None, from_attributes=True, by_name=True)
-        )
+        validate = functools.cache(lambda: result_validator(form.hint))
 
         def dump(value: Any) -> Any:
             if type(value) is form.hint or type(value) in _SCALARS or isinstance(value, _STAND_INS):
@@ -148,10 +144,8 @@ class _Compiler(forms.Compiler[Dump]):
                 # `Page[Item]` says more than a bare `Page` does.
                 own = getattr(value, "__pydantic_generic_metadata__", {}).get("origin")
                 return value if generic.get("parameters") and own is base else narrow()(value)
-            try:
-                return narrow()(validate()(_as_input(_opened(value), kind), None))
-            except FrameError as error:
-                return Refused(f"it does not fit its hint, {kind.__name__}: {error}")
+            made = validate()(opened(value))
+            return made if isinstance(made, Refused) else narrow()(made)
 
         return dump
 
@@ -164,15 +158,6 @@ class _Compiler(forms.Compiler[Dump]):
         is_left = form.hint is kind and (is_struct or _contains_itself(record))
         own = keep if is_left else self.instance(form)
         return lambda value: own(value) if type(value) is kind else by_members(value)
-
-
-def _as_input(value: Any, kind: Any) -> Any:
-    """pydantic reads attributes for a model, but for a dataclass it takes only a dict."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    if not hasattr(kind, "__dataclass_fields__"):
-        return value
-    return {name: getattr(value, name) for name in kind.__pydantic_fields__ if hasattr(value, name)}
 
 
 def _entity(kind: Any) -> Dump:
@@ -194,23 +179,12 @@ def _contains_itself(record: forms.Record) -> bool:
     return any(record in forms.reachable(part) for part in record.parts())
 
 
-def _opened(value: Any) -> Any:
-    """A frame, a database row or a registered type, as the lists and dicts that it crosses as."""
-    registration = registration_for(type(value))
-    try:
-        return (
-            value if registration is None or registration.needs_hint else registration.dump(value)
-        )
-    except ValueError as error:
-        return Refused(str(error))
-
-
 def _misshapen(value: Any, expected: str, again: Dump) -> Any:
     """For a value of another shape than its hint, which could not say what it may show."""
     if type(value) in _SCALARS:
         return value
-    if (opened := _opened(value)) is not value:
-        return again(opened)
+    if (plain := opened(value)) is not value:
+        return again(plain)
     kind = type(value)
     if isinstance(value, (*COLLECTIONS, Mapping)) or fields_of(kind) or hasattr(kind, "__mapper__"):
         return Refused(f"its hint says {expected}, and it is a {kind.__name__}")
@@ -261,8 +235,8 @@ def _member_reader(record: forms.Record, fields: list[tuple[forms.Field, Dump]])
             return value
         elif type(value) in (list, tuple) and is_array_like(record.kind):
             return as_list(value)
-        elif not _is_subclass(value, record) and (opened := _opened(value)) is not value:
-            return dump(opened)
+        elif not _is_subclass(value, record) and (plain := opened(value)) is not value:
+            return dump(plain)
         elif isinstance(value, Mapping) and not _is_subclass(value, record):
             given = dict(value)
         else:

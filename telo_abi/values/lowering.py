@@ -58,7 +58,8 @@ def lowering_for(kind: type) -> Lower:
     if registration is not None and registration.needs_hint:
         return functools.partial(_lower_other, fix=f"{_HINT}, or send str(...)")
     if registration is not None:
-        return functools.partial(_checked, registration.dump)
+        dump = registration.dump
+        return dump if registration.is_authors else functools.partial(_checked, dump)
     if hasattr(kind, "__mapper__") and library_of(kind) is None:
         from telo_abi.values.libraries.sql_rows import dump_entity
 

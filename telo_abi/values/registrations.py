@@ -18,3 +18,5 @@ class Registration(NamedTuple):
     needs_hint: bool = False
     # For a subclass, or a hint with arguments.
     for_hint: "Callable[[Any], Registration] | None" = None
+    # Our own `dump` refuses with a ValueError. An author's may hold a secret.
+    is_authors: bool = False

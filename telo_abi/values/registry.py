@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from telo_abi.values.placeholders import Refused
 from telo_abi.values.registrations import STANDARD, Registration
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ def register_type(
         raise TypeError(f"{cls.__name__} is how Telo's own values arrive; register a subclass")
     if not (callable(load) and callable(dump)):
         raise TypeError("`load` and `dump` are functions of one value")
-    _authors[cls] = Registration(cls, load, dump, schema)
+    _authors[cls] = Registration(cls, load, dump, schema, is_authors=True)
     for forget in on_change:
         forget()
 
@@ -56,6 +57,19 @@ def registration_for(kind: type) -> Registration | None:
         if found is not None:
             return found
     return None
+
+
+def opened(value: Any) -> Any:
+    """A frame, a database row or a registered type, as the lists and dicts that it crosses as."""
+    registration = registration_for(type(value))
+    if registration is None or registration.needs_hint:
+        return value
+    try:
+        return registration.dump(value)
+    except ValueError as error:
+        if registration.is_authors:
+            raise
+        return Refused(str(error))
 
 
 @functools.cache

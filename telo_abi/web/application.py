@@ -9,7 +9,7 @@ from typing import Any
 
 from telo_abi.authoring.context import Context
 from telo_abi.authoring.regions import Span
-from telo_abi.runtime.errors import Error, is_cancellation, unwrap
+from telo_abi.runtime.errors import Error, cancellation_text, is_cancellation, unwrap
 from telo_abi.web.interface import App, Message, Receive, Scope, Send
 
 # How long a cancelled request has for its `finally` blocks.
@@ -94,7 +94,7 @@ class Application:
             return
         self.ctx.log.warning("cancelling what outlasted the drain: %s", self._names())
         for task in self.requests:
-            task.cancel("the application is stopping")
+            task.cancel(cancellation_text("the application is stopping"))
         await wait(self.requests, _CLEAN_UP_SECONDS)
         if self.requests:
             self.ctx.log.warning("still running after being cancelled: %s", self._names())

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from telo_abi import codes
-from telo_abi.runtime.errors import Error, summary, unwrap
+from telo_abi.runtime.errors import Error, public_failure, summary, unwrap
 from telo_abi.web.application import Application
 from telo_abi.web.interface import Message
 
@@ -55,14 +55,15 @@ class Lifespan:
             await asyncio.wait([self._task])
 
     def _failure(self, message: str) -> Error:
+        ctx, what = self._application.ctx, f"the application's {self._awaited}"
         # A framework's own message is a whole traceback, which belongs in the log alone.
-        error, what = self._error, f"the application's {self._awaited} failed"
-        if error is not None:
-            self._application.ctx.log.error(what, exc_info=error)
+        error = self._error or RuntimeError(message.strip())
         if isinstance(error, Error):
+            ctx.log.error(f"{what} failed", exc_info=error)
             return error
-        why = summary(error) if error else message.strip().rpartition("\n")[2]
-        return Error(codes.ERR_LIFESPAN_FAILED, f"{what}: {why}" if why else what)
+        body = public_failure(error, what, ctx._instance.report)
+        why = f"{what} failed: {body['message']}"
+        return Error(codes.ERR_LIFESPAN_FAILED, why, body.get("data"))
 
     async def _run(self) -> None:
         application = self._application

@@ -19,7 +19,7 @@ from telo_abi.runtime.concurrency._arrivals import Arrivals
 from telo_abi.runtime.concurrency.executors import ResourceExecutors
 from telo_abi.runtime.concurrency.tokens import Token
 from telo_abi.runtime.concurrency.waiting import LOOP_THREADS, Waiter
-from telo_abi.runtime.errors import Cancelled
+from telo_abi.runtime.errors import Cancelled, cancellation_text
 
 # Work is arriving densely if the loop sleeps for less than this.
 _DENSE_SECONDS = 100e-6
@@ -95,7 +95,7 @@ class EventLoop:
 
     def _give_up_waiting(self) -> None:
         for waiter in self._waiters.copy():
-            waiter.settle(error=Cancelled("the controller has shut down"))
+            waiter.settle(error=Cancelled(cancellation_text("the controller has shut down")))
 
     def wait_for(self, waiter: Waiter) -> None:
         """Block until a task settles it, or until no task ever will."""
@@ -206,7 +206,7 @@ class EventLoop:
     async def _cancel_all(self, done: Callable[[], object]) -> None:
         others = self.outlasting = asyncio.all_tasks() - {asyncio.current_task(), self._main}
         for task in others:
-            task.cancel("the controller is shutting down")
+            task.cancel(cancellation_text("the controller is shutting down"))
         await asyncio.gather(*others, return_exceptions=True)
         await self.loop.shutdown_asyncgens()
         done()

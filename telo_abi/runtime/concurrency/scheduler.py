@@ -12,7 +12,7 @@ from telo_abi.runtime.concurrency.timers import Timers
 from telo_abi.runtime.concurrency.tokens import Token
 from telo_abi.runtime.concurrency.waiting import Waiter
 from telo_abi.runtime.concurrency.workers import Job, Lane, Workers
-from telo_abi.runtime.errors import Cancelled
+from telo_abi.runtime.errors import Cancelled, cancellation_text
 
 if TYPE_CHECKING:
     from telo_abi.runtime.concurrency.loop import EventLoop
@@ -79,7 +79,7 @@ class Scheduler:
 
             with self._loop_lock:
                 if self._stopped:
-                    raise Cancelled("the controller has shut down")
+                    raise Cancelled(cancellation_text("the controller has shut down"))
                 if self.started_loop is None:
                     self.started_loop = EventLoop(
                         self.start_thread, self.on_loop_busy, self.destruction_token

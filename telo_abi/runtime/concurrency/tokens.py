@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from telo_abi.runtime.concurrency.locks import STATE
-from telo_abi.runtime.errors import Body
+from telo_abi.runtime.errors import Body, cancellation_text
 
 # A signal may overtake its invocation, and no message releases one, so only so many are kept.
 REMEMBERED = 1024
@@ -64,7 +64,7 @@ class Token:
     @property
     def explanation(self) -> str:
         """The message of the signal."""
-        return "the call was cancelled" + (f": {self.reason}" if self.reason else "")
+        return cancellation_text(self.reason)
 
 
 class Cancellations:

@@ -5,7 +5,14 @@ from collections.abc import Callable
 from telo_abi.protocol.messages import Message
 from telo_abi.runtime.concurrency.scopes import Owner
 from telo_abi.runtime.dispatch.instances import Instance
-from telo_abi.runtime.errors import CANCELLED, FUNCTION_FAILED, SUSPENDED, Body, failure, refusal_of
+from telo_abi.runtime.errors import (
+    CANCELLED,
+    FUNCTION_FAILED,
+    SUSPENDED,
+    Body,
+    public_failure,
+    refusal_of,
+)
 from telo_abi.runtime.streams.stream import lower_plain
 from telo_abi.values.errors import INPUT_INVALID, FrameError
 
@@ -27,7 +34,8 @@ def failure_payload(message: Message, body: Body, owner: Owner, check_size: Chec
         # The code and the message must arrive, whatever is wrong with the data.
         if isinstance(fault, FrameError):
             fault = refusal_of(fault, "its data was left out", "/error/data")
-        text = f"{body['message']} ({failure(fault)['message']})"
+        why = public_failure(fault, f"sending an error's data from {owner.label}", owner.report)
+        text = f"{body['message']} ({why['message']})"
         return message.reply.encode({"error": {"code": body["code"], "message": text}}, None)
 
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from telo_abi.runtime.errors import summary
 from telo_abi.runtime.loading.ray_options import Ray
 
 
@@ -86,12 +85,7 @@ def settled(settings: Settings, config: Callable[[], Any]) -> Settings:
     def settle(name: str, setting: Any) -> Any:
         if not callable(setting):
             return setting
-        given = config()
-        try:
-            value = setting(given)
-        except Exception as error:
-            raise SettingError(f"the function for `{name}` raised {summary(error)}") from error
-        return _checked(name, value)
+        return _checked(name, setting(config()))
 
     return type(settings)(*(settle(*each) for each in settings._asdict().items()))
 

@@ -24,7 +24,7 @@ from telo_abi.runtime.errors import (
 from telo_abi.runtime.streams.channels import Channels, Outbound
 from telo_abi.runtime.streams.stream import Stream, lower_plain
 from telo_abi.values._codec import decode, encode
-from telo_abi.values.errors import Unencodable
+from telo_abi.values.errors import FrameError, Unencodable
 from telo_abi.values.placeholders import Attached
 
 # An error's data is left out of a Channel.Close if it is larger than this.
@@ -96,7 +96,7 @@ def sendable_failure(error: Body) -> Body:
             return {**error, "data": decode(data)}
         why = f"it takes {len(data):,} bytes"
     except Exception as fault:
-        why = str(fault)
+        why = str(fault) if is_a(fault, FrameError) else type(fault).__name__
     return {"code": error["code"], "message": f"{error['message']} (its data was left out: {why})"}
 
 

@@ -48,6 +48,7 @@ _UNSETTLED = (
     *("set", "frozenset", "deque", "generator", "enum"),
 )
 _UNTYPED = ("any", "is-instance", "is-subclass", "callable", "function-plain", "call")
+_ENDLESS = ("`: RecursionError", "detected (id repeated)", "detected (depth exceeded)")
 _ALWAYS = {"json": "always", "json-unless-none": "unless-none"}
 
 
@@ -205,7 +206,11 @@ class _Serialization(Rewriter):
                 # A warning would quote the value.
                 return serialize(value, by_alias=True, warnings=False, **options)
             except PydanticSerializationError as error:
-                return Refused(str(error))
+                if str(error).endswith(_ENDLESS):
+                    return Refused("this value contains itself, or nests too deeply to convert")
+                # Its text quotes what a serializer raised.
+                raised = error.__cause__ or error
+            raise raised
 
         return dump
 
