@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from telo_abi.authoring.fields import Accessor, Expr, Module, Text
     from telo_abi.authoring.files import File
     from telo_abi.authoring.handler_sinks import sink
-    from telo_abi.authoring.hints import converter, json_schema
+    from telo_abi.authoring.hints import converter, json_schema, result_converter
     from telo_abi.authoring.interfaces import Interface, method
     from telo_abi.authoring.needs import Need
     from telo_abi.authoring.references import Ref
@@ -42,7 +42,7 @@ else:
         "authoring.writers": ["Writer"],
         "authoring.fields": ["Accessor", "Expr", "Module", "Text"],
         "authoring.handler_sinks": ["sink"],
-        "authoring.hints": ["converter", "json_schema"],
+        "authoring.hints": ["converter", "json_schema", "result_converter"],
         "authoring.interfaces": ["Interface", "method"],
         "authoring.needs": ["Need"],
         "authoring.references": ["Ref"],
@@ -125,5 +125,6 @@ __all__ = [
     "json_schema",
     "method",
     "register_type",
+    "result_converter",
     "sink",
 ]

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import typing
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -158,6 +158,15 @@ class _Function:
         schema = {"type": "object", "properties": {}, **telo.json_schema(arguments)}
         schema.pop("description", None)
         self.tool = Tool(name, schema, inspect.getdoc(function))
+        self._show = telo.result_converter(self.hints.get("return", Any))
+
+    def call(self, args: dict[str, Any], supplies: dict[str, Any]) -> Any:
+        supplied = {each: supplies[each] for each in self.supplied}
+        result = self.function(**vars(self.convert(args)), **supplied)
+        return self._awaited(result) if inspect.iscoroutine(result) else self._show(result)
+
+    async def _awaited(self, result: Awaitable[Any]) -> Any:
+        return self._show(await result)
 
 
 def _field(parameter: inspect.Parameter) -> Any:
@@ -191,8 +200,7 @@ def tools(*functions: Callable[..., Any], **options: Any) -> type[Any]:
         def call_tool(self, name: str, args: dict[str, Any]) -> Any:
             if (found := by_name.get(name)) is None:
                 raise telo.Error("ERR_AGENT_UNKNOWN_TOOL", f"there is no tool named {name!r}")
-            injectables = {each: self._supplies[each] for each in found.supplied}
-            return found.function(**vars(found.convert(args)), **injectables)
+            return found.call(args, self._supplies)
 
     Tools.__init__.__annotations__["config"] = next(iter(configs), Any)
     Tools.__qualname__ = "Tools"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 
-def own_annotations(kind: type) -> dict[str, Any]:
+def own_annotations(kind: Any) -> dict[str, Any]:
     """Those of the class alone, unevaluated where a name is missing."""
     if sys.version_info >= (3, 14):
         from annotationlib import Format, get_annotations
@@ -16,6 +16,14 @@ def own_annotations(kind: type) -> dict[str, Any]:
         return get_annotations(kind, format=Format.FORWARDREF)
     else:
         return dict(vars(kind).get("__annotations__", {}))
+
+
+def return_annotation(function: Any) -> Any:
+    """Unevaluated where a name is missing."""
+    if not isinstance(function, types.FunctionType | types.MethodType):
+        return Any
+    stated = own_annotations(function) if sys.version_info >= (3, 14) else function.__annotations__
+    return stated.get("return", Any)
 
 
 def is_alias(hint: Any) -> bool:
@@ -29,12 +37,13 @@ class Missing(type):
     why: str
 
     def __getitem__(cls, arguments: Any) -> "Missing":
-        return cls
+        # It is no longer the class of that name.
+        return Missing("[...]", (), {"why": cls.why})
 
     def __getattr__(cls, name: str) -> "Missing":
         if name.startswith("_"):
             raise AttributeError(name)
-        return cls
+        return cls[name]
 
 
 class Namespace:
@@ -128,6 +137,12 @@ def variables_of(generic: Any, arguments: Iterable[Any]) -> dict[Any, Any]:
     """What each of its type variables stands for."""
     parameters = getattr(generic, "__parameters__", None)
     parameters = parameters or getattr(generic, "__type_params__", ())
+    if not parameters:
+        # `class Index(dict[str, T])` keeps no list of its own.
+        bases = filter(
+            typing.get_origin, getattr(generic, "__dict__", {}).get("__orig_bases__", ())
+        )
+        parameters = dict.fromkeys(each for base in bases for each in base.__parameters__)
     return dict(zip(parameters, arguments, strict=False))
 
 

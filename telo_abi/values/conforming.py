@@ -7,14 +7,21 @@ subclass's fields. Each such part is replaced, in a copy, by what its hint lets 
 import copy
 import operator
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, get_origin
 
 from telo_abi.values import forms
 from telo_abi.values.forms import Dump, Form, Library, holds_fields
 from telo_abi.values.leaves import keep
 from telo_abi.values.placeholders import COLLECTIONS, Replaced
-from telo_abi.values.records import is_named_tuple, is_typed_dict, library_of, shows_less
+from telo_abi.values.records import (
+    holds_typed_dict,
+    is_named_tuple,
+    is_typed_dict,
+    library_of,
+    shows_less,
+)
 from telo_abi.values.result_scoring import by_member
 
 
@@ -40,6 +47,9 @@ class Conformer(forms.Compiler[Dump]):
         if not holds_fields(form):
             return keep
         match form:
+            # Of the hints that have an outline, pydantic follows only this one.
+            case Form(outline=Form() as outline) if get_origin(form.hint) is defaultdict:
+                return self.compile(outline)
             case forms.Noted() if _shows_subclasses(form.notes):
                 return keep
             case forms.Model() if _is_root_model(form):
@@ -72,7 +82,15 @@ class Conformer(forms.Compiler[Dump]):
         return replace
 
     def _fields(self, record: forms.Record) -> Dump:
-        fields = {field.name: self.compile(part) for field, part in record.fields if field.sent}
+        # An instance does not know its class's arguments, and only a hint can name a TypedDict.
+        is_erased = self._library == "msgspec" and record.hint is not record.kind
+        fields = {
+            field.name: (self._replacing if is_erased and holds_typed_dict(part) else self.compile)(
+                part
+            )
+            for field, part in record.fields
+            if field.sent
+        }
         return _attributes({name: each for name, each in fields.items() if each is not keep})
 
     def _instance(self, form: Form, kind: Any, inside: Dump) -> Dump:

@@ -20,6 +20,8 @@ from telo_abi.values.lowering import lower
 from telo_abi.values.placeholders import in_order
 from telo_abi.values.plain_json import LARGEST_EXACT, JsonHint, as_received, with_doubles
 from telo_abi.values.records import is_typed_dict
+from telo_abi.values.registry import opened
+from telo_abi.values.result_scoring import merit_among
 
 Dump = Callable[[Any, Place], Any]
 # Gives the dumper for a form that only the runtime knows, such as a stream's.
@@ -28,14 +30,18 @@ Special = Callable[[Form, Callable[[Form], Dump]], Dump | None]
 _ABSENT = object()
 
 
-def declared_dumper(form: Form, special: Special) -> Dump:
-    """It refuses with a FrameError that has the pointer of the offending part."""
-    return _Compiler(special, is_strict=True).compile(form)
+def declared_dumper(form: Form, special: Special, *, trims: bool) -> Dump:
+    """It refuses with a FrameError that has the pointer of the offending part.
+
+    If it `trims`, as for a result, a record is taken from whatever has its fields, and more.
+    """
+    return _Compiler(special, is_strict=True, trims=trims).compile(form)
 
 
 class _Compiler(forms.Compiler[Dump]):
-    def __init__(self, special: Special, *, is_strict: bool) -> None:
+    def __init__(self, special: Special, *, is_strict: bool, trims: bool = False) -> None:
         super().__init__()
+        self._trims = trims
         self._special = special
         # What a library has dumped may have any shape, since its serializers are the author's.
         self._is_strict = is_strict
@@ -66,7 +72,7 @@ class _Compiler(forms.Compiler[Dump]):
             case forms.Record():
                 return self._record(form)
             case forms.Union():
-                return _union([(each, self.compile(each)) for each in form.members])
+                return _union({each: self.compile(each) for each in form.members}, self._trims)
         dump = dumper(form) if self._is_strict else None
         return keep if dump is None else lambda value, place: dump(value)
 
@@ -74,6 +80,7 @@ class _Compiler(forms.Compiler[Dump]):
         kind, is_open = form.kind, is_typed_dict(form.kind) or not self._is_strict
         fields = [(field, self.compile(each)) for field, each in form.fields if field.sent]
         known = {key for field, _ in form.fields for key in (field.key, field.name)}
+        trims = self._trims and bool(fields) and not form.wants_other_keys
 
         # With each field, the class of the values that need no check.
         attributes = [
@@ -85,7 +92,9 @@ class _Compiler(forms.Compiler[Dump]):
                 if isinstance(value, Mapping):
                     return dump_map(value, place)
                 if is_open or not isinstance(value, kind):
-                    mismatch(f"a {kind.__name__} or a dict", value, place)
+                    if not (trims and (held := _held(value, form))):
+                        mismatch(f"a {kind.__name__} or a dict", value, place)
+                    return dump_map(held, place)
             dumped = {}
             for name, key, unchanged, field, member in attributes:
                 if type(each := getattr(value, name)) is unchanged:
@@ -96,7 +105,9 @@ class _Compiler(forms.Compiler[Dump]):
 
         def dump_map(value: Mapping[Any, Any], place: Place) -> Any:
             dumped = {key: each for key, each in value.items() if key not in known}
-            if dumped and not is_open:
+            if trims and len(dumped) < len(value):
+                dumped = {}
+            elif dumped and (trims or not is_open):
                 fail(f"{kind.__name__} has no such field", (place, next(iter(dumped))))
             for field, member in fields:
                 each = value.get(field.name, value.get(field.key, _ABSENT))
@@ -111,6 +122,16 @@ class _Compiler(forms.Compiler[Dump]):
             return dumped
 
         return dump
+
+
+def _held(value: Any, record: forms.Record) -> Mapping[Any, Any]:
+    """What a row, or an object of another class, has for the record's fields."""
+    if (plain := opened(value)) is not value:
+        return plain if isinstance(plain, Mapping) else {}
+    if type(value) in NAMES:
+        return {}
+    held = ((field.name, getattr(value, field.name, _ABSENT)) for field, _ in record.fields)
+    return {name: each for name, each in held if each is not _ABSENT}
 
 
 def _defaults_to_none(kind: Any, field: forms.Field) -> bool:
@@ -235,6 +256,8 @@ def _items(item: Dump) -> Dump:
         if type(value) is not list:
             if hasattr(value, "tolist"):
                 value = value.tolist()
+            elif hasattr(value, "columns"):
+                value = opened(value)
             if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
                 mismatch("a list", value, place)
             value = in_order(value) if isinstance(value, set | frozenset) else list(value)
@@ -265,16 +288,23 @@ def _entries(key: Callable[[Any], Any], item: Dump) -> Dump:
     return dump
 
 
-def _union(members: list[tuple[Form, Dump]]) -> Dump:
-    by_class = {getattr(form, "kind", form.hint): dump for form, dump in members if _is_class(form)}
+def _union(members: dict[Form, Dump], trims: bool) -> Dump:
+    by_class = {getattr(it, "kind", it.hint): members[it] for it in members if _is_class(it)}
+    # A member that trims would also take a value that is meant as a later one.
+    has_rivals = sum(not isinstance(each, forms.Scalar | forms.Choice) for each in members) > 1
+    is_ranked = trims and has_rivals and any(map(forms.holds_fields, members))
+    merit = merit_among(list(members))
+
+    def likest_first(value: Any) -> list[Form]:
+        return sorted(members, key=lambda member: merit(value, member), reverse=True)
 
     def dump(value: Any, place: Place) -> Any:
         if (exact := by_class.get(type(value))) is not None:
             return exact(value, place)
         refusals = []
-        for _, member in members:
+        for member in likest_first(value) if is_ranked else members:
             try:
-                return member(value, place)
+                return members[member](value, place)
             except _Inexact:
                 raise
             except FrameError as refusal:

@@ -9,17 +9,21 @@ import keyword
 import operator
 from collections import deque
 from collections.abc import Mapping
-from typing import Any, get_origin
+from typing import TYPE_CHECKING, Any, get_origin
 
 from telo_abi.values import forms
 from telo_abi.values.constructing import define
 from telo_abi.values.forms import Dump, Form, has_fields, holds_fields
 from telo_abi.values.hint_errors import NAMES
+from telo_abi.values.hint_parser import read
 from telo_abi.values.leaves import keep
 from telo_abi.values.maps import Map
 from telo_abi.values.placeholders import COLLECTIONS, Refused, Renamed, Sealed, in_order
 from telo_abi.values.records import camel, fields_of, is_array_like, is_typed_dict, library_of
-from telo_abi.values.registry import opened
+from telo_abi.values.registry import on_change, opened
+
+if TYPE_CHECKING:
+    from telo_abi.values.conforming import Conformer
 
 # These hide no fields.
 _SCALARS = NAMES.keys() - {list, dict, Map}
@@ -38,6 +42,26 @@ def instance_dumper(form: Form) -> Dump:
     """For an instance of the very class that the form describes. A struct stays a struct."""
     compiler = _Compiler()
     return compiler.guarded(compiler.instance(form))
+
+
+@functools.lru_cache(maxsize=1024)
+def hint_dumper(hint: Any) -> Dump | None:
+    """For a hint that is met only with a value, perhaps on every call."""
+    return dumper(read(hint))
+
+
+on_change.append(hint_dumper.cache_clear)
+
+
+def _conformer(library: forms.Library) -> "Conformer":
+    from telo_abi.values.conforming import Conformer
+
+    return Conformer(library, functools.cache(lambda part: dumper(part) or keep))
+
+
+def _conforming(form: Form) -> Dump:
+    """For what a model's computed field or serializer returns."""
+    return _conformer("pydantic").compile(form)
 
 
 def _adds(form: Form) -> bool:
@@ -79,16 +103,14 @@ class _Compiler(forms.Compiler[Dump]):
         if isinstance(form, forms.Record):
             return _attribute_reader(self._fields(form))
         assert isinstance(form, forms.Model)
-        from telo_abi.values.conforming import Conformer
-
-        conformer = Conformer(form.library, functools.cache(lambda part: dumper(part) or keep))
+        conformer = _conformer(form.library)
         conform = conformer.inside(form)
         self.is_recursive |= conformer.is_recursive
         if form.library == "msgspec":
             return conform
         from telo_abi.values.pydantic_models.dumping import model_dumper
 
-        dump = model_dumper(form.hint)
+        dump = model_dumper(form.hint, _conforming)
         return dump if conform is keep else lambda value: dump(conform(value))
 
     def _fields(self, record: forms.Record) -> list[tuple[forms.Field, Dump]]:
@@ -97,9 +119,13 @@ class _Compiler(forms.Compiler[Dump]):
     def make(self, form: Form) -> Dump:
         if not any(map(_adds, forms.reachable(form, lambda it: type(it) is not forms.Sensitive))):
             return keep
+        if form.outline is not None:
+            return self.compile(form.outline)
         if has_fields(form) and hasattr(kind := getattr(form, "kind", form.hint), "__mapper__"):
             return _entity(kind)
         match form:
+            case forms.Unresolved():
+                return _unresolved(form)
             case forms.Registered(registration=how):
                 return lambda value: how.dump(value) if isinstance(value, how.kind) else value
             case forms.Model() if _has_own_serializer(form):
@@ -175,8 +201,35 @@ def _entity(kind: Any) -> Dump:
     )
 
 
+def _unresolved(form: forms.Unresolved) -> Dump:
+    """Lets through only what has no fields to hide, or is of the local class that it names."""
+
+    def dump(value: Any) -> Any:
+        if type(value) in _SCALARS or isinstance(value, Refused):
+            return value
+        if (kind := form.stands_for(value)) is not None:
+            return (hint_dumper(kind) or keep)(value)
+        if (plain := opened(value)) is not value:
+            return dump(plain)
+        if _has_keys(value):
+            return Refused(f"its hint cannot say which fields to send, since {form.why}")
+        return as_list(value)
+
+    as_list = _items(dump, False)
+    return dump
+
+
+def _has_keys(value: Any) -> bool:
+    kind = type(value)
+    return isinstance(value, Mapping) or bool(fields_of(kind)) or hasattr(kind, "__mapper__")
+
+
 def _contains_itself(record: forms.Record) -> bool:
     return any(record in forms.reachable(part) for part in record.parts())
+
+
+def _is_stream(value: Any) -> bool:
+    return hasattr(type(value), "_dump_items")
 
 
 def _misshapen(value: Any, expected: str, again: Dump) -> Any:
@@ -185,9 +238,8 @@ def _misshapen(value: Any, expected: str, again: Dump) -> Any:
         return value
     if (plain := opened(value)) is not value:
         return again(plain)
-    kind = type(value)
-    if isinstance(value, (*COLLECTIONS, Mapping)) or fields_of(kind) or hasattr(kind, "__mapper__"):
-        return Refused(f"its hint says {expected}, and it is a {kind.__name__}")
+    if isinstance(value, COLLECTIONS) or _has_keys(value) or _is_stream(value):
+        return Refused(f"its hint says {expected}, and it is a {type(value).__name__}")
     return value
 
 
@@ -195,6 +247,8 @@ def _items(item: Dump, is_limited: bool) -> Dump:
     def dump(value: Any) -> Any:
         if isinstance(value, COLLECTIONS):
             return list(map(item, in_order(value) if isinstance(value, set | frozenset) else value))
+        if _is_stream(value):
+            return value._dump_items(None if item is keep else item, Any, value)
         return _misshapen(value, "a list", dump) if is_limited else value
 
     return dump

@@ -6,6 +6,7 @@ Forms make a graph, which has a cycle wherever a class or an alias contains itse
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
+from telo_abi.values.annotations import Missing
 from telo_abi.values.registrations import Registration
 
 Library = Literal["pydantic", "msgspec"]
@@ -15,6 +16,9 @@ Made = TypeVar("Made", bound=Callable[..., Any])
 
 class Form:
     """`hint` is the hint that was read, with its names and type variables resolved."""
+
+    # What a result may show, for a hint that converts nothing on arrival, such as `Iterator[Row]`.
+    outline: "Form | None" = None
 
     def __init__(self, hint: Any) -> None:
         self.hint = hint
@@ -34,6 +38,17 @@ class Unknown(Form):
     def __init__(self, hint: Any, why: str) -> None:
         self.hint = hint
         self.why = why
+
+
+class Unresolved(Unknown):
+    """A hint that could not be read, so that nothing says what a result may show."""
+
+    def stands_for(self, value: Any) -> type | None:
+        """The value's class, or a base of it, if a function defined that under the missing name."""
+        name = f".<locals>.{self.hint.__name__}" if isinstance(self.hint, Missing) else None
+        return next(
+            (it for it in type(value).__mro__ if name and it.__qualname__.endswith(name)), None
+        )
 
 
 class Scalar(Form):
@@ -209,12 +224,19 @@ def bare(form: Form) -> Form:
     return form
 
 
+def result_shape(form: Form) -> Form:
+    """The form that gives it its shape in a result."""
+    form = bare(form)
+    return form if form.outline is None else result_shape(form.outline)
+
+
 def reachable(form: Form, enter: Callable[[Form], bool] = lambda form: True) -> Iterator[Form]:
     """It and each form inside it, once."""
     seen, waiting = {form}, [form]
     while waiting:
         yield (form := waiting.pop())
-        for part in form.parts() if enter(form) else ():
+        inside = form.parts() if form.outline is None else [form.outline]
+        for part in inside if enter(form) else ():
             if part not in seen:
                 seen.add(part)
                 waiting.append(part)
@@ -224,7 +246,8 @@ def has_fields(form: Form) -> bool:
     """Whether it limits what a result shows. A class with no fields only marks its subclasses."""
     if isinstance(form, Record):
         return bool(form.fields)
-    return isinstance(form, Unknown) and hasattr(form.hint, "__mapper__")
+    is_mapped = isinstance(form, Unknown) and hasattr(form.hint, "__mapper__")
+    return is_mapped or isinstance(form, Unresolved)
 
 
 def holds_fields(form: Form) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from telo_abi.values.errors import INPUT_INVALID, FrameError, pointer_of
 from telo_abi.values.maps import Map
+from telo_abi.values.placeholders import Refused
 from telo_abi.values.scalars import UInt
 from telo_abi.values.times import Duration, Timestamp
 from telo_abi.values.urls import Url
@@ -51,6 +52,8 @@ def fail(reason: str, place: Place = None) -> NoReturn:
 
 def mismatch(expected: str, value: Any, place: Place = None) -> NoReturn:
     """Names the kind of value that came, never the value, which may be a secret."""
+    if isinstance(value, Refused):
+        fail(value.why, place)
     found = NAMES.get(type(value), type(value).__name__)
     if isinstance(value, dict) and "$teloCompiled" in value:
         found = "an expression; hint this field as telo.Expr"

@@ -19,7 +19,13 @@ from telo_abi.values.annotations import (
 )
 from telo_abi.values.forms import Field, Form, Library
 from telo_abi.values.maps import Map
-from telo_abi.values.records import fields_of, is_typed_dict, library_of, pydantic_config
+from telo_abi.values.records import (
+    fields_of,
+    is_typed_dict,
+    library_of,
+    protocol_fields,
+    pydantic_config,
+)
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import Secret, UInt
 from telo_abi.values.times import Duration, Timestamp
@@ -38,6 +44,7 @@ _MAPS: dict[Any, type] = {
     **dict.fromkeys((dict, abc.Mapping, abc.MutableMapping), dict),
     **{kind: kind for kind in (Map, collections.OrderedDict, collections.Counter)},
 }
+_HOLDERS = (abc.Iterable, abc.AsyncIterable, abc.Awaitable)
 
 
 def read(hint: Any, names: Namespace | None = None) -> Form:
@@ -56,15 +63,30 @@ class _Reader:
                 text = hint if isinstance(hint, str) else hint.__forward_arg__
                 return self._text(text, names.home_of(hint))
             if isinstance(hint, typing.TypeVar) or hint is typing.Self:
-                return names.variables.get(hint) or forms.Anything(Any)
+                return names.variables.get(hint) or self._find(hint) or self._variable(hint, names)
             return self._evaluated(types.NoneType if hint is None else hint, names)
         except RecursionError:
             raise
         except Exception as error:
-            return forms.Unknown(hint, f"{hint!r} cannot be read: {error}")
+            return forms.Unresolved(hint, f"{hint!r} cannot be read: {error}")
 
     def _find(self, identity: Any) -> Form | None:
         return next((form for each, form in self._begun if each == identity), None)
+
+    def _variable(self, hint: Any, names: Namespace) -> Form:
+        """One that was given no value takes anything, and shows what its bound does."""
+        form = forms.Anything(Any)
+        if isinstance(hint, typing.TypeVar) and (hint.__bound__ or hint.__constraints__):
+            self._begun.append((hint, form))
+            home = names if hint.__module__ == "typing" else Namespace.of(hint)
+            self._outline(
+                form, self.read(hint.__bound__ or typing.Union[*hint.__constraints__], home)
+            )
+        return form
+
+    def _outline(self, form: Form, outline: Form) -> None:
+        if form not in forms.reachable(outline, _holds_nothing):
+            form.outline = outline
 
     def _text(self, text: str, names: Namespace) -> Form:
         hint = names.evaluate(text)
@@ -91,7 +113,7 @@ class _Reader:
         if origin is Any or origin is object:
             return forms.Anything(hint)
         if isinstance(origin, Missing):
-            return forms.Unknown(hint, origin.why)
+            return forms.Unresolved(hint, origin.why)
         if origin is typing.Annotated:
             return self._annotated(self.read(arguments[0], names), arguments[1:])
         if getattr(origin, "_name", None) in _QUALIFIERS:
@@ -152,11 +174,36 @@ class _Reader:
             return forms.Hooked(hint, origin)
         if issubclass(origin, enum.Enum):
             return forms.Choice(hint, [(member.value, member) for member in origin])
+        # `BaseModel` itself limits nothing.
+        if library_of(origin) == "pydantic" and not hasattr(origin, "__pydantic_fields__"):
+            return unknown
         if (fields := fields_of(origin)) is not None:
             return self._record(hint, origin, fields, variables)
         if hasattr(origin, "__get_pydantic_core_schema__") and "pydantic" in sys.modules:
             return forms.Model(hint, unknown, "pydantic")
+        self._begun.append((hint, unknown))
+        if fields := protocol_fields(origin):
+            unknown.outline = self._record(hint, origin, fields, variables)
+        elif issubclass(origin, _HOLDERS) and not (registration or hasattr(origin, "__mapper__")):
+            self._outline(unknown, self._holder(origin, arguments, names, variables()))
         return unknown
+
+    def _holder(
+        self, kind: type, arguments: tuple[Any, ...], names: Namespace, variables: dict[Any, Form]
+    ) -> Form:
+        """Any other mapping, iterable or awaitable, as the plain one that holds the same."""
+        for base in vars(kind).get("__orig_bases__", () if arguments else kind.__bases__):
+            origin = typing.get_origin(base) or base
+            if isinstance(origin, type) and issubclass(origin, _HOLDERS):
+                return self.read(base, Namespace.of(kind, variables))
+        parts = [self.read(each, names) for each in arguments]
+        if parts and issubclass(kind, abc.Awaitable):
+            return parts[-1]
+        if len(parts) == 2 and issubclass(kind, abc.Mapping):
+            return forms.Entries(kind, dict, parts[0], parts[1])
+        if len(parts) == 1 or (parts and issubclass(kind, abc.Generator | abc.AsyncGenerator)):
+            return forms.Items(kind, list, parts[0])
+        return forms.Unknown(kind, "it does not say what it holds")
 
     def _record(
         self,
@@ -208,7 +255,7 @@ def _is_open(hint: Any, names: Namespace) -> bool:
 
 
 def _holds_nothing(form: Form) -> bool:
-    return isinstance(form, forms.Wrapper | forms.Union)
+    return isinstance(form, forms.Wrapper | forms.Union) or form.outline is not None
 
 
 def _library_of_note(note: Any) -> Library | None:

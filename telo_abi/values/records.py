@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Optional
 
-from telo_abi.values.annotations import annotated, own_annotations
-from telo_abi.values.forms import Field, Library
+from telo_abi.values.annotations import annotated, own_annotations, return_annotation
+from telo_abi.values.forms import Field, Form, Library, Record, reachable
 
 
 def camel(name: str) -> str:
@@ -29,6 +29,12 @@ def clashing_names(names: Iterable[str]) -> set[str]:
 
 def is_typed_dict(kind: type) -> bool:
     return issubclass(kind, dict) and hasattr(kind, "__required_keys__")
+
+
+def holds_typed_dict(form: Form) -> bool:
+    """Other than inside another class."""
+    found = reachable(form, lambda each: not isinstance(each, Record))
+    return any(isinstance(each, Record) and is_typed_dict(each.kind) for each in found)
 
 
 def is_named_tuple(kind: type) -> bool:
@@ -77,6 +83,18 @@ def _declared_fields(kind: Any) -> list[Field] | None:
             for name in kind._fields
         ]
     return None
+
+
+def protocol_fields(kind: Any) -> list[Field]:
+    """The public attributes and properties, if the class is a `Protocol`."""
+    found = {}
+    for base in reversed(kind.__mro__) if getattr(kind, "_is_protocol", False) else ():
+        getters = {name: it.fget for name, it in vars(base).items() if isinstance(it, property)}
+        hints = {name: return_annotation(getter) for name, getter in getters.items()}
+        for name, hint in (own_annotations(base) | hints).items():
+            if not name.startswith("_") and "ClassVar" not in str(hint):
+                found[name] = Field(name, camel(name), hint, base, True)
+    return list(found.values())
 
 
 class Constant:

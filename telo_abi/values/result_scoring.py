@@ -1,14 +1,21 @@
 """Which member of a union a result is meant as."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import AsyncIterable, Callable, Iterator, Mapping
 from typing import Any
 
 from telo_abi.values import forms
-from telo_abi.values.forms import Dump, Form
+from telo_abi.values.forms import Dump, Form, bare, holds_fields
+from telo_abi.values.hint_errors import NAMES
 from telo_abi.values.leaves import is_option
 from telo_abi.values.placeholders import COLLECTIONS
 from telo_abi.values.plain_json import JsonHint
 from telo_abi.values.records import is_typed_dict
+from telo_abi.values.registry import opened
+
+_CONTAINERS = (forms.Items, forms.Entries, forms.Record)
+# Above a container whose items do not fit, and below a record that leaves something out.
+_DOUBTFUL = 0.3
 
 
 def by_member(union: forms.Union, compile: Callable[[Form], Dump]) -> Dump:
@@ -17,14 +24,53 @@ def by_member(union: forms.Union, compile: Callable[[Form], Dump]) -> Dump:
     Each function must leave a scalar as it is.
     """
     members = [each for each in union.members if not isinstance(each, forms.Scalar | forms.Choice)]
-    made = [(member, compile(member)) for member in members]
-    if len(made) == 1:
-        return made[0][1]
-    return lambda value: max(made, key=lambda pair: _likeness(pair[0], value))[1](value)
+    members = _with_one_stream(members)
+    if len(members) == 1:
+        return compile(members[0])
+    made, merit = {member: compile(member) for member in members}, merit_among(members)
+    by_class = {it.hint: made[it] for it in reversed(members) if _is_record_class(it)}
+
+    def dump(value: Any) -> Any:
+        exact = by_class.get(type(value))
+        return (exact or made[max(members, key=functools.partial(merit, value))])(value)
+
+    return dump
+
+
+def merit_among(members: list[Form]) -> Callable[[Any, Form], tuple[float, bool]]:
+    """How like a member a value is. Where it fits none, a tie goes to one that limits it."""
+    limiting = set(filter(holds_fields, members))
+
+    def merit(value: Any, member: Form) -> tuple[float, bool]:
+        likeness = _likeness(member, value)
+        return likeness, likeness < 1 and member in limiting and not isinstance(value, str | bytes)
+
+    return merit
+
+
+def _is_record_class(form: Form) -> bool:
+    return isinstance(form, forms.Record | forms.Model) and isinstance(form.hint, type)
+
+
+def _with_one_stream(members: list[Form]) -> list[Form]:
+    """A stream cannot be looked into, so the choice between streams is made for each item."""
+    hooked = [shape for shape in map(bare, members) if isinstance(shape, forms.Hooked)]
+    streams = [each for each in hooked if hasattr(each.kind, "_dump_items")]
+    if len(streams) < 2:
+        return members
+    items = forms.Union(Any, [item for each in streams for item in each.parts()])
+    others = [each for each in members if bare(each) not in streams]
+    return [forms.Streamed(Any, streams[0].kind, items), *others]
 
 
 def _likeness(form: Form, value: Any, depth: int = 3) -> float:
     """From 0, if the value is not of this form, to 2. It looks only a little way in."""
+    if form.outline is not None and not _is_instance(value, form.hint):
+        return _likeness(form.outline, value, depth)
+    may_open = type(value) not in NAMES and type(form) in _CONTAINERS
+    if may_open and not _is_instance(value, form.hint) and (plain := opened(value)) is not value:
+        # A row is no more a `dict` than it is a record, and the record shows less.
+        return min(_likeness(form, plain, depth), 2 if holds_fields(form) else _DOUBTFUL)
     if isinstance(form, forms.Model) and _is_instance(value, form.hint):
         return _class_closeness(value, form.hint)
     match form:
@@ -50,6 +96,14 @@ def _likeness(form: Form, value: Any, depth: int = 3) -> float:
             return _class_closeness(value, form.kind)
         case forms.Record():
             return _likeness_to_record(form, value, depth)
+        case forms.Streamed() if isinstance(value, COLLECTIONS):
+            return 0.9 * min(_worst([(form.item, each) for each in value], depth), 1)
+        case forms.Streamed() if isinstance(value, Iterator | AsyncIterable):
+            return 2 if isinstance(value, form.kind) else _DOUBTFUL
+        case forms.Items() if isinstance(value, AsyncIterable):
+            return _DOUBTFUL
+        case forms.Unresolved():
+            return 2 if form.stands_for(value) else _DOUBTFUL
         case forms.Hooked():
             return 2 * _is_instance(value, form.kind) or form.kind is JsonHint
         case forms.Unknown():

@@ -1,10 +1,11 @@
 """A result shows no more than its hint, whatever its own class and wherever it sits."""
 
-from collections import Counter, UserList
+from collections import ChainMap, Counter, UserList, defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterable, Iterator
 from dataclasses import dataclass, make_dataclass
 from decimal import Decimal
 from types import MappingProxyType, SimpleNamespace
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import attrs
 import msgspec
@@ -133,6 +134,146 @@ def test_a_generic_class_limits_its_argument():
         member, (stored, *_) = member_and_too_much(make)
         for page in (Page, StructPage):
             assert send(page([stored]), page[member]) == {"items": [SHOWN]}
+
+
+@pytest.mark.parametrize("make", MAKERS)
+def test_a_hint_that_nothing_arrives_as_still_limits(make):
+    member, values = member_and_too_much(make)
+
+    class Index(dict[str, T]):
+        pass
+
+    class Rows(list[member]):
+        pass
+
+    for value in values:
+        for hint in (TypeVar("B", bound=member), TypeVar("C", int, member), Awaitable[member]):
+            assert send(value, hint) == SHOWN
+        assert send([value], Rows) == [SHOWN]
+        maps = [kind[str, list[member]] for kind in (defaultdict, ChainMap, MappingProxyType)]
+        for hint in (*maps, Index[list[member]]):
+            assert send(ChainMap({"k": [value]}), hint) == {"k": [SHOWN]}
+            for make_outer in (plain, struct, model):
+                outer = make_outer("Outer", {"held": hint})
+                assert "x1" not in str(send(holding(outer, defaultdict(None, k=[value]))))
+    assert load(TypeVar("B", bound=member), STORED) == STORED
+
+
+def test_a_protocol_shows_its_attributes_and_properties():
+    class Named(Protocol):
+        table: ClassVar[str]
+        full_name: str
+
+    class Priced(Named, Protocol):
+        @property
+        def price(self) -> Decimal: ...
+
+        def save(self) -> None: ...
+
+    stored = STORED | {"price": Decimal(2), "table": "t"}
+    for value in (stored, SimpleNamespace(**stored)):
+        assert send(value, Priced) == SHOWN | {"price": "2"}
+    with pytest.raises(TypeError, match="no Telo value converts to Named"):
+        load(Named, SHOWN)
+
+
+@pytest.mark.parametrize("make", [plain, typed, struct, model])
+def test_what_a_models_methods_return(make):
+    member, values = member_and_too_much(make)
+
+    class Box(pydantic.BaseModel, Generic[T]):
+        model_config = ARBITRARY
+        held: Any
+
+        @pydantic.field_serializer("held")
+        def write(self, held) -> member:
+            return held
+
+        @pydantic.computed_field
+        @property
+        def as_list(self) -> list[T]:
+            return [self.held]
+
+        @pydantic.computed_field(return_type=member)
+        def stated(self):
+            return self.held
+
+    for value in values:
+        assert send(Box[member](held=value)) == {"held": SHOWN, "asList": [SHOWN], "stated": SHOWN}
+
+
+def test_a_generic_struct_limits_a_typed_dict():
+    class Box(msgspec.Struct, Generic[T]):
+        held: T
+
+    member = typed("Member", {"full_name": str})
+    assert send(Box(STORED), Box[member]) == {"held": SHOWN}
+    assert send(Box([STORED]), Box[list[member]]) == {"held": [SHOWN]}
+
+
+def test_a_name_that_is_not_defined_lets_no_fields_out():
+    @dataclass
+    class Local:
+        full_name: str
+
+    stored = plain("Stored", {"pin": str}, ())("x1")
+    for value, hint in [
+        (STORED, "Membr"),
+        (stored, "Membr | None"),
+        (stored, "Stored"),
+        ([STORED], "list[Membr]"),
+        ([STORED], "list[str] | Membr"),
+        (Local("a"), "Local[int]"),
+        (plain("Page", {"items": "list[Membr]"})([STORED]), None),
+    ]:
+        assert "is not defined" in unsendable(value, hint).reason
+    assert send([1, "a", None, numpy.arange(2)], "Membr") == [1, "a", None, [0, 1]]
+
+    @dataclass
+    class Longer(Local):
+        pin: str
+
+    assert send([Longer(**STORED)], "list[Local]") == [SHOWN]
+
+
+def test_a_union_takes_a_table_for_its_rows():
+    class Table:
+        full_name = "a column"
+
+    telo.register_type(Table, load=Table, dump=lambda table: [STORED])
+    member = plain("Member", {"full_name": str})
+    for other in (dict[str, str], list[str], list[dict[str, str]], member):
+        assert send(Table(), other | list[member]) == send(Table(), list[member] | other) == [SHOWN]
+    assert "hint" in unsendable([{"pin": "x1"}], list[str] | list[member]).reason
+
+
+def test_a_streams_items_are_limited_however_it_is_hinted(kernel):
+    member = plain("Member", {"full_name": str})
+
+    def sent(hint, result):
+        def handler(inputs):
+            return result
+
+        handler.__annotations__ = {"return": hint}
+        return kernel.start(telo.controller(handler)).invoke({})
+
+    for hint in (
+        *(kind[member] for kind in (AsyncIterator, Iterator, Iterable, list)),
+        AsyncGenerator[member, None],
+        dict[str, str] | Iterator[member],
+        telo.Stream | telo.Stream[member],
+    ):
+        assert list(sent(hint, telo.Stream([STORED]))) == [SHOWN]
+    either = telo.Stream[str] | telo.Stream[member]
+    assert list(sent(either, telo.Stream(iter(["a", STORED])))) == ["a", SHOWN]
+    for hint in (Any, telo.Stream[Any]):
+        assert list(sent(hint, telo.Stream[member]([STORED]))) == [SHOWN]
+    assert list(sent(Any, telo.Stream(telo.Stream[Annotated[member, []]]([STORED])))) == [SHOWN]
+    assert list(sent(member | telo.Stream[str], iter(["a"]))) == ["a"]
+    assert list(sent(member | Iterator[str], telo.Stream(["a"]))) == ["a"]
+    assert sent(telo.Stream[member] | list[member], [STORED]) == [SHOWN]
+    with pytest.raises(telo.Error, match="its hint says a Member, and it is a Stream"):
+        sent(member, telo.Stream([STORED]))
 
 
 def test_a_struct_keeps_its_hints_tag_and_layout():

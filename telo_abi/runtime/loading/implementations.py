@@ -12,10 +12,12 @@ from telo_abi.runtime.loading.interfaces import InterfaceDescription, InterfaceM
 from telo_abi.runtime.loading.options import batching_of, settled
 from telo_abi.runtime.loading.signatures import Convert, Signature, is_method
 from telo_abi.values.convert import converter_of
+from telo_abi.values.forms import holds_fields
 
 
 class Implementation:
-    """One method. The interface's hints convert its values, whatever its own are."""
+    """One method. The interface's hints convert its values, and its own can only limit a result
+    of which those name no fields."""
 
     def __init__(
         self, interface: InterfaceDescription, declared: InterfaceMethod, signature: Signature
@@ -27,8 +29,27 @@ class Implementation:
         self._batching = batching_of(signature.function)
         if signature.is_generator and (self._batching or not declared.returns_stream):
             raise signature.invalid(f"yields, but {declared.label} does not answer with a stream")
+        self._dump_result = self._result_dumper()
         names = [each.name for each in declared.parameters]
         self._keywords = self._match(["a list of calls"] if self._batching else names)
+
+    def _result_dumper(self) -> Convert:
+        signature, declared = self.signature, self.declared
+        if declared.returns_nothing or holds_fields(declared.result_form):
+            return declared.dump_result
+        is_itemized = self._batching is not None or declared.returns_stream
+        own = signature.result_item_converter() if is_itemized else signature.result_converter()
+        if own is None:
+            return declared.dump_result
+        if self._batching is not None or not declared.returns_stream:
+            return Composed(own, declared.dump_result).run
+
+        def dump_stream(result: Any) -> Any:
+            stream = declared.dump_result(result)
+            stream._dump = in_turn(own, stream._dump)
+            return stream
+
+        return dump_stream
 
     def _match(self, names: list[str]) -> list[str]:
         """The names by which the last values are passed. The others go by position."""
@@ -62,9 +83,9 @@ class Implementation:
         entry = Entry(call, signature.is_async, False, declared.label, is_stream=declared.is_stream)
         if self._batching is None:
             run = Composed(load, call).run
-            return entry._replace(run=run, convert_result=declared.dump_result)
+            return entry._replace(run=run, convert_result=self._dump_result)
         load = Composed(load, _only if len(declared.parameters) == 1 else tuple).run
-        batch = Batch(settled(self._batching, config), load, declared.dump_result)
+        batch = Batch(settled(self._batching, config), load, self._dump_result)
         return entry._replace(run=lambda calls: call([calls]), batch=batch)
 
 

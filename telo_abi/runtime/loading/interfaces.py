@@ -77,7 +77,7 @@ class InterfaceMethod:
                 map(self._parameter, signature.values, positions)
             )
             result = (self.result_form, "the result", codes.ERR_OUTPUT_INVALID)
-            self._load_result, dump = self._loader(*result), self._dumper(*result)
+            self._load_result, dump = self._loader(*result), self._dumper(*result, trims=True)
         except TypeError as error:
             raise signature.invalid(f"has a hint that cannot be used: {summary(error)}") from None
         # The implementation's end.
@@ -128,7 +128,7 @@ class InterfaceMethod:
         take, item = by_hook(form), self._naming_refusals(item, what, code)
         return lambda value, place: take(value, place)._load_items(item, form.item_hint, place)
 
-    def _dumper(self, form: forms.Form, what: str, code: str) -> Dump:
+    def _dumper(self, form: forms.Form, what: str, code: str, trims: bool = False) -> Dump:
         def special(form: forms.Form, compile: Callable[[forms.Form], Dump]) -> Dump | None:
             if not self._is_stream(form):
                 return None
@@ -144,7 +144,7 @@ class InterfaceMethod:
 
             return dump
 
-        return declared_dumper(form, special)
+        return declared_dumper(form, special, trims=trims)
 
     def _refusal(self, error: FrameError, what: str, code: str) -> Error:
         refusal = refusal_of(error, f"{what} of {self.label}")

@@ -91,8 +91,20 @@ class Signature:
         taken = _element(self.form(self.values[0]))
         if taken is None:
             raise self.invalid("is batched, so hint it with `list[...]`")
-        # An array or a frame is a list of results too. An exception stands for one that failed.
-        return taken, _without_exceptions(_element(self.result_form()) or forms.Anything(Any))
+        return taken, self.result_item_form()
+
+    def result_item_form(self) -> forms.Form:
+        """Y, for a function that returns a list, an iterator or a stream of Y."""
+        form = forms.result_shape(self.result_form())
+        if isinstance(form, forms.Items | forms.Streamed):
+            # In a batch, an exception stands for a call that failed.
+            return _without_exceptions(form.item)
+        # An array or a frame is a list of results too.
+        return form if isinstance(form, forms.Unresolved) else forms.Anything(Any)
+
+    def result_item_converter(self) -> Convert | None:
+        """What to apply to each of those."""
+        return self._dumper(self.result_item_form())
 
     def element_converters(self) -> tuple[Convert | None, Convert | None]:
         """What to apply to each input and to each result of such a function."""

@@ -4,7 +4,7 @@ import functools
 import io
 import operator
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
-from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast, get_args
 
 from telo_abi.protocol.attachments import MAX_INLINE_BODY
 from telo_abi.runtime.concurrency.operations import Blocking, blocking, operation
@@ -14,6 +14,7 @@ from telo_abi.runtime.errors import refusal_of
 from telo_abi.runtime.streams.channels import Inbound
 from telo_abi.runtime.streams.reader import ChannelReader
 from telo_abi.values import Hintable
+from telo_abi.values.dumpers import hint_dumper
 from telo_abi.values.errors import FrameError, Unencodable
 from telo_abi.values.hint_errors import NAMES, Load, Place, fail
 from telo_abi.values.lowering import lower
@@ -67,6 +68,8 @@ class Stream(Hintable, Generic[Item]):
             self._arrivals = source
         elif isinstance(source, AsyncIterable):
             self._async_pieces = aiter(source)
+            if isinstance(source, Stream):
+                self._dump = source._dump
         elif hasattr(source, "read"):
             self._pieces = _blocks(source.read)
         elif hasattr(source, "columns") and hasattr(source, "shape"):
@@ -85,6 +88,16 @@ class Stream(Hintable, Generic[Item]):
         elif text is None and isinstance(source, io.IOBase | Stream):
             text = source.text or None if isinstance(source, Stream) else _is_text_file(source)
         self._text = text
+
+    def _take_hint(self, hint: Any) -> None:
+        try:
+            dump = hint_dumper(item := get_args(hint)[0])
+        except TypeError:  # It has a note that cannot be hashed.
+            dump = hint_dumper.__wrapped__(item)
+        self._dump = dump or self._dump
+
+    # `Stream[Row](rows)` sets this.
+    __orig_class__ = property(fset=_take_hint)
 
     # What a hint does. `telo_abi.values` calls these.
 
@@ -113,7 +126,7 @@ class Stream(Hintable, Generic[Item]):
             if not isinstance(value, Iterable | AsyncIterable) or isinstance(value, Mapping):
                 return value
             value = cls(value)
-        value._dump, value._has_items = dump, hint is not Any
+        value._dump, value._has_items = dump or value._dump, hint is not Any
         if hint is not Any:
             value._text = hint is str or None
         return value

@@ -16,7 +16,7 @@ from telo_abi.values.forms import Dump
 from telo_abi.values.hint_parser import read
 from telo_abi.values.libraries.standard import decimal_text
 from telo_abi.values.placeholders import Refused, Renamed, Replaced, Sealed, in_order
-from telo_abi.values.records import fields_of, is_array_like, is_typed_dict, library_of
+from telo_abi.values.records import fields_of, holds_typed_dict, is_array_like, library_of
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import UInt
 
@@ -117,15 +117,6 @@ def _holds_only_plain(form: forms.Form) -> bool:
     )
 
 
-def _holds_typed_dict(form: forms.Form) -> bool:
-    def is_typed(each: forms.Form) -> bool:
-        return isinstance(each, forms.Record) and is_typed_dict(each.kind)
-
-    return any(
-        map(is_typed, forms.reachable(form, lambda each: not isinstance(each, forms.Record)))
-    )
-
-
 class _RecordFinisher:
     def __init__(self, record: forms.Record) -> None:
         config = getattr(record.kind, "__struct_config__", None)
@@ -139,7 +130,7 @@ class _RecordFinisher:
                 self.plan[name] = (field.key, False)
             if not _holds_only_plain(form):
                 # Only the hint tells a TypedDict from a dict.
-                dump = dumper(form) if _holds_typed_dict(form) else None
+                dump = dumper(form) if holds_typed_dict(form) else None
                 self.nested.append((index if self._is_array else name, field.name, dump))
         names = {name: key for name, (key, _) in self.plan.items()}
         keys = [*names.values(), *(record.tag[:1] if record.tag else ())]

@@ -16,8 +16,11 @@ from typing import Any, get_origin
 from pydantic_core import PydanticSerializationError, SchemaSerializer, to_jsonable_python
 from pydantic_core import core_schema as core
 
+from telo_abi.values.forms import Dump, Form
+from telo_abi.values.leaves import keep
 from telo_abi.values.libraries.standard import decimal_text
 from telo_abi.values.placeholders import Refused, Replaced, Sealed, in_order
+from telo_abi.values.pydantic_models.methods import computed_form, returned_form
 from telo_abi.values.pydantic_models.schemas import (
     AS_GIVEN,
     Node,
@@ -30,6 +33,9 @@ from telo_abi.values.pydantic_models.wrapping import Shown, as_sent, is_authors,
 from telo_abi.values.records import camel, fields_of, library_of, shows_less
 from telo_abi.values.registry import registration_for
 from telo_abi.values.scalars import Hintable, UInt
+
+# Gives what makes a value match that form, before pydantic writes it.
+Conforming = Callable[[Form], Dump]
 
 _PLAIN = {type(None), bool, int, float, str, bytes, UInt, Sealed, Replaced, Shown}
 # Python mode leaves these as objects that the codec would refuse.
@@ -52,9 +58,9 @@ _ENDLESS = ("`: RecursionError", "detected (id repeated)", "detected (depth exce
 _ALWAYS = {"json": "always", "json-unless-none": "unless-none"}
 
 
-def model_dumper(hint: Any) -> Callable[[Any], Any]:
+def model_dumper(hint: Any, conforming: Conforming) -> Callable[[Any], Any]:
     """Raises TypeError if pydantic cannot build it."""
-    serialize = _serializer(hint)
+    serialize = _serializer(hint, conforming)
     kind = get_origin(hint) or hint
     if not isinstance(kind, type) or library_of(kind) != "pydantic":
         return serialize
@@ -63,7 +69,10 @@ def model_dumper(hint: Any) -> Callable[[Any], Any]:
         own: Any = type(value)
         if own is kind or library_of(own) != "pydantic" or not (changed := shows_less(own, kind)):
             return serialize(value)
-        parts = serialize(value, exclude=changed), _class_serializer(own)(value, include=changed)
+        parts = (
+            serialize(value, exclude=changed),
+            _class_serializer(own, conforming)(value, include=changed),
+        )
         if all(type(each) is dict for each in parts):
             return parts[0] | parts[1]
         return Refused(f"{own.__name__} hides what its hint would show; hint {own.__name__} itself")
@@ -71,12 +80,12 @@ def model_dumper(hint: Any) -> Callable[[Any], Any]:
     return dump
 
 
-def _serializer(hint: Any) -> Callable[..., Any]:
-    rewriter = _Serialization(camel)
+def _serializer(hint: Any, conforming: Conforming) -> Callable[..., Any]:
+    rewriter = _Serialization(camel, conforming)
     dump = rewriter.dumper(hint)
     if not rewriter.has_authors_wrap:
         return dump
-    dump_marked = _Serialization(marked).dumper(hint)
+    dump_marked = _Serialization(marked, conforming).dumper(hint)
     return lambda value, **options: as_sent(dump_marked(value, **options))
 
 
@@ -84,18 +93,18 @@ _class_serializer = functools.lru_cache(maxsize=1024)(_serializer)
 
 
 @functools.lru_cache(maxsize=1024)
-def _marked_dumper(kind: type) -> Callable[[Any], Any] | None:
+def _marked_dumper(kind: type, conforming: Conforming) -> Callable[[Any], Any] | None:
     if library_of(kind) != "pydantic" and not hasattr(kind, "__dataclass_fields__"):
         return None
     try:
-        return _Serialization(marked).dumper(kind)
+        return _Serialization(marked, conforming).dumper(kind)
     except TypeError:
         return None
 
 
-def _opened(sealed: Sealed) -> Any:
+def _opened(conforming: Conforming, sealed: Sealed) -> Any:
     """A model that no field's type names, as pydantic would show it to a wrap serializer."""
-    dump = _marked_dumper(type(sealed.sealed))  # type: ignore[arg-type]
+    dump = _marked_dumper(type(sealed.sealed), conforming)  # type: ignore[arg-type]
     return sealed if dump is None else dump(sealed.sealed)
 
 
@@ -191,9 +200,15 @@ def _settling(node: Node) -> Node:
     return node | {"serialization": serializer}
 
 
+def _after(conform: Dump, node: Node) -> Node:
+    serializer = core.plain_serializer_function_ser_schema(conform, return_schema=node)
+    return {"type": "any", "serialization": serializer}
+
+
 class _Serialization(Rewriter):
-    def __init__(self, spell: Callable[[str], str]) -> None:
+    def __init__(self, spell: Callable[[str], str], conforming: Conforming) -> None:
         super().__init__()
+        self._conforming = conforming
         self._spell = spell
         self.has_authors_wrap = False
 
@@ -217,6 +232,10 @@ class _Serialization(Rewriter):
     def rewrite(self, node: Node) -> Node:
         kind, stated = node["type"], node.get("serialization")
         name_outputs(node, self._spell)
+        for field in node.get("computed_fields", ()):
+            conform = self._conforming(computed_form(self._owner, field["property_name"]))
+            if conform is not keep:
+                field["return_schema"] = _after(conform, field["return_schema"])
         if stated is not None and "when_used" in stated:
             stated["when_used"] = _ALWAYS.get(stated["when_used"], stated["when_used"])
         if stated is not None and stated["type"] in ("to-string", "format"):
@@ -250,6 +269,12 @@ class _Serialization(Rewriter):
         self.has_authors_wrap |= wraps
         if wraps and node["type"] == "any":
             stated.setdefault("schema", self.rewrite({"type": "any"}))
+        conform = (
+            self._conforming(returned_form(self._owner, function))
+            if is_typed and not wraps
+            else keep
+        )
+        opened = functools.partial(_opened, self._conforming)
         may_be_a_row = _may_be_a_row(node)
         # A model's serializer may also write one of its fields' keys itself.
         keys = _marked_keys(node) if wraps else {}
@@ -261,11 +286,11 @@ class _Serialization(Rewriter):
             if takes_info:
                 arguments[-1] = _AsJson(arguments[-1])
             if wraps:
-                arguments[-1 - takes_info] = showing(arguments[-1 - takes_info], _opened)
+                arguments[-1 - takes_info] = showing(arguments[-1 - takes_info], opened)
             result = function(*arguments)
             if keys and type(result) is dict:
                 result = {keys.get(key, key): each for key, each in result.items()}
-            return result if is_typed else _settle(result)
+            return conform(result) if is_typed else _settle(result)
 
         serializer.__name__ = getattr(function, "__name__", "serializer")
         stated["function"] = serializer
