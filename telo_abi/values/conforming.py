@@ -8,7 +8,7 @@ import copy
 import operator
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, get_origin
 
 from telo_abi.values import forms
@@ -75,7 +75,16 @@ class Conformer(forms.Compiler[Dump]):
         return self._replacing(form)
 
     def _replacing(self, form: Form) -> Dump:
+        shape = forms.result_shape(form)
+        item = (
+            shape.item if self._library == "pydantic" and isinstance(shape, forms.Items) else None
+        )
+
         def replace(value: Any) -> Any:
+            if item and isinstance(value, Iterator) and not hasattr(value, "_dump_items"):
+                # pydantic writes an iterator as a list.
+                each_of = self._replacing(item)
+                return (each_of(each) for each in value)
             dumped = self._dumper_of(form)(value)
             return value if dumped is value else Replaced(dumped, value)
 

@@ -202,6 +202,15 @@ def test_what_a_models_methods_return(make):
         assert send(Box[member](held=value)) == {"held": SHOWN, "asList": [SHOWN], "stated": SHOWN}
 
 
+@pytest.mark.parametrize("make", [plain, struct, model])
+@pytest.mark.parametrize("kind", [Iterable, Iterator])
+def test_an_iterator_in_a_model(make, kind):
+    member, values = member_and_too_much(make)
+    outer = model("Outer", {"held": kind[member]})
+    assert send(holding(outer, iter(values))) == {"held": [SHOWN] * len(values)}
+    assert send(outer(held=iter(values[:1]))) == {"held": [SHOWN]}
+
+
 def test_a_generic_struct_limits_a_typed_dict():
     class Box(msgspec.Struct, Generic[T]):
         held: T
