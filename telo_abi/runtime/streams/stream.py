@@ -97,7 +97,7 @@ class Stream(Hintable, Generic[Item]):
         self._dump = dump or self._dump
 
     # `Stream[Row](rows)` sets this.
-    __orig_class__ = property(fset=_take_hint)
+    __orig_class__: ClassVar[Any] = property(fset=_take_hint)
 
     # What a hint does. `telo_abi.values` calls these.
 
