@@ -31,7 +31,7 @@ def converter(hint: Any, /) -> Callable[[Any], Any]:
 
     def convert(value: Any) -> Any:
         try:
-            refuse_unknown_keys([form], value)
+            refuse_unknown_keys([form], value, builds=False)
             return load(value, None)
         except FrameError as error:
             refusal = refusal_of(error, "the value")

@@ -1,7 +1,6 @@
 """Loaders of the forms that hold no other form."""
 
 import enum
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -28,7 +27,7 @@ def whole(value: Any, place: Place = None) -> Any:
 
 def unrounded(value: Any) -> Any:
     """Refuses a double that stands for several integers."""
-    if type(value) is float and math.inf > abs(value) >= LARGEST_EXACT:
+    if type(value) is float and abs(value) >= LARGEST_EXACT and value.is_integer():
         raise ValueError(
             "a number of 2^53 or more has lost its last digits on the way here, so it is not taken"
             " as an integer; send it as text"

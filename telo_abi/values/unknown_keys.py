@@ -27,16 +27,20 @@ class _Unknown(NamedTuple):
     passed_over: tuple[forms.Form, Any, Place] | None = None
 
 
-def refuse_unknown_keys(readers: Sequence[forms.Form], value: Any) -> None:
-    """Raises FrameError for the first key that none of these forms takes."""
+def refuse_unknown_keys(readers: Sequence[forms.Form], value: Any, *, builds: bool = True) -> None:
+    """Raises FrameError for the first key that none of these forms takes.
+
+    Only building the value shows which member of a union takes it, or what a validator does with
+    it. That runs the author's validators again, so it is not for every call.
+    """
     if not readers and isinstance(value, dict) and value:
         key = next(iter(value))
         reason = f"nothing would read {key!r}, since the controller has no `config` parameter"
         raise FrameError(INPUT_INVALID, reason, pointer_to((None, key)))
-    found = [
-        {pointer_to((each.place, each.key)): each for each in _unknown_to(form, value)}
-        for form in readers
-    ]
+    found = []
+    for form in readers:
+        unknown = _Search().unknown(form, value, _built(form, value) if builds else None, None)
+        found.append({pointer_to((each.place, each.key)): each for each in unknown})
     for pointer in dict.fromkeys(pointer for each in found for pointer in each):
         # A form that does not take a key's parent does not take the key.
         if all(any(f"{pointer}/".startswith(f"{other}/") for other in each) for each in found):
@@ -61,13 +65,11 @@ def _reason(found: list[_Unknown]) -> str:
     return f"there is no field {key!r}" + "".join(f"; the nearest is {it!r}" for it in nearest)
 
 
-def _unknown_to(form: forms.Form, value: Any) -> Iterator[_Unknown]:
-    """Only building the value shows which member of a union takes it, or what a validator does."""
-    built = None
+def _built(form: forms.Form, value: Any) -> Any:
     if any(map(_has_choices, forms.reachable(form))):
         with suppress(FrameError):  # Unless a key is the cause, that is reported later.
-            built = loader(form)(copied(value), None)
-    return _Search().unknown(form, value, built, None)
+            return loader(form)(copied(value), None)
+    return None
 
 
 def _has_choices(form: forms.Form) -> bool:

@@ -20,7 +20,9 @@ EXITED = "ERR_CONTROLLER_HOST_EXITED"
 def test_a_crash_fails_its_call_once_and_loses_none_that_waits(anywhere):
     pool = anywhere.start()
     before = pool.invoke(["who"])
-    fatal, waiting = pool.begin(["crash", "go on"]), pool.begin(["who"])
+    fatal = pool.begin(["crash", "go on"])
+    anywhere.wait_for("crashes")
+    waiting = pool.begin(["who"])
     anywhere.touch("go on")
     with pytest.raises(telo.Error, match=f"{EXITED}: replica 0 of .* killed by SIGSEGV$"):
         fatal.result()

@@ -12,7 +12,7 @@ from tests.running import run
 from tests.tools.shipping.support import TELO_PY, telo_py, write_files
 from tests.tools.workflow.terminal import Terminal
 
-ECHO = "import telo_abi as telo\n@telo.controller\ndef echo(inputs):\n    return inputs\n"
+ECHO = "import telo_abi as telo\n@telo.controller\ndef echo(inputs, config):\n    return inputs\n"
 MANIFEST = """\
 kind: Telo.Library
 metadata: {name: Demo}
@@ -84,7 +84,7 @@ def test_a_sealed_telo3_bundle_runs_and_is_checked(tmp_path):
 
 
 def test_a_bundle_finds_its_modules_files(tmp_path):
-    code = ECHO.replace("(inputs)", "(inputs, ctx)")
+    code = ECHO.replace("config", "ctx")
     code = code.replace("return inputs", "return [open(ctx.sync.module_file('data/a.txt')).read()]")
     module = "kind: Telo.Library\nmetadata: {name: Demo}\n"
     write_files(tmp_path, {"code/c.py": code, "telo.yaml": module, "data/a.txt": "found"})
