@@ -158,11 +158,11 @@ def _lenient(strict: Dump) -> Dump:
 
 
 def _exact_double(value: Any, place: Place) -> float:
-    if abs(int(value)) > LARGEST_EXACT:
+    if (size := abs(int(value))) > LARGEST_EXACT:
         why = "this integer is past 2^53, so a JavaScript number cannot hold it exactly"
         raise _Inexact(codes.ERR_INPUT_INVALID, why, pointer_to(place))
-    double: float = with_doubles(int(value))
-    return double
+    # 2^53 + 1 rounds to 2^53, so the other end would refuse that as a double.
+    return float(value) if size < LARGEST_EXACT else int(value)
 
 
 def _int(value: Any, place: Place) -> float:

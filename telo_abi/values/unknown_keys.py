@@ -163,8 +163,8 @@ def _confirmed(
     from telo_abi.values.pydantic_models.loading import ignored_keys
 
     ignored = ignored_keys(model.hint, loader, value)
-    kept = [each for each in found if each.key in ignored or each.is_certain]
     if found:
+        kept = [each for each in found if each.key in ignored or each.is_certain]
         return kept or (found if ignored else [])
     # One that a validator made up is not the user's mistake.
     return [_Unknown(place, key, None) for key in sorted(map(str, ignored)) if key in str(value)]

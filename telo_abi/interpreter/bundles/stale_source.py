@@ -45,17 +45,22 @@ def _edited(folder: str, names: list[str], since: int, copies: str | None = None
 
 def _added(folder: str, names: list[str], since: int) -> Iterator[str]:
     """What is new beside those files. The top is left out, since logs and databases go there."""
-    known = {*names, *map(os.path.dirname, names)}
-    for parent in sorted(set(map(os.path.dirname, names)) - {""}):
+    parents = set(map(os.path.dirname, names))
+    known = parents.union(names)
+    for parent in sorted(parents - {""}):
         with contextlib.suppress(OSError):
             if os.stat(os.path.join(folder, parent)).st_ctime_ns < since:
                 continue
             for each in os.scandir(os.path.join(folder, parent)):
-                is_made = each.name.startswith((".", "__pycache__")) or ".egg-info" in each.name
-                is_made = is_made or os.path.exists(os.path.join(each.path, NAME))
-                is_new = os.path.join(parent, each.name) not in known and not is_made
-                if is_new and each.stat().st_ctime_ns >= since:
+                if os.path.join(parent, each.name) in known or _is_made_by_a_tool(each):
+                    continue
+                if each.stat().st_ctime_ns >= since:
                     yield each.path
+
+
+def _is_made_by_a_tool(entry: os.DirEntry[str]) -> bool:
+    is_named_so = entry.name.startswith((".", "__pycache__")) or ".egg-info" in entry.name
+    return is_named_so or os.path.exists(os.path.join(entry.path, NAME))
 
 
 def with_current_source(bundle: str, settings: Settings) -> Settings:
