@@ -12,10 +12,14 @@ WORD = "old"
 log = logging.getLogger(__name__)
 
 
-async def do(op, seconds=600):
+async def do(op, seconds=600, fifo=None):
     print(f"began {op}", flush=True)
     if op == "sleep":
         await asyncio.sleep(seconds)
+    elif fifo:
+        # Stuck until the test opens the other end.
+        library = ctypes.PyDLL if op == "hold" else ctypes.CDLL
+        os.close(library(None).open(os.fsencode(fifo), os.O_RDONLY))
     elif op == "block":
         time.sleep(seconds)
     elif op == "hold":

@@ -1,9 +1,10 @@
 """What one running application does with each kind of request."""
 
 import json
-import select
+import os
 import socket
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -88,10 +89,16 @@ def test_stalled_uploads_take_no_threads_and_hold_up_nothing(server):
 
 
 @pytest.mark.parametrize("op", ["hold", "block"])
-def test_a_timeout_holds_though_python_is_stuck(server, op):
-    status, answer = server.post("/api/timed", {"op": op, "seconds": 3})
-    behind = server.send("/api/work", {"op": "word"})
-    # It is still stuck, so the timeout did not wait for it.
-    assert not select.select([behind.sock], [], [], 0.2)[0]
-    assert (status, answer["error"]["code"]) == (500, "ERR_CONTROLLER_TIMEOUT")
-    assert json.load(behind.getresponse()) == {"value": "old"}
+def test_a_timeout_holds_though_python_is_stuck(server, op, tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
+
+    def times_out_while_stuck():
+        status, answer = server.post("/api/timed", {"op": op, "fifo": str(fifo)})
+        assert (status, answer["error"]["code"]) == (500, "ERR_CONTROLLER_TIMEOUT")
+        # This opens only if the handler is there, and frees it. It may not have started in time.
+        with suppress(OSError):
+            os.close(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK))
+            return True
+
+    until(times_out_while_stuck)
+    assert server.post("/api/work", {"op": "word"}) == (200, {"value": "old"})
