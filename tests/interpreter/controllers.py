@@ -213,6 +213,20 @@ class Stubborn:
 
 
 @telo.controller
+async def slow_to_end(inputs, ctx):
+    """Gives a thread the kind of clean-up that a native library runs as the thread ends."""
+    import asyncio
+    import ctypes
+    from concurrent.futures import ThreadPoolExecutor
+
+    keep = ctypes.CDLL(inputs["library"]).keep
+    if inputs["thread"] == "loop":
+        return keep() == 0
+    pool = await ctx.enter(ThreadPoolExecutor(1)) if inputs["thread"] == "own" else None
+    return await asyncio.get_running_loop().run_in_executor(pool, keep) == 0
+
+
+@telo.controller
 def hold_the_gil(inputs):
     import ctypes
 

@@ -3,7 +3,10 @@
 import os
 import sys
 
-from tests.interpreter.building import again, call, ok
+import pytest
+
+from tests.compiling import compile_c
+from tests.interpreter.building import HERE, again, call, ok
 
 
 def test_a_hundred_rounds_of_load_and_unload(steps, artifact):
@@ -13,7 +16,7 @@ def test_a_hundred_rounds_of_load_and_unload(steps, artifact):
 
 def test_close_meets_its_deadline_and_names_what_is_stuck(steps, artifact):
     # Both would go on for ten minutes.
-    started, closed = steps("open", artifact, *call("Stubborn"), "close", 1500, timeout=60)
+    started, closed = steps("open", artifact, *call("Stubborn"), "close", 5000, timeout=60)
     assert started == ok(True)
     assert closed["error"]["code"] == "ERR_CONTROLLER_HOST_EXITED"
     assert "detached work of Test.Resource 'Stubborn' at " in closed["error"]["message"]
@@ -28,6 +31,16 @@ def test_close_meets_its_deadline_while_native_code_never_returns(steps, artifac
         assert "holding Python's GIL" in closed["error"]["message"]
     else:
         assert closed is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a thread's real end")
+@pytest.mark.parametrize("thread", ["loop", "worker", "own"])
+def test_a_library_has_cleaned_up_after_each_thread_before_close_returns(
+    steps, artifact, tmp_path, thread
+):
+    library = compile_c(tmp_path / "slow.so", "-shared", "-fPIC", HERE / "hosts/slow_to_end.c")
+    asked = call("slow_to_end", {"library": str(library), "thread": thread})
+    assert steps("open", artifact, *asked, "close", 30_000) == [ok(True), "cleaned up", None]
 
 
 def test_each_call_that_races_close_completes_or_gets_the_cause(hosts, artifact):

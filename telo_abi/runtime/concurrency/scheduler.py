@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from telo_abi.interpreter.signals import StartThread
 from telo_abi.runtime.concurrency.activity import Activity
+from telo_abi.runtime.concurrency.exits import ExitingThreads
 from telo_abi.runtime.concurrency.locks import STATE
 from telo_abi.runtime.concurrency.timers import Timers
 from telo_abi.runtime.concurrency.tokens import Token
@@ -24,6 +25,7 @@ class Scheduler:
     def __init__(self, start_thread: StartThread) -> None:
         # Each thread's name and, once it runs, its id.
         self.threads: dict[object, tuple[str, int | None]] = {}
+        self.exiting: ExitingThreads = ExitingThreads()
         self.activities: set[Activity] = set()
         self.workers: Workers = Workers(self.start_thread)
         self.timers: Timers = Timers(self.start_thread)
@@ -55,6 +57,7 @@ class Scheduler:
             try:
                 target()
             finally:
+                self.exiting.add_current()
                 self._forget(key)
 
         self.threads[key := object()] = (name, None)

@@ -9,6 +9,7 @@ from telo_abi.interpreter.signals import StartThread
 from telo_abi.protocol.attachments import Referenced, refuse_live_value
 from telo_abi.protocol.link import EXITED, MAX_ID, CarrierEnded, Chunk, Link
 from telo_abi.protocol.messages import CONTROLLER, EXTEND, EXTENDED, GENERATION, MESSAGES, Message
+from telo_abi.runtime.concurrency.exits import python_threads
 from telo_abi.runtime.concurrency.scheduler import Scheduler
 from telo_abi.runtime.concurrency.watchdog import Watchdog
 from telo_abi.runtime.concurrency.workers import start_daemon
@@ -237,12 +238,15 @@ class Dispatcher:
 
     def close(self, timeout: float, cause: CarrierEnded | None = None) -> list[str]:
         """Terminate, unwind within the timeout (law 8), and name what did not stop."""
+        began, threads = time.monotonic(), python_threads()
         if timeout > 0:
             # A little early, so that the last steps are over by the time we stop waiting.
-            self._shutdown.set_deadline(time.monotonic() + timeout * 0.95)
+            self._shutdown.set_deadline(began + timeout * 0.95)
         self.terminate(cause or CarrierEnded(EXITED, "the carrier instance was closed"))
         if timeout > 0:
             self._shutdown.finished.wait(timeout)
+            # An inverse may have stopped threads of the author's.
+            self.scheduler.exiting.wait(began + timeout, threads)
         return self._shutdown.stragglers()
 
     def probe(self) -> dict[str, int]:

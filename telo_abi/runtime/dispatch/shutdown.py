@@ -62,6 +62,7 @@ class Shutdown:
             state.scheduler.stop()
             self._wait(state.scheduler.all_threads_ended, 1)
             self._wait(self._all_idle(), 1)
+            state.scheduler.exiting.add_current()
             self.finished.set()
 
     def _all_idle(self) -> Waiter:
