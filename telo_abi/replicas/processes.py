@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -97,6 +98,8 @@ class ChildProcesses:
 
 class _ChildProcess:
     def __init__(self, assignment: Assignment, sock: socket.socket) -> None:
+        # Taken once and never released.
+        self._first_kill = threading.Lock()
         with contextlib.ExitStack() as stack:
             # A file, since a process that is crashing must never wait for room in a pipe.
             self._report = stack.enter_context(tempfile.TemporaryFile())
@@ -115,7 +118,9 @@ class _ChildProcess:
             return Exit(cause_of(status), report.read(_LONGEST_REPORT).decode(errors="replace"))
 
     def kill(self) -> None:
-        self._process.send_signal(STACKS_AND_DIE)
+        # A second signal would end it while it was printing its stacks.
+        if self._first_kill.acquire(blocking=False):
+            self._process.send_signal(STACKS_AND_DIE)
         try:
             self._process.wait(_STACKS_SECONDS)
         except subprocess.TimeoutExpired:

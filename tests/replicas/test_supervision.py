@@ -2,12 +2,14 @@
 
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
 
 import telo_abi as telo
 from telo_abi.replicas import pool as pools
+from telo_abi.replicas import processes, routing
 from telo_abi.testing import Kernel
 from tests.polling import until
 from tests.replicas import controllers
@@ -108,18 +110,25 @@ def test_while_a_replica_is_left_it_goes_on_trying(scene, monkeypatch):
     scene.wait_for("up", 3)
 
 
-def test_a_timeout_ends_work_that_holds_the_gil(scene):
-    pool = scene.start(timeout=0.5)
+def test_a_timeout_ends_work_that_holds_the_gil(scene, monkeypatch):
+    sent, send = [], subprocess.Popen.send_signal
+    monkeypatch.setattr(
+        subprocess.Popen, "send_signal", lambda it, number: (sent.append(number), send(it, number))
+    )
+    monkeypatch.setattr(processes, "_STACKS_SECONDS", 30)
+    pool = scene.start(timeout=2)
     with pytest.raises(telo.Error, match="ERR_CONTROLLER_TIMEOUT"):
         pool.invoke(["hold_the_gil"])
     scene.wait_for("up", 2)
     (record,) = until(lambda: scene.logged("after its timeout"))
     assert "in hold_the_gil" in record
+    # A second one would end it while it was printing its stacks.
+    assert sent == [processes.STACKS_AND_DIE]
     assert not is_alive(scene.wait_for("holds the GIL"))
 
 
 def test_a_stuck_replica_is_killed_only_once_its_other_calls_have_ended(scene):
-    pool = scene.start(concurrency=2, timeout=0.3)
+    pool = scene.start(concurrency=2, timeout=2)
     stuck = pool.begin(["ignore_cancellation"])
     # The timeout is the pool's, so the calls that follow can be given none.
     (replicas,) = scene.kernel._binding.dispatcher.sessions["s1"].pools.values()
@@ -134,8 +143,9 @@ def test_a_stuck_replica_is_killed_only_once_its_other_calls_have_ended(scene):
     until(lambda: not is_alive(old))
 
 
-def test_a_handler_that_heeds_its_timeout_keeps_its_replica(scene):
-    pool = scene.start(timeout=0.5)
+def test_a_handler_that_heeds_its_timeout_keeps_its_replica(scene, monkeypatch):
+    monkeypatch.setattr(routing, "OVERRUN_SECONDS", 1.5)
+    pool = scene.start(timeout=2)
     with pytest.raises(telo.Error, match="ERR_CONTROLLER_TIMEOUT"):
         pool.invoke(["await_cancellation"])
     with pytest.raises(telo.Error, match="ERR_CONTROLLER_TIMEOUT"):

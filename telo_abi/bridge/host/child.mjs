@@ -186,7 +186,8 @@ export class Child {
 
   /** End a process that is stuck. It prints the stack of each thread first. */
   abort() {
-    this.#process.kill("SIGABRT");
+    // A second signal would cut those short.
+    if (!this.#process.killed) this.#process.kill("SIGABRT");
   }
 
   /** Hang up, which makes the host unwind and exit. Settles once it has. */
