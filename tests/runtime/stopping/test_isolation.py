@@ -223,7 +223,7 @@ def test_the_watchdog_names_the_line_that_blocks_the_loop(stage):
     resource = stage.start(troubled.blocks_the_loop, "blocker")
     resource.invoke("politely")
     assert stage.notes() == ["done"]
-    resource.invoke(0.8)
+    resource.invoke(2)
     stage.wait_for(resource.kind)
     lines = inspect.getsource(troubled).splitlines()
     line = next(number for number, it in enumerate(lines, 1) if "the blocking line" in it)

@@ -44,7 +44,7 @@ def for_both(route, tmp_path, seconds):
 @pytest.mark.parametrize("route", ["direct", "framed", "abi"])
 def test_a_slow_inverse_keeps_its_place(route, tmp_path):
     in_order = [f"{resource} {name}" for resource in "ba" for name in IN_ORDER]
-    assert for_both(route, tmp_path, 6) == [([], in_order)] * 2
+    assert for_both(route, tmp_path, 5) == [([], in_order)] * 2
 
 
 @pytest.mark.parametrize("route", ["framed", "abi"])

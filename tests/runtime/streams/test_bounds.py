@@ -68,12 +68,13 @@ def test_an_unread_stream_stays_while_no_call_waits(kernel):
         assert sum(1 for _ in itertools.islice(stream, 200_000)) == 200_000
 
 
-def test_a_slow_reader_of_values_keeps_its_stream(kernel):
+def test_a_slow_reader_of_values_keeps_its_stream(kernel, monkeypatch):
+    monkeypatch.setattr(channels, "STALLED_SECONDS", 2)
     resource = kernel.start(rows)
     with resource.invoke("stream") as stream:
         next(stream)
         waiting = resource.begin("")
-        for _ in range(14):
+        for _ in range(50):
             time.sleep(0.06)
             next(stream)
         assert not kernel.logs
