@@ -221,6 +221,7 @@ class Probe:
 def mebibytes(inputs):
     def chunks():
         try:
+            yield
             for made in range(int(inputs["mebibytes"])):
                 STATE["made"] = made + 1
                 yield MEBIBYTE
@@ -229,7 +230,9 @@ def mebibytes(inputs):
         finally:
             STATE["notes"].append("producer ended")
 
-    return telo.Stream(chunks())
+    # A reader may leave before the first pull, and only a started generator runs its `finally`.
+    next(source := chunks())
+    return telo.Stream(source)
 
 
 @telo.controller
