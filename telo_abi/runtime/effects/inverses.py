@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
@@ -29,6 +30,8 @@ Listener = Callable[[BaseException | None], object]
 
 # Orders inverses across instances, for when we have to unwind without the kernel.
 _sequence = itertools.count()
+# The tasks that have finished an inverse. Until that step ends, its variables are still in use.
+_finishers: "weakref.WeakSet[asyncio.Task[Any]]" = weakref.WeakSet()
 
 
 def _thread_or_task() -> "int | asyncio.Task[Any]":
@@ -42,7 +45,8 @@ def _thread_or_task() -> "int | asyncio.Task[Any]":
 def _is_mid_step(task: "asyncio.Task[Any]") -> bool:
     import asyncio
 
-    return asyncio.current_task(task.get_loop()) is task
+    current = asyncio.current_task(task.get_loop())
+    return current is task or current in _finishers
 
 
 class Inverse:
@@ -112,7 +116,7 @@ class Inverse:
             self._run_anywhere()
 
     def _run_between_steps(self) -> None:
-        """A call is answered inside its task's last step, while its variables are still in use."""
+        """A call or an inverse is answered in a task's last step, with its variables in use."""
         task = self.entered_by
         if isinstance(task, int) or not _is_mid_step(task):
             return self._run_anywhere()
@@ -159,6 +163,8 @@ class Inverse:
             )
 
     def _finish(self, error: BaseException | None) -> None:
+        if not isinstance(finisher := _thread_or_task(), int):
+            _finishers.add(finisher)
         if self.affinity is not None:
             self.affinity.forget(self)
         with STATE:

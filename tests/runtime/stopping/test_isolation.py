@@ -8,6 +8,7 @@ from concurrent.futures import Future
 import pytest
 
 import telo_abi as telo
+from telo_abi.runtime.effects.inverses import Inverse
 from telo_abi.testing import Kernel
 from tests.polling import until
 from tests.runtime.stopping import busy, troubled
@@ -159,6 +160,14 @@ def test_a_variable_is_reset_though_the_stop_overtakes_the_end_of_its_task():
         call._outcome.add_done_callback(hold_the_task_up)
         gate.set_result(None)
         assert call.result() == "entered"
+    assert len(kernel.reverted) == 4
+
+
+def test_a_variable_is_reset_though_the_last_inverse_is_slow_to_leave_its_context(monkeypatch):
+    finish = Inverse._finish
+    monkeypatch.setattr(Inverse, "_finish", lambda *it: (finish(*it), time.sleep(0.2)))
+    with Kernel() as kernel, kernel.start(troubled.TaskResets) as resource:
+        assert resource.invoke("keep") == "entered"
     assert len(kernel.reverted) == 4
 
 
