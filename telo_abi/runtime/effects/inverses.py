@@ -146,12 +146,12 @@ class Inverse:
         """Whether this is where it was entered, and no cancellation could cut it short here."""
         return not self._is_async and self.entered_by == _thread_or_task()
 
-    def _begin(self) -> Work | None:
+    def _begin(self, done: Listener | None = None) -> Work | None:
         with STATE:
             if self.started:
                 return None
             self.started = True
-        work = Uninterrupted(self._owner, self.describe(), self._finish)
+        work = Uninterrupted(self._owner, self.describe(), done or self._finish)
         work.awaiting = self.awaiting
         self._after(HUNG_SECONDS, lambda: self._warn_of_hang(work))
         return work
@@ -177,7 +177,17 @@ class Inverse:
 
     def run_in_thread(self) -> None:
         """Run it on this thread, unless it has started elsewhere."""
-        if (work := self._begin()) is None:
+        thread = threading.get_ident()
+        outcomes: list[BaseException | None] = []
+
+        def done(error: BaseException | None) -> None:
+            # Here it is told only once it has left its variables, which the next inverse may need.
+            if threading.get_ident() == thread:
+                outcomes.append(error)
+            else:
+                self._finish(error)
+
+        if (work := self._begin(done)) is None:
             return
         by_a_thread = isinstance(self.entered_by, int)
         work.variables = self.variables if by_a_thread else self._variables_left_by_its_task()
@@ -188,6 +198,9 @@ class Inverse:
                 raise
             # Those variables are in use: what entered it is still running, most often right here.
             work.run_with_these_variables(call_it, self._undo)
+        finally:
+            if outcomes:
+                self._finish(outcomes[0])
 
     async def run_here(self) -> None:
         """Now, on the caller's behalf."""

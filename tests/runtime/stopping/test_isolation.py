@@ -163,12 +163,17 @@ def test_a_variable_is_reset_though_the_stop_overtakes_the_end_of_its_task():
     assert len(kernel.reverted) == 4
 
 
-def test_a_variable_is_reset_though_the_last_inverse_is_slow_to_leave_its_context(monkeypatch):
+@pytest.mark.parametrize(
+    ("controller", "effects"), [(troubled.ThreadResets, 3), (troubled.TaskResets, 4)]
+)
+def test_a_variable_is_reset_though_the_last_inverse_is_slow_to_leave_its_context(
+    monkeypatch, controller, effects
+):
     finish = Inverse._finish
     monkeypatch.setattr(Inverse, "_finish", lambda *it: (finish(*it), time.sleep(0.2)))
-    with Kernel() as kernel, kernel.start(troubled.TaskResets) as resource:
+    with Kernel() as kernel, kernel.start(controller) as resource:
         assert resource.invoke("keep") == "entered"
-    assert len(kernel.reverted) == 4
+    assert len(kernel.reverted) == effects
 
 
 OWN_CODES = {"code of None": "None", "empty code": "", "cyclic data": "ERR_OWN"}

@@ -86,6 +86,8 @@ class ThreadResets:
 
     def invoke(self, inputs, ctx):
         effect = ctx.sync.effect(_as_tenant())
+        if inputs == "keep":
+            ctx.sync.enter(_as_tenant())
         if inputs == "dispose":
             effect.sync.dispose()
         return tenant.get()
